@@ -1,0 +1,1 @@
+"""Make C and C++ programs smaller than -Oz does. Usable without Prefect."""

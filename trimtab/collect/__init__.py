@@ -1,0 +1,1 @@
+"""Compile modules under an advisor and keep the episodes."""

@@ -1,0 +1,1 @@
+"""Turn a build into self-contained modules."""

@@ -1,0 +1,82 @@
+"""A corpus: the modules of one build, in link order, in a folder that needs nothing else."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from trimtab.errors import UserError
+from trimtab.files import digest, read_versioned, write_json
+
+CORPUS_FILE = "corpus.json"
+FORMAT = 1
+_HELD_OUT_SHARE = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
+class Module:
+    name: str
+    source: str
+    output: str | None = None
+    """Where the build puts its object, as the command spells it."""
+    compiler: str = ""
+    flags: tuple[str, ...] = ()
+    """The options that compile its bitcode."""
+    content: str = ""
+    """Names its file in the corpus: bitcode or, if it is skipped, an object. Empty if it does not compile."""
+    identity: str = ""
+    """Digest of the name, the content, the flags and the compiler."""
+    recipe: str = ""
+    """Digest of the preprocessed source and the command, which tells when to extract again."""
+    skipped: str | None = None
+    """Why it is compiled as the build compiles it."""
+
+    @property
+    def key(self) -> str:
+        """Its name in a best-trajectory store, where an entry for other code or another compiler never fits."""
+        return f"{self.name}@{self.identity}"
+
+    @property
+    def file(self) -> str:
+        return f"modules/{self.content}.{'o' if self.skipped else 'bc'}"
+
+    def identified(self, compiler_identity: str) -> "Module":
+        return dataclasses.replace(self, identity=digest(self.name, self.content, compiler_identity, *self.flags))
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    modules: tuple[Module, ...]
+
+    @property
+    def usable(self) -> list[Module]:
+        return [module for module in self.modules if not module.skipped]
+
+    def save(self) -> None:
+        """Write the list of modules, and delete the files of those that are gone."""
+        modules = [dataclasses.asdict(module) for module in self.modules]
+        write_json(self.folder / CORPUS_FILE, {"format": FORMAT, "modules": modules})
+        for path in set(self.folder.glob("modules/*")) - {self.folder / m.file for m in self.modules}:
+            path.unlink()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Corpus":
+        stored = read_versioned(folder / CORPUS_FILE, FORMAT)
+        try:
+            modules = tuple(Module(**{**row, "flags": tuple(row["flags"])}) for row in stored["modules"])
+            if not all(re.fullmatch("[0-9a-f]*", module.content + module.identity) for module in modules):
+                raise ValueError("a module's file is not named by a digest")
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{folder / CORPUS_FILE} is damaged ({error}). Extract the corpus again.") from error
+        return cls(folder, modules)
+
+
+def held_out(modules: Sequence[Module]) -> set[str]:
+    """The names of the modules that the policy is not trained on: about a fifth, and never all.
+
+    A module's name alone decides, so it stays on its side as the project grows.
+    """
+    names = {module.name for module in modules}
+    chosen = {name for name in names if int(digest(name)[:8], 16) < _HELD_OUT_SHARE * 16**8}
+    return set() if chosen == names else chosen

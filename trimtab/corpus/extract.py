@@ -1,0 +1,170 @@
+"""Turn a build's commands into a corpus, writing nothing into the build's own tree."""
+
+import dataclasses
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from trimtab.corpus.corpus import CORPUS_FILE, Corpus, Module
+from trimtab.corpus.database import DATABASE, Entry, read_database
+from trimtab.errors import CompileError, UserError, first_error
+from trimtab.files import digest, write_atomically
+from trimtab.toolchain.command import Command, parse
+from trimtab.toolchain.probe import INSTALL_HINT, Compiler, locate, probe
+from trimtab.toolchain.process import run
+
+# The order of use lists steers some passes. Keeping it makes the bitcode compile to the source's very bytes.
+_TO_BITCODE = ("-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-Xclang", "-emit-llvm-uselists")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Step:
+    entry: Entry
+    command: Command | None
+    compiler: Compiler | None
+    obstacle: str | None
+
+
+class Build:
+    """A source that has been read and found worth extracting. Nothing has been compiled or written yet."""
+
+    def __init__(self, source: Path) -> None:
+        self.compilers: dict[str, Compiler] = {}
+        self._extracted: Corpus | None = None
+        self._steps: list[_Step] = []
+        if (source / CORPUS_FILE).is_file():
+            self._extracted = Corpus.load(source)
+            for module in self._extracted.usable:
+                if obstacle := _unfit(module.compiler, self._compiler(module.compiler, ".")):
+                    raise UserError(f"The corpus in {source} cannot be compiled here: {obstacle}")
+            return
+        database = source / DATABASE if source.is_dir() else source
+        if not database.exists():
+            raise UserError(
+                f"{database} does not exist. Give a {DATABASE}, a folder that holds one, or an extracted corpus."
+            )
+        self._steps = [self._plan(entry) for entry in read_database(database)]
+        if all(step.obstacle for step in self._steps):
+            raise _nothing_usable(self._steps[0].entry.name, self._steps[0].obstacle)
+
+    def __len__(self) -> int:
+        return len(self._extracted.modules if self._extracted else self._steps)
+
+    def _compiler(self, name: str, directory: str) -> Compiler | None:
+        key = str(Path(directory, name)) if "/" in name else name
+        if key not in self.compilers and (path := locate(name, directory)):
+            self.compilers[key] = self.compilers[str(path)] = self.compilers.get(str(path)) or probe(path)
+        return self.compilers.get(key)
+
+    def _plan(self, entry: Entry) -> _Step:
+        try:
+            command = parse(entry.argv, entry.directory)
+        except UserError as error:
+            return _Step(entry, None, None, str(error))
+        compiler = self._compiler(command.compiler, entry.directory)
+        return _Step(entry, command, compiler, _unfit(command.compiler, compiler) or command.obstacle())
+
+    def extract(
+        self,
+        folder: Path,
+        *,
+        jobs: int,
+        time_limit: float,
+        deadline: float = float("inf"),
+        on_module: Callable[[], None] = lambda: None,
+    ) -> Corpus:
+        """Fill `folder`, reusing what it holds. Raises TimeoutError at `deadline`. The caller saves the result."""
+        if self._extracted:
+            return self._copy(self._extracted, folder)
+        earlier = Corpus.load(folder).modules if (folder / CORPUS_FILE).exists() else ()
+        extractor = _Extractor(folder, {module.recipe: module for module in earlier}, time_limit, deadline)
+        modules = []
+        threads = ThreadPoolExecutor(jobs)
+        try:
+            for module in threads.map(extractor.extract, self._steps):
+                modules.append(module)
+                on_module()
+        finally:
+            threads.shutdown(cancel_futures=True)
+        corpus = Corpus(folder, tuple(modules))
+        if not corpus.usable:
+            tried = next(module for module, step in zip(modules, self._steps, strict=True) if not step.obstacle)
+            raise _nothing_usable(tried.name, tried.skipped)
+        return corpus
+
+    def _copy(self, corpus: Corpus, folder: Path) -> Corpus:
+        for module in corpus.modules:
+            if module.content and not (folder / module.file).exists():
+                if not (corpus.folder / module.file).is_file():
+                    raise UserError(f"{corpus.folder} has lost the file of {module.name}. Extract it again.")
+                write_atomically(folder / module.file, (corpus.folder / module.file).read_bytes())
+        modules = (m if m.skipped else m.identified(self.compilers[m.compiler].identity) for m in corpus.modules)
+        return Corpus(folder, tuple(modules))
+
+
+def _unfit(name: str, compiler: Compiler | None) -> str | None:
+    if compiler is None:
+        return f"its compiler, {name}, is not installed"
+    if compiler.default_slot is None:
+        return f"its compiler, {compiler.version}, has no inlining advisor channel. {INSTALL_HINT}"
+    return None
+
+
+def _nothing_usable(name: str, reason: str | None) -> UserError:
+    return UserError(f"No module of this build can be optimised. {name}, for one: {str(reason).rstrip('.')}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Extractor:
+    folder: Path
+    earlier: dict[str, Module]
+    time_limit: float
+    deadline: float
+
+    def extract(self, step: _Step) -> Module:
+        entry, command, compiler = step.entry, step.command, step.compiler
+        module = Module(entry.name, entry.source, skipped=step.obstacle)
+        if command is None or compiler is None:
+            return module
+        module = dataclasses.replace(
+            module, output=command.output, compiler=compiler.path, flags=tuple(command.codegen_flags())
+        )
+        argv = [compiler.path, *command.source_flags(), "-w", *command.inputs]
+        try:
+            if step.obstacle:
+                return self._store(module, self._compile([*argv, "-c"], entry), compiler)
+            # A precompiled header does not show in the preprocessed text.
+            headers = [Path(entry.directory, word) for word in argv if word.endswith((".pch", ".gch"))]
+            text = self._compile([*argv, "-E"], entry)
+            recipe = digest(text, compiler.identity, entry.directory, *argv, *map(Path.read_bytes, headers))
+            module = dataclasses.replace(module, recipe=recipe)
+            known = self.earlier.get(recipe)
+            if known and (self.folder / known.file).is_file():
+                return dataclasses.replace(module, content=known.content).identified(compiler.identity)
+            return self._store(module, self._compile([*argv, *_TO_BITCODE], entry), compiler)
+        except CompileError as error:
+            return dataclasses.replace(module, recipe="", skipped=f"it does not compile: {error}")
+
+    def _store(self, module: Module, content: bytes, compiler: Compiler) -> Module:
+        if module.skipped and not content.startswith(b"\x7fELF"):
+            return module  # such as a precompiled header, which is not linked
+        module = dataclasses.replace(module, content=digest(content)).identified(compiler.identity)
+        write_atomically(self.folder / module.file, content)
+        return module
+
+    def _compile(self, argv: Sequence[str], entry: Entry) -> bytes:
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+            output = Path(scratch, "output")
+            left = self.deadline - time.monotonic()
+            try:
+                status, printed = run([*argv, "-o", str(output)], min(self.time_limit, left), entry.directory)
+                if status != 0:
+                    raise CompileError(first_error(printed))
+                return output.read_bytes()
+            except OSError as error:
+                if time.monotonic() >= self.deadline:
+                    raise TimeoutError from error
+                raise CompileError(str(error).replace(scratch + os.sep, "")) from error

@@ -1,0 +1,60 @@
+"""Atomic writes, content digests and versioned JSON."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from trimtab.errors import UserError
+
+
+def digest(*parts: bytes | str) -> str:
+    """A short name for this sequence of values."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        data = os.fsencode(part)
+        hasher.update(b"%d:" % len(data))
+        hasher.update(data)
+    return hasher.hexdigest()[:20]
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write so that a reader finds the old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, json.dumps(value).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """Read one of our own JSON files, refusing a format that this release does not know."""
+    value = read_json(path)
+    found = value.get("format") if isinstance(value, dict) else None
+    if found != version:
+        raise UserError(
+            f"{path} has format {found}, and this trimtab reads format {version}. "
+            "Upgrade trimtab, or use another folder."
+        )
+    return dict(value)
+
+
+def cache_folder() -> Path:
+    """Where downloads and compiler probes are kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trimtab"

@@ -1,0 +1,1 @@
+"""Feature preprocessing and inference in NumPy, shared by workers and the launcher."""

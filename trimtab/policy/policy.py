@@ -1,0 +1,125 @@
+"""A trained policy as plain arrays, and its inference."""
+
+import dataclasses
+import io
+import itertools
+import zipfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.errors import UserError
+from trimtab.files import digest, write_atomically
+from trimtab.policy.quantiles import BASIS, normalise
+
+FORMAT = 1
+_HIDDEN = (64, 32)
+PRETRAINED = Path(__file__).with_name("pretrained.npz")
+
+Floats = NDArray[np.float32]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Policy:
+    """Quantile preprocessing, then dense layers with ReLU between them, giving one score an action."""
+
+    features: tuple[str, ...]
+    edges: Floats
+    weights: tuple[Floats, ...]
+    """Each layer's kernel, then its bias."""
+    trained_on: tuple[str, ...] = ()
+    """The projects that a pretrained policy has seen."""
+
+    def __post_init__(self) -> None:
+        if not all(np.isfinite(array).all() for array in (self.edges, *self.weights)):
+            raise ValueError("a policy's weights must be finite")
+
+    @cached_property
+    def identity(self) -> str:
+        return digest(*self.features, *(array.tobytes() for array in (self.edges, *self.weights)))
+
+    def scores(self, features: Sequence[str], rows: NDArray[np.generic]) -> Floats:
+        """Scores [row, action] for rows whose columns are `features`. A feature that they lack counts as 0."""
+        padded = np.concatenate([rows, np.zeros((len(rows), 1), rows.dtype)], axis=1)
+        return self.forward(normalise(padded[:, self.columns(features)], self.edges))
+
+    def columns(self, features: Sequence[str]) -> list[int]:
+        """Where each of our features stands in `features`, or one past the end."""
+        return [features.index(name) if name in features else len(features) for name in self.features]
+
+    def forward(self, inputs: Floats) -> Floats:
+        for layer in range(0, len(self.weights), 2):
+            if layer:
+                np.maximum(inputs, 0, out=inputs)
+            inputs = inputs.dot(self.weights[layer])
+            inputs += self.weights[layer + 1]
+        return inputs
+
+    def save(self, path: Path) -> None:
+        buffer = io.BytesIO()
+        np.savez_compressed(
+            buffer,
+            *self.weights,
+            format=FORMAT,
+            features=self.features,
+            edges=self.edges,
+            trained_on=np.array(self.trained_on, str),
+        )
+        write_atomically(path, buffer.getvalue())
+
+    @classmethod
+    def load(cls, path: Path) -> "Policy":
+        try:
+            with np.load(path, allow_pickle=False) as stored:
+                if stored["format"] != FORMAT:
+                    raise ValueError(f"it has format {stored['format']}, and this trimtab reads {FORMAT}")
+                count = sum(name.startswith("arr_") for name in stored)
+                weights = tuple(stored[f"arr_{index}"] for index in range(count))
+                features, trained_on = (tuple(stored[name].tolist()) for name in ("features", "trained_on"))
+                return cls(features, stored["edges"], weights, trained_on)
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+            raise UserError(f"Cannot use the policy {path}: {error}.") from error
+
+
+class Scorer:
+    """Scores raw int64 observations one at a time, as a compile needs them.
+
+    All features are ranked by one search of one table, in which each has a stretch of its own. Template
+    code asks the same question many times, so answers are remembered by their ranks.
+    """
+
+    _STRETCH = 1 << 40
+
+    def __init__(self, policy: Policy, features: Sequence[str]) -> None:
+        self._policy = policy
+        self._columns = np.array(policy.columns(features))
+        self._offsets = np.arange(len(policy.features)) * self._STRETCH
+        # A whole number reaches an edge exactly when it reaches the edge's ceiling.
+        self._table = (np.ceil(policy.edges).astype(np.int64) + self._offsets[:, None]).ravel()
+        self._first = np.arange(len(policy.features)) * policy.edges.shape[1]
+        self._known: dict[bytes, list[float]] = {}
+
+    def __call__(self, observation: bytes) -> list[float]:
+        values = np.frombuffer(observation + bytes(8), np.int64)[self._columns]
+        values += self._offsets
+        reached = self._table.searchsorted(values, "right")
+        key = reached.tobytes()
+        scores = self._known.get(key)
+        if scores is None:
+            inputs = BASIS.take(reached - self._first, axis=0, mode="clip").ravel()
+            scores = self._known[key] = self._policy.forward(inputs).tolist()
+        return scores
+
+
+def untrained(features: Sequence[str], edges: Floats, seed: int) -> Policy:
+    """A policy with random hidden layers that gives both actions the same score."""
+    random = np.random.default_rng(seed)
+    widths = (len(features) * BASIS.shape[1], *_HIDDEN)
+    weights = []
+    for inputs, outputs in itertools.pairwise(widths):
+        weights += [random.normal(0, (2 / inputs) ** 0.5, (inputs, outputs)), np.zeros(outputs)]
+    weights += [np.zeros((widths[-1], 2)), np.zeros(2)]
+    return Policy(tuple(features), edges, tuple(array.astype(np.float32) for array in weights))

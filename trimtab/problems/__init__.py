@@ -1,0 +1,1 @@
+"""The questions that a compiler can ask, one file each."""

@@ -1,0 +1,65 @@
+"""Publish a result in one atomic step."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from trimtab.collect.advisors import checksum
+from trimtab.collect.episode import Episode
+from trimtab.corpus.corpus import Module
+from trimtab.files import write_json
+from trimtab.policy.policy import Policy
+from trimtab.results.published import CURRENT, FORMAT, MANIFEST, POLICY, trajectory_file
+from trimtab.results.workspace import keep_newest
+
+RESULTS_KEPT = 5
+
+
+class Choice(NamedTuple):
+    module: Module
+    compiler: str
+    """Its identity."""
+    label: str
+    episode: Episode | None
+    """None if the module is to be compiled plainly."""
+
+
+def publish(
+    workspace: Path, choices: Sequence[Choice], policy: Policy | None, program: Path | None, facts: Mapping[str, object]
+) -> None:
+    """Write a new numbered folder, and then point `published/current` at it."""
+    link = workspace / CURRENT
+    number = max((int(path.name) for path in link.parent.glob("[0-9]*")), default=0) + 1
+    folder = link.parent / f"{number:06d}"
+    files = defaultdict(list)
+    for module, compiler, _, episode in choices:
+        files[trajectory_file(module.source)].append(
+            {
+                "source": module.source,
+                "output": module.output,
+                "flags": module.flags,
+                "compiler": compiler,
+                "actions": None if episode is None else episode.actions.tolist(),
+                "checksums": None if episode is None else [checksum(row.tobytes()) for row in episode.observations],
+            }
+        )
+    for name, entries in files.items():
+        write_json(folder / name, entries)
+    write_json(folder / "modules.json", {choice.module.key: choice.label for choice in choices})
+    write_json(folder / MANIFEST, {"format": FORMAT, **facts})
+    if policy:
+        policy.save(folder / POLICY)
+    if program:
+        shutil.copy(program, folder / "program")
+    pending = link.with_name(".next")
+    pending.unlink(missing_ok=True)
+    pending.symlink_to(folder.name)
+    pending.replace(link)
+    keep_newest(link.parent, "[0-9]*", RESULTS_KEPT)
+
+
+def withdraw(workspace: Path) -> None:
+    """Make the launcher compile plainly."""
+    (workspace / CURRENT).unlink(missing_ok=True)

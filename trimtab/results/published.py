@@ -1,0 +1,53 @@
+"""Read a published result: how the launcher is to compile each source."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from trimtab.collect.advisors import Advisor, Default, Greedy, Replay, Trajectory
+from trimtab.files import digest, read_json, read_versioned
+
+FORMAT = 1
+CURRENT = Path("published", "current")
+MANIFEST, POLICY = "manifest.json", "policy.npz"
+
+
+def trajectory_file(source: str) -> str:
+    """Trajectories are filed by base name, so that a compile reads one small file, wherever the checkout is."""
+    return f"trajectories/{digest(Path(source).name)}.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Published:
+    folder: Path
+    """Never changed once it is published, so a reader sees one whole result."""
+
+    @classmethod
+    def current(cls, workspace: Path) -> "Published | None":
+        link = workspace / CURRENT
+        if not link.exists():
+            return None
+        published = cls(link.resolve())
+        read_versioned(published.folder / MANIFEST, FORMAT)
+        return published
+
+    def labels(self) -> dict[str, str]:
+        """The label of each module's compile, by module key."""
+        return dict(read_json(self.folder / "modules.json"))
+
+    def advisor(self, source: str, output: str | None, flags: tuple[str, ...], compiler: str) -> Advisor | None:
+        """How to answer for a source, or None to compile it plainly. `compiler` is the compiler's identity."""
+
+        def likeness(entry: dict[str, Any]) -> tuple[int, bool, bool]:
+            tail = len(os.path.commonprefix([source.split("/")[::-1], entry["source"].split("/")[::-1]]))
+            return tail, entry["output"] == output, tuple(entry["flags"]) == flags
+
+        path = self.folder / trajectory_file(source)
+        entries = [entry for entry in read_json(path) if entry["compiler"] == compiler] if path.exists() else []
+        entries.sort(key=likeness, reverse=True)
+        if entries and entries[0]["actions"] is None:
+            return None
+        known = [Trajectory(entry["actions"], entry["checksums"]) for entry in entries if entry["actions"]]
+        policy = self.folder / POLICY
+        return Replay(known, Greedy(policy) if policy.exists() else Default())

@@ -1,0 +1,69 @@
+"""What a run reports."""
+
+from typing import Literal
+
+import pydantic
+
+
+class Skipped(pydantic.BaseModel):
+    module: str
+    reason: str
+
+
+class HeldOut(pydantic.BaseModel):
+    """The link-aware cost of the modules that this workspace's policy is not trained on."""
+
+    modules: int
+    baseline_bytes: int
+    policy_bytes: int
+
+
+class Round(pydantic.BaseModel):
+    stage: str
+    seconds: float
+    compiles: int
+    saved_bytes: int
+    """By the link-aware cost."""
+
+
+class Report(pydantic.BaseModel):
+    modules: int
+    skipped: list[Skipped]
+    baseline_bytes: int
+    optimized_bytes: int
+    """What a build through trimtab-cc now gives."""
+    measured: Literal["linked", "estimated"]
+    check: Literal["passed", "none"]
+    published: bool
+    """Whether this run published a new result."""
+    policy_bytes: int | None
+    """With the policy alone and no best trajectories."""
+    held_out: HeldOut | None
+    estimated_saved_bytes: int
+    pretrained_on: list[str]
+    """The projects that the workspace's first policy had seen."""
+    rounds: list[Round]
+    notes: list[str]
+    workspace: str
+    seconds: float
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        """The closing table: what was measured, its bytes, and its change from the baseline."""
+
+        def row(label: str, size: int, baseline: int) -> tuple[str, str, str]:
+            return label, f"{size:,}", f"{size / baseline - 1:+.2%}" if baseline else ""
+
+        rows = [("The build as it stands", f"{self.baseline_bytes:,}", "")]
+        if self.policy_bytes is not None:
+            rows.append(row("Policy alone", self.policy_bytes, self.baseline_bytes))
+        if held := self.held_out:
+            rows.append(row(f"  its {held.modules} held-out module(s), estimated", held.policy_bytes, held.baseline_bytes))
+        return [*rows, row("Policy and best trajectories", self.optimized_bytes, self.baseline_bytes)]
+
+    def verdict(self) -> str:
+        checked = "It passed the check." if self.check == "passed" else "It is unchecked: no --check was given."
+        if self.published:
+            return f"Published a result {self.baseline_bytes - self.optimized_bytes:,} bytes smaller. {checked}"
+        if self.optimized_bytes < self.baseline_bytes:
+            return f"No further gain, so the published result stays. {checked}"
+        return "No gain was found, so nothing is published and trimtab-cc compiles plainly."

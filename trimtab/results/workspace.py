@@ -1,0 +1,122 @@
+"""The folder that carries one project's state from run to run."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import filelock
+
+from trimtab.collect.episode import read_episodes, write_episodes
+from trimtab.collect.job import Result
+from trimtab.corpus.corpus import Module
+from trimtab.errors import UserError
+from trimtab.files import read_versioned, write_atomically, write_json
+from trimtab.toolchain.atoms import read_atoms
+
+FORMAT = 1
+WORKSPACE_FILE = "workspace.json"
+PLAIN = "plain"
+"""The label of a compile with no advisor. Other compiles are labelled with their trajectory's digest."""
+_LOCK = ".lock"
+
+
+@dataclasses.dataclass
+class State:
+    """The small facts that outlast a run. Mappings are by module key."""
+
+    rounds: int = 0
+    default: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The label of the compiler's own trajectory."""
+    policy: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The label of the best policy's trajectory."""
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    baselines: dict[str, float] = dataclasses.field(default_factory=dict)
+    """The moving average of sampled episodes' costs."""
+    owed: list[str] = dataclasses.field(default_factory=list)
+    """The names of the modules that a gate cut."""
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.corpus = folder / "corpus"
+        self.compiles = folder / "compiles"
+        self.episodes = folder / "episodes"
+        self.lessons = folder / "lessons"
+        self.checkpoints = folder / "training" / "checkpoints"
+        self.first_policy = folder / "training" / "first.npz"
+        self.latest_policy = folder / "training" / "latest.npz"
+        self.best_policy = folder / "training" / "best.npz"
+        self.best = folder / "best.json"
+        self._accepted = False
+        self.state = State()
+
+    def verify(self) -> None:
+        """Refuse a folder that is something else, and read the state of one that is ours."""
+        if (self.folder / WORKSPACE_FILE).exists():
+            stored = read_versioned(self.folder / WORKSPACE_FILE, FORMAT)
+            self.state = State(**stored.get("state", {}))
+        elif self.folder.is_file() or any(path.name != _LOCK for path in self.folder.glob("*")):
+            raise UserError(f"{self.folder} is not a trimtab workspace and is not empty. Name a new folder.")
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Hold the workspace for one run. Unless `accept` is called, all that the run added is taken away."""
+        self.verify()
+        created = [path for path in (self.folder, *self.folder.parents) if not path.exists()]
+        before = set(self.folder.rglob("*"))
+        with contextlib.ExitStack() as stack:
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(self.folder / _LOCK, timeout=0, thread_local=False))
+            except filelock.Timeout:
+                raise UserError(f"Another run is using {self.folder}. Wait for it, or name another.") from None
+            except OSError as error:
+                raise UserError(f"Cannot write to the workspace {self.folder}: {error.strerror}.") from error
+            self.verify()
+            if not (self.folder / WORKSPACE_FILE).exists():
+                self.save_state()
+            try:
+                yield
+            finally:
+                if not self._accepted:
+                    for path in [*sorted(set(self.folder.rglob("*")) - before, reverse=True), *created]:
+                        with contextlib.suppress(OSError):
+                            path.rmdir() if path.is_dir() else path.unlink()
+
+    def accept(self) -> None:
+        self._accepted = True
+
+    def save_state(self) -> None:
+        write_json(self.folder / WORKSPACE_FILE, {"format": FORMAT, "state": dataclasses.asdict(self.state)})
+
+    def object_path(self, module: Module, label: str) -> Path:
+        return self.compiles / f"{module.identity}-{label}.o"
+
+    def store(self, module: Module, label: str, result: Result) -> Path:
+        path = self.object_path(module, label)
+        if not path.exists():
+            write_episodes(path.with_suffix(".parquet"), [result.episode])
+            write_atomically(path, result.object_code)
+        return path
+
+    def recall(self, module: Module, label: str | None) -> Result | None:
+        path = self.object_path(module, label or "")
+        if not path.exists():
+            return None
+        code = path.read_bytes()
+        return Result(read_episodes(path.with_suffix(".parquet"))[0], code, read_atoms(code, module.identity))
+
+    def prune_compiles(self, wanted: Collection[Path]) -> None:
+        # Objects go first: one that is present vouches for its episode.
+        for path in sorted(self.compiles.glob("*"), key=lambda path: path.suffix):
+            if path.with_suffix(".o") not in wanted:
+                path.unlink()
+
+
+def keep_newest(folder: Path, pattern: str, count: int) -> None:
+    """Delete all but the last `count` matches, in order of name."""
+    for path in sorted(folder.glob(pattern))[:-count]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -1,0 +1,1 @@
+"""The link-aware cost, and the search over single decisions."""

@@ -1,0 +1,108 @@
+"""Extract the corpus and measure the build as it stands. If this fails, the workspace is left as it was."""
+
+import time
+
+import numpy as np
+
+from trimtab.collect.advisors import Default
+from trimtab.collect.episode import Episode
+from trimtab.collect.job import Result
+from trimtab.corpus.corpus import Module
+from trimtab.errors import UserError
+from trimtab.results.workspace import PLAIN
+from trimtab.search.cost import Linkage, assume_linkage, infer_linkage
+from trimtab.search.program import Program
+from trimtab.stages.run import Run
+from trimtab.toolchain.atoms import read_atoms
+from trimtab.toolchain.link import Rejected, defined_symbols
+
+_EVALUATIONS = 4
+_CLOSING_SECONDS = 5.0
+_SECONDS_A_MODULE = 0.05
+
+
+def extract_corpus(run: Run) -> None:
+    settings = run.settings
+    with run.progress.bar("extract", len(run.build)) as advance:
+        try:
+            run.corpus = run.build.extract(
+                run.workspace.corpus,
+                jobs=settings.workers,
+                time_limit=settings.compile_time_limit,
+                deadline=run.ends,
+                on_module=advance,
+            )
+        except TimeoutError:
+            raise run.too_short(f"extracting {len(run.build)} modules") from None
+    run.modules = {module.name: module for module in run.corpus.modules if module.content}
+
+
+def measure_baseline(run: Run) -> None:
+    """Compile plainly, link and check, and record the compiler's own decisions."""
+    state, usable = run.workspace.state, run.corpus.usable
+    run.collector.seconds = {module.name: state.seconds.get(module.key, 1.0) for module in usable}
+    run.collector.owed = set(state.owed)
+    found = _compile(run, "baseline", {module.name: PLAIN for module in usable})
+    found |= {name: _as_built(run, module) for name, module in run.modules.items() if module.skipped}
+    run.baseline = {name: found[name] for name in run.modules if name in found}
+    linkage = _link_baseline(run)
+    labels = {module.name: state.default.get(module.key) for module in usable if module.name in found}
+    run.default = _compile(run, "default traces", labels)
+    if not run.active:
+        cause = next((f"{name}: {why}" for name, why in run.collector.set_aside.items()), None)
+        raise UserError(
+            f"No module could be compiled with an advisor. {cause}."
+            if cause
+            else "The compiler has no inlining decision to make in this build, so there is nothing to optimise."
+        )
+    run.program = Program(run.baseline | run.default, linkage)
+    if not run.linker:
+        run.baseline_bytes = run.program.link(run.baseline).size
+    run.reserve = _EVALUATIONS * run.check_seconds + _CLOSING_SECONDS + _SECONDS_A_MODULE * len(usable)
+    if run.left < run.collector.wall_seconds(run.active):
+        raise run.too_short("measuring the baseline, with no time left for one pass of the policy")
+    for name, result in run.default.items():
+        run.store(name, result)
+    state.default = {run.modules[name].key: run.label(name, result) for name, result in run.default.items()}
+    run.workspace.accept()
+    run.corpus.save()
+    run.workspace.save_state()
+
+
+def _compile(run: Run, stage: str, labels: dict[str, str | None]) -> dict[str, Result]:
+    known = {name: found for name, label in labels.items() if (found := run.workspace.recall(run.modules[name], label))}
+    jobs = [
+        run.job(name, None, traced=False) if label == PLAIN else run.job(name, Default())
+        for name, label in labels.items()
+        if name not in known
+    ]
+    batch = run.collector.collect(stage, jobs, until=run.ends)
+    if batch.cut:
+        raise run.too_short(f"compiling the {stage}")
+    known |= batch.by_module()
+    return {name: known[name] for name in labels if name in known}
+
+
+def _as_built(run: Run, module: Module) -> Result:
+    code = (run.corpus.folder / module.file).read_bytes()
+    silent = Episode(module.key, (), np.empty((0, 0), np.int64), np.empty(0, np.int8))
+    return Result(silent, code, read_atoms(code, module.identity))
+
+
+def _link_baseline(run: Run) -> Linkage:
+    graphs = [result.graph for result in run.baseline.values()]
+    objects = [run.store(name, result) for name, result in run.baseline.items()]
+    if not run.linker:
+        return assume_linkage(graphs)
+    started, output = time.monotonic(), run.scratch / "baseline"
+    try:
+        run.baseline_bytes = run.linker.link(objects, output, run.left)
+        run.linker.check(objects, output, run.left)
+    except Rejected as error:
+        lost = [module for module in run.corpus.modules if module.name not in run.baseline]
+        why = lost and (lost[0].skipped or run.collector.set_aside[lost[0].name])
+        hint = f"{lost[0].name} has no object, as {why}" if lost else "Fix the command, or the build, and run again"
+        raise UserError(f"On the unchanged build, {error}.\n{hint}.") from error
+    run.check_seconds = time.monotonic() - started
+    present, exported = (defined_symbols(output, table) for table in (".symtab", ".dynsym"))
+    return infer_linkage(graphs, present, exported) if present else assume_linkage(graphs)

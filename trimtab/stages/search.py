@@ -1,0 +1,62 @@
+"""One round of decision search: measure many moves against the best trajectories, then make the winners."""
+
+import math
+
+from trimtab.collect.advisors import Greedy
+from trimtab.collect.episode import write_episodes
+from trimtab.collect.job import Job, Result
+from trimtab.search import lessons
+from trimtab.search.moves import Move, list_moves
+from trimtab.search.trials import Trial, attribute, pack, settle, winners
+from trimtab.stages.run import Run
+from trimtab.stages.schedule import Stage
+
+_CLOSING_PASSES = 1.4
+"""What making the winners costs, in trials: that compile is traced."""
+_FEWEST_TRIALS, _MOST_TRIALS = 3, 12
+
+
+def affordable_trials(run: Run) -> int:
+    one_pass = run.collector.wall_seconds(run.active) * 1.1
+    return math.floor((run.left - 1) / one_pass - _CLOSING_PASSES)
+
+
+def search_decisions(run: Run) -> bool:
+    """Say whether there was a move left to try."""
+    program = run.program
+    with run.round(Stage.SEARCH) as number:
+        moves = run.memory.worth_trying(list_moves(program, run.active, run.latest_policy))
+        # Winners thin out, so later rounds measure more moves for each compile that makes them.
+        searched = sum(done.stage == Stage.SEARCH for done in run.schedule.rounds)
+        count = min(_FEWEST_TRIALS + searched // 2, _MOST_TRIALS, max(affordable_trials(run), 1))
+        trials = pack(moves, count, run.collector.seconds)
+        gains = _measure(run, trials, number)
+        run.memory.odds.learn(gains)
+        if taught := lessons.from_effects(gains, program, set(run.training)):
+            write_episodes(run.workspace.lessons / f"round-{number:06d}.parquet", taught)
+        made = winners(gains)
+        # A winner that had to give way to another stays untried, and comes up again.
+        run.memory.mark([*made, *(move for move, gain in gains.items() if gain <= 0)])
+        jobs = _jobs(run, made, traced=True)
+        program.offer(run.collector.collect(f"keep round {number}", jobs, until=run.until).by_module())
+        run.memory.save()
+        run.board.write(number, {"search": {"open": len(moves), "measured": len(gains), "made": len(made)}})
+    return bool(trials)
+
+
+def _jobs(run: Run, moves: list[Move], *, traced: bool) -> list[Job]:
+    advisor, aside = Greedy(run.policy), run.collector.set_aside
+    plans = settle(moves, run.program.chosen)
+    return [run.job(name, advisor, traced=traced, settled=plan) for name, plan in plans.items() if name not in aside]
+
+
+def _measure(run: Run, trials: list[Trial], number: int) -> dict[Move, float]:
+    jobs = [_jobs(run, trial.moves, traced=False) for trial in trials]
+    until = run.until - _CLOSING_PASSES * run.collector.wall_seconds(run.active)
+    results = run.collector.collect(f"search round {number}", [j for own in jobs for j in own], until=until).results
+    gains: dict[Move, float] = {}
+    for trial, own in zip(trials, jobs, strict=True):
+        done: dict[str, Result] = {job.module.name: results[job] for job in own if job in results}
+        measured = attribute(trial.moves, run.program.image, run.program.link(run.program.with_(done)))
+        gains |= {move: gain for move, gain in measured.items() if move.modules <= done.keys()}
+    return gains

@@ -1,0 +1,107 @@
+"""Get a first policy, and take up where the last run on the workspace stopped."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from trimtab.collect.advisors import Advisor, Greedy, Replay, Trajectory
+from trimtab.collect.episode import trajectory_digest, write_episodes
+from trimtab.collect.job import Result
+from trimtab.learning.session import Course
+from trimtab.policy import policy as policies
+from trimtab.policy.policy import Policy
+from trimtab.policy.quantiles import fit_edges
+from trimtab.problems.inlining import IDENTIFIER, MODULE_WIDE
+from trimtab.results.best import BestTrajectories
+from trimtab.results.published import Published
+from trimtab.settings import PRETRAINED, SCRATCH, Agent
+from trimtab.stages.run import Run
+from trimtab.stages.training import study
+
+_CLONING_STEPS = 300
+
+
+def named_policy(start: str) -> Policy | None:
+    """The policy that the `start` setting names, or None to start from scratch."""
+    if start == SCRATCH:
+        return None
+    return Policy.load(policies.PRETRAINED if start == PRETRAINED else Path(start).expanduser())
+
+
+def warm_start(run: Run) -> None:
+    """Load the workspace's policies. A new one starts from a given policy, or clones the compiler's default."""
+    workspace = run.workspace
+    if workspace.best_policy.exists():
+        run.policy, run.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))
+        return
+    given = named_policy(run.settings.start)
+    run.latest_policy = given or _untrained(run)
+    run.latest_policy.save(workspace.first_policy)
+    run.latest_policy.save(workspace.latest_policy)
+    if not given:
+        traces = run.scratch / "default.parquet"
+        write_episodes(traces, [run.default[name].episode for name in run.training])
+        study(run, [Course(Agent.BC, (traces,), _CLONING_STEPS)])
+    run.policy = run.latest_policy
+    run.policy.save(workspace.best_policy)
+
+
+def _untrained(run: Run) -> Policy:
+    episodes = [run.default[name].episode for name in run.training]
+    features = [name for name in episodes[0].features if name not in MODULE_WIDE and all(name in e.features for e in episodes)]
+    chunks = (e.observations[:, [e.features.index(name) for name in features]] for e in episodes)
+    return policies.untrained(features, fit_edges(chunks, seed=run.settings.seed), run.settings.seed)
+
+
+def resume(run: Run) -> None:
+    """Bring in the best trajectories, the published result and the policy. Only changed modules are compiled."""
+    workspace = run.workspace
+    store = BestTrajectories.load(workspace.best) if workspace.best.exists() else BestTrajectories()
+    best: dict[str, tuple[str | None, Advisor]] = {}
+    for name in run.active:
+        if entry := store.get(run.modules[name].key, IDENTIFIER):
+            actions = [int(bool(action)) for action in entry.actions]
+            best[name] = trajectory_digest(actions), Replay([Trajectory(actions)])
+    run.program.replace(_obtain(run, "best trajectories", best))
+    with run.round("start"):
+        labels = workspace.state.policy
+        wanted = {name: (labels.get(run.modules[name].key), Greedy(run.policy)) for name in run.active}
+        adopt_policy(run, run.policy, _obtain(run, "policy", wanted))
+        run.program.offer(run.by_policy)
+        if published := Published.current(workspace.folder):
+            run.standing = _standing(run, published)
+            run.program.offer(run.standing)
+
+
+def adopt_policy(run: Run, policy: Policy, results: dict[str, Result]) -> None:
+    for name, result in results.items():
+        run.store(name, result)
+    run.policy, run.by_policy = policy, results
+    run.workspace.state.policy = {run.modules[name].key: run.label(name, found) for name, found in results.items()}
+    policy.save(run.workspace.best_policy)
+    run.workspace.save_state()
+
+
+def _standing(run: Run, published: Published) -> dict[str, Result]:
+    labels, wanted = published.labels(), {}
+    for name in run.active:
+        module = run.modules[name]
+        compiler = run.build.compilers[module.compiler].identity
+        if advisor := published.advisor(module.source, module.output, module.flags, compiler):
+            wanted[name] = labels.get(module.key), advisor
+    return _obtain(run, "published result", wanted)
+
+
+def _obtain(run: Run, stage: str, wanted: Mapping[str, tuple[str | None, Advisor]]) -> dict[str, Result]:
+    """For each module, the stored compile with that label, or else a new one with that advisor."""
+    found, jobs = {}, []
+    for name, (label, advisor) in wanted.items():
+        held = (run.program.chosen[name], run.default[name])
+        known = next((result for result in held if run.label(name, result) == label), None)
+        if known := known or run.workspace.recall(run.modules[name], label):
+            found[name] = known
+        else:
+            jobs.append(run.job(name, advisor))
+    batch = run.collector.collect(stage, jobs, until=run.ends)
+    if batch.cut:
+        raise run.too_short(f"compiling with the {stage}")
+    return found | batch.by_module()

@@ -1,0 +1,1 @@
+"""Run compilers and linkers, and read what they produce."""

@@ -1,0 +1,122 @@
+"""Take a compiler's command line apart."""
+
+import dataclasses
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trimtab.errors import UserError
+
+MAX_RESPONSE_FILES = 64
+"""How many response files one command may read, nested or side by side."""
+
+_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc", "trimtab-cc"}
+_SUFFIXES = {".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii"}
+_LANGUAGES = {"c", "c++", "cpp-output", "c++-cpp-output"}
+_SEPARATE_VALUE = re.compile(
+    r"-(o|x|I|D|U|L|l|B|F|T|u|z|MF|MT|MQ|MJ|include|include-pch|imacros|isystem|iquote|idirafter|isysroot"
+    r"|iprefix|iwithprefix|iwithprefixbefore|ivfsoverlay|cxx-isystem|target|arch|mllvm|resource-dir"
+    r"|X(clang|linker|assembler|preprocessor)|-?serialize-diagnostics|-sysroot|-param|-config|-output)"
+)
+_SIDE_FILES = re.compile(
+    r"-(MD|MMD|MP|MG|MV|M[FTQJ].*|Wp,-M.*|-?save-temps.*|-?serialize-diagnostics|ftime-trace.*|-?save-stats.*"
+    r"|fsave-optimization-record.*|foptimization-record-.*|fstack-usage|fproc-stat-report.*|Rpass.*)"
+)
+_FRONT_END = re.compile(
+    r"-([IDU].*|x.*|include.*|imacros.*|isystem.*|iquote.*|idirafter.*|std=.*|W(?!a,).*|pedantic.*"
+    r"|Xpreprocessor|f(color-diagnostics|diagnostics-.*))"
+)
+_NO_OBJECT = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--analyze", "--precompile"}
+
+Option = tuple[str, ...]
+"""A flag, with its value if that is a separate word."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    compiler: str
+    options: tuple[Option, ...]
+    """Everything but the inputs, -c and -o."""
+    inputs: tuple[str, ...]
+    output: str | None
+    compiles: bool
+    """Whether -c is given."""
+
+    def _last(self, pattern: str) -> str | None:
+        words = ("".join(option) for option in reversed(self.options))
+        return next((word for word in words if re.fullmatch(pattern, word)), None)
+
+    @property
+    def level(self) -> str:
+        return self._last(r"-O(\d*|s|z|g|fast)") or "-O0"
+
+    @property
+    def uses_lto(self) -> bool:
+        return self._last(r"-flto(=.*)?|-fno-lto") not in (None, "-fno-lto")
+
+    def obstacle(self) -> str | None:
+        """Why this command is not one that trimtab can advise, or None if it is."""
+        if len(self.inputs) != 1 or any(option[0] in _NO_OBJECT for option in self.options):
+            return "it does not compile one source file to an object"
+        language = self._last(r"-x.+")
+        known = language[2:] in _LANGUAGES if language else Path(self.inputs[0]).suffix in _SUFFIXES
+        if not known or self.inputs[0] == "-":
+            return "it is not a C or C++ file"
+        if self.uses_lto:
+            return "it is built with -flto, which leaves inlining to the linker"
+        if self.level not in ("-Os", "-Oz"):
+            return f"it is built at {self.level}, not at -Os or -Oz"
+        return None
+
+    def source_flags(self) -> list[str]:
+        """The options for compiling the source without writing anything but the output."""
+        return [word for option in self.options if not _SIDE_FILES.fullmatch(option[0]) for word in option]
+
+    def codegen_flags(self) -> list[str]:
+        """The options that still matter once the source has become bitcode."""
+        dropped = (_SIDE_FILES, _FRONT_END)
+        kept = (option for option in self.options if not any(kind.fullmatch(option[0]) for kind in dropped))
+        return [word for option in kept for word in option]
+
+
+def parse(argv: Sequence[str], directory: str = ".") -> Command:
+    """Parse a command that runs in `directory`, looking through launchers and response files."""
+    first = next((i for i, word in enumerate(argv) if Path(word).name not in _LAUNCHERS), None)
+    if first is None:
+        raise UserError("the command names no compiler")
+    options: list[Option] = []
+    inputs: list[str] = []
+    output, compiles = None, False
+    words = _expand(argv[first + 1 :], directory)
+    for word in words:
+        option = (word, next(words, "")) if _SEPARATE_VALUE.fullmatch(word) else (word,)
+        if word == "-c":
+            compiles = True
+        elif word in ("-o", "--output"):
+            output = option[1]
+        elif word.startswith(("-o", "--output=")) and not word.startswith("-obj"):
+            output = word.removeprefix("--output=").removeprefix("-o")
+        elif word == "--":
+            inputs.extend(words)
+        elif word.startswith("-") and word != "-":
+            options.append(option)
+        else:
+            inputs.append(word)
+    return Command(argv[first], tuple(options), tuple(inputs), output, compiles)
+
+
+def _expand(words: Sequence[str], directory: str) -> Iterator[str]:
+    pending, files = list(reversed(words)), 0
+    while pending:
+        word = pending.pop()
+        if not word.startswith("@"):
+            yield word
+            continue
+        files += 1
+        if files > MAX_RESPONSE_FILES:
+            raise UserError(f"the command reads more than {MAX_RESPONSE_FILES} response files")
+        try:
+            pending.extend(reversed(shlex.split(Path(directory, word[1:]).read_text("utf-8-sig"))))
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot read the response file {word[1:]}: {error}") from error

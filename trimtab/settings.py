@@ -121,3 +121,6 @@ class Settings(pydantic.BaseModel):
     @property
     def folder(self) -> Path:
         return Path(self.workspace).expanduser().absolute()
+
+
+DEFAULTS = Settings(source=DEMO, workspace="trimtab-demo")

@@ -25,7 +25,7 @@ class Episode:
     reward: float = 0.0
     extras: dict[str, NDArray[Any]] = dataclasses.field(default_factory=dict)
     """More values for each step: `logits`, or `loc` and `scale`, of the distribution that was sampled;
-    `site`, `caller` and `callee` in a traced episode; `weight` in a lesson."""
+    `site`, `kind`, `target`, `caller` and `callee` in a traced episode; `weight` in a lesson."""
 
     def __len__(self) -> int:
         return len(self.actions)

@@ -1,5 +1,6 @@
 """The deadline gate: when to stop waiting for a round's slowest modules."""
 
+import math
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -40,9 +41,14 @@ class Gate:
             self._owed.discard(module)
             self._changed.notify_all()
 
-    def wait(self, at_most: float = threading.TIMEOUT_MAX) -> float:
+    def wait(self, at_most: float = math.inf) -> float:
         """Block until the gate opens, or is `at_most` seconds old, and return the seconds waited."""
-        moments = [at_most, self._deadline, *(waited * self._deadline for _, waited in self._thresholds)]
+        moments = [
+            at_most,
+            threading.TIMEOUT_MAX,
+            self._deadline,
+            *(waited * self._deadline for _, waited in self._thresholds),
+        ]
         with self._changed:
             while True:
                 elapsed = time.monotonic() - self._started

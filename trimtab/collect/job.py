@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.collect import sites
 from trimtab.collect.advisors import Advisor, Explore
@@ -34,7 +35,7 @@ class Job:
     traced: bool = False
     """Whether the episode names each step's site, caller and callee, as the search needs."""
     settled: Mapping[int, int] | None = None
-    """Actions by site or by kind of site. The advisor is asked only about the rest."""
+    """Actions by any of a site's names. The advisor is asked only about the rest."""
 
     def argv(self, output: Path | str) -> list[str]:
         flags = (*self.module.flags, "-w", "-Qunused-arguments")
@@ -55,7 +56,7 @@ class _Recorder:
         self.features: tuple[str, ...] = ()
         self.observations: list[bytes] = []
         self.actions: list[int] = []
-        self.sites: list[tuple[int, int]] = []
+        self.sites: list[sites.Names] = []
 
     def start(self, header: Header) -> Answerer:
         job = self.job
@@ -68,9 +69,9 @@ class _Recorder:
         def answer(raw: bytes) -> bytes:
             observation, action = layout.repair(raw), None
             if name:
-                site, kind = name(observation)
-                self.sites.append((site, kind))
-                action = settled.get(site, settled.get(kind))
+                names = name(observation)
+                self.sites.append(names)
+                action = settled.get(names.site, settled.get(names.kind, settled.get(names.target)))
             if action is None:
                 action = decide(observation)
             self.observations.append(observation)
@@ -88,13 +89,13 @@ class _Recorder:
         if steps and isinstance(self.job.advisor, Explore):
             episode.extras["logits"] = self.job.advisor.policy.scores(self.features, rows)
         if steps and self.job.traced:
-            site, kind = np.array(self.sites, np.int64).T
+            site, kind, target = np.array(self.sites, np.int64).T
             caller, callee = (_shared(names) for names in sites.read_record(record, steps))
-            episode.extras.update(site=site, kind=kind, caller=caller, callee=callee)
+            episode.extras.update(site=site, kind=kind, target=target, caller=caller, callee=callee)
         return episode
 
 
-def _shared(names: list[str]) -> "np.typing.NDArray[np.object_]":
+def _shared(names: list[str]) -> NDArray[np.object_]:
     """An array that holds each distinct name once."""
     seen: dict[str, str] = {}
     return np.array([seen.setdefault(name, name) for name in names], object)

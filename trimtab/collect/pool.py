@@ -17,7 +17,8 @@ from typing import Any, TypeVar
 from trimtab.errors import CompileError
 from trimtab.toolchain.process import tethered
 
-Argument, Value = TypeVar("Argument"), TypeVar("Value")
+Argument = TypeVar("Argument")
+Value = TypeVar("Value")
 
 
 class Stop:

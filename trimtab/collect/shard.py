@@ -6,7 +6,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 
 from trimtab.collect.job import Job, Result, compile_module
 from trimtab.collect.pool import Pool, Stop
-from trimtab.errors import CompileError
 
 RETRY_DELAYS = (0.5, 2.0)
 
@@ -38,7 +37,7 @@ class Shard:
                 self.results[job] = future.result()
             except CancelledError:
                 continue
-            except CompileError as error:
+            except Exception as error:  # whatever it is, the gate must hear that this job is over
                 if self._faults.get(job) != str(error) and self._attempts <= len(RETRY_DELAYS):
                     self._faults[job] = str(error)
                     passing.append(f"{job.module.name}: {error}")

@@ -9,8 +9,8 @@ and the last caller named. After the compile, the optimisation record names ever
 import hashlib
 import os
 import re
-from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from trimtab.errors import CompileError
 from trimtab.problems.inlining import MODULE_WIDE, Layout
@@ -25,6 +25,12 @@ _UNSTEADY = (
     "caller_users",
     "caller_basic_block_count",
     "caller_conditionally_executed_blocks",
+)
+_OUTLINE = (
+    "callee_basic_block_count",
+    "callee_conditionally_executed_blocks",
+    "call_penalty",
+    "last_call_to_static_bonus",
 )
 
 
@@ -47,35 +53,42 @@ def _number(text: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little", signed=True)
 
 
-def _site(name: bytes, nth: int) -> int:
-    return _number(b"%d %b" % (nth, name))
+class Names(NamedTuple):
+    """Three ways to know a question again, from the most exact to the least."""
 
-
-def named_site(caller: str, callee: str, nth: int) -> int:
-    return _site(f"{caller} {callee}".encode(), nth)
+    site: int
+    kind: int
+    """Shared by all sites with the same steady features."""
+    target: int
+    """Shared by all calls to one function, as far as can be told."""
 
 
 class SiteNamer:
-    """Follows one compile, giving each question a number that is the same in any module and any compile."""
+    """Follows one compile, giving each question numbers that are the same in any module and any compile."""
 
     def __init__(self, layout: Layout, log: int) -> None:
         self._layout, self._log, self._read = layout, log, 0
         self._unsteady = [i for i, name in enumerate(layout.features) if name in _UNSTEADY]
+        self._outline = [layout.features.index(name) for name in _OUTLINE]
         self._caller = b""
-        self._asked: Counter[bytes] = Counter()
+        self._asked: dict[int, int] = {}
 
-    def __call__(self, observation: bytes) -> tuple[int, int]:
-        """The site, and its kind: a number shared by all sites with the same steady features."""
+    def __call__(self, observation: bytes) -> Names:
         row = memoryview(bytearray(observation)).cast("q")
         for index in self._unsteady:
             row[index] = 0
-        steady = row.tobytes()
-        name = self._caller + steady
-        if not self._layout.default(observation):
-            printed = os.pread(self._log, 1 << 16, self._read)
-            self._read += len(printed)
-            if found := _LEFT_ALONE.findall(printed):
-                callee, self._caller = found[-1]
-                name = self._caller + b" " + callee
-        self._asked[name] += 1
-        return _site(name, self._asked[name]), _number(steady)
+        kind = _number(row.tobytes())
+        if not self._layout.default(observation) and (named := self._last_remark()):
+            callee, self._caller = named
+            target = what = _number(callee)
+        else:
+            target, what = hash(tuple([row[index] for index in self._outline])), kind
+        call = hash((_number(self._caller), what))
+        nth = self._asked[call] = self._asked.get(call, 0) + 1
+        return Names(hash((call, nth)), kind, target)
+
+    def _last_remark(self) -> tuple[bytes, bytes] | None:
+        printed = os.pread(self._log, 1 << 16, self._read)
+        self._read += len(printed)
+        found: list[tuple[bytes, bytes]] = _LEFT_ALONE.findall(printed)
+        return found[-1] if found else None

@@ -1,1 +1,5 @@
 """Feature preprocessing and inference in NumPy, shared by workers and the launcher."""
+
+from pathlib import Path
+
+PRETRAINED_POLICY = Path(__file__).with_name("pretrained.npz")

@@ -17,7 +17,6 @@ from trimtab.policy.quantiles import BASIS, normalise
 
 FORMAT = 1
 _HIDDEN = (64, 32)
-PRETRAINED = Path(__file__).with_name("pretrained.npz")
 
 Floats = NDArray[np.float32]
 

@@ -1,7 +1,7 @@
 """Read a published result: how the launcher is to compile each source."""
 
 import dataclasses
-import os
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from trimtab.collect.advisors import Advisor, Default, Greedy, Replay, Trajector
 from trimtab.files import digest, read_json, read_versioned
 
 FORMAT = 1
+WORKSPACE_FILE = "workspace.json"
 CURRENT = Path("published", "current")
 MANIFEST, POLICY = "manifest.json", "policy.npz"
 
@@ -40,7 +41,8 @@ class Published:
         """How to answer for a source, or None to compile it plainly. `compiler` is the compiler's identity."""
 
         def likeness(entry: dict[str, Any]) -> tuple[int, bool, bool]:
-            tail = len(os.path.commonprefix([source.split("/")[::-1], entry["source"].split("/")[::-1]]))
+            pairs = zip(reversed(source.split("/")), reversed(entry["source"].split("/")), strict=False)
+            tail = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
             return tail, entry["output"] == output, tuple(entry["flags"]) == flags
 
         path = self.folder / trajectory_file(source)

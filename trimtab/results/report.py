@@ -57,7 +57,9 @@ class Report(pydantic.BaseModel):
         if self.policy_bytes is not None:
             rows.append(row("Policy alone", self.policy_bytes, self.baseline_bytes))
         if held := self.held_out:
-            rows.append(row(f"  its {held.modules} held-out module(s), estimated", held.policy_bytes, held.baseline_bytes))
+            rows.append(
+                row(f"  its {held.modules} held-out module(s), estimated", held.policy_bytes, held.baseline_bytes)
+            )
         return [*rows, row("Policy and best trajectories", self.optimized_bytes, self.baseline_bytes)]
 
     def verdict(self) -> str:

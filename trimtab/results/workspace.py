@@ -13,10 +13,10 @@ from trimtab.collect.job import Result
 from trimtab.corpus.corpus import Module
 from trimtab.errors import UserError
 from trimtab.files import read_versioned, write_atomically, write_json
+from trimtab.results.published import WORKSPACE_FILE
 from trimtab.toolchain.atoms import read_atoms
 
 FORMAT = 1
-WORKSPACE_FILE = "workspace.json"
 PLAIN = "plain"
 """The label of a compile with no advisor. Other compiles are labelled with their trajectory's digest."""
 _LOCK = ".lock"
@@ -50,6 +50,7 @@ class Workspace:
         self.latest_policy = folder / "training" / "latest.npz"
         self.best_policy = folder / "training" / "best.npz"
         self.best = folder / "best.json"
+        self.training_log = folder / "training.log"
         self._accepted = False
         self.state = State()
 

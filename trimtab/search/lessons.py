@@ -27,7 +27,7 @@ def from_effects(gains: Mapping[Move, float], program: Program, modules: Collect
     for move, gain in gains.items():
         better = move.action if gain > 0 else 1 - move.action
         for decision in move.decisions:
-            if gain and decision.module in modules:
+            if gain and not move.parts and decision.module in modules:
                 rows[decision.module].append((decision.step, better, min(abs(gain) / len(move.decisions), _HEAVIEST)))
     return [_lesson(program.chosen[name].episode, *zip(*found, strict=True)) for name, found in rows.items()]
 

@@ -1,7 +1,7 @@
 """What the search has tried and learned, kept from one night to the next."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +10,39 @@ from trimtab.files import write_atomically
 from trimtab.search.moves import Move
 from trimtab.search.odds import Odds
 
-_MOST_REMEMBERED = 2_000_000
+_MOST_REMEMBERED = 500_000
 
 
 class Memory:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.odds = Odds()
-        self._tried: dict[int, int] = {}
+        self._tried: dict[int, tuple[int, int]] = {}
+        """The context and the gain, by a move's identity."""
         if path.exists():
             with np.load(path, allow_pickle=False) as stored:
                 self.odds.gram, self.odds.moments = stored["gram"], stored["moments"]
-                self._tried = dict(stored["tried"].tolist())
+                self._tried = {identity: (context, gain) for identity, context, gain in stored["tried"].tolist()}
+
+    def measured(self, move: Move) -> int | None:
+        """What the move gained, if it has been tried on the code as it now stands."""
+        context, gain = self._tried.get(move.identity, (None, None))
+        return gain if context == move.context else None
 
     def worth_trying(self, moves: Sequence[Move]) -> list[Move]:
-        """The moves not yet tried on the code as it now stands, each with its expected gain filled in."""
-        fresh = [move for move in moves if self._tried.get(move.identity) != move.context]
+        """The moves that have not been measured, each with its expected gain filled in."""
+        fresh = [move for move in moves if self.measured(move) is None]
         for move in fresh:
             move.retry = move.identity in self._tried
         for move, gain in zip(fresh, self.odds.expect(fresh).tolist() if fresh else (), strict=True):
             move.expected = gain
         return fresh
 
-    def mark(self, moves: Iterable[Move]) -> None:
-        self._tried.update((move.identity, move.context) for move in moves)
+    def mark(self, gains: Mapping[Move, float]) -> None:
+        self._tried.update((move.identity, (move.context, round(gain))) for move, gain in gains.items())
 
     def save(self) -> None:
-        tried = np.array(list(self._tried.items())[-_MOST_REMEMBERED:], np.int64).reshape(-1, 2)
+        rows = [(identity, *outcome) for identity, outcome in self._tried.items()][-_MOST_REMEMBERED:]
         buffer = io.BytesIO()
-        np.savez(buffer, gram=self.odds.gram, moments=self.odds.moments, tried=tried)
+        np.savez(buffer, gram=self.odds.gram, moments=self.odds.moments, tried=np.array(rows, np.int64).reshape(-1, 3))
         write_atomically(self._path, buffer.getvalue())

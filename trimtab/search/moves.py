@@ -20,6 +20,10 @@ _BYTES_A_COST = 0.7
 _UNWIND_BYTES = 35
 
 
+Kind = Literal["callee", "caller", "site", "chain", "siblings"]
+"""All calls to one function, those from one caller, or a single one; or a compound of such moves."""
+
+
 class Reach(NamedTuple):
     """Where a function's body ends up, in one module."""
 
@@ -35,6 +39,8 @@ class Decision(NamedTuple):
     module: str
     step: int
     site: int
+    target: int | None
+    """Stands for the callee, where that tells it from others."""
     caller: str
     default: int
     cost: int
@@ -46,8 +52,7 @@ class Decision(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Move:
-    kind: Literal["callee", "caller", "site"]
-    """All calls to one function, those from one caller, or a single one."""
+    kind: Kind
     action: int
     callee: str
     decisions: Sequence[Decision]
@@ -63,6 +68,8 @@ class Move:
     """The same for the move that undoes it."""
     context: int
     """Changes when the code around it does, which may make it worth another try."""
+    parts: tuple["Move", ...] = ()
+    """The simple moves that a compound one is made of."""
     retry: bool = False
     expected: float = 0.0
 
@@ -102,7 +109,7 @@ def _decisions(name: str, result: Result, image: Image, policy: Policy) -> Itera
     scores = policy.scores(episode.features, episode.observations)
     last_call = episode.column("last_call_to_static_bonus") != 0
     columns = (
-        *(episode.extras[key] for key in ("site", "caller", "callee")),
+        *(episode.extras[key] for key in ("site", "target", "caller", "callee")),
         episode.actions,
         episode.column(DEFAULT),
         episode.column("cost_estimate") + _LAST_CALL_BONUS * last_call,
@@ -110,10 +117,15 @@ def _decisions(name: str, result: Result, image: Image, policy: Policy) -> Itera
         last_call,
     )
     for step, row in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
-        site, caller, callee, action, default, cost, opinion, last = row
+        site, target, caller, callee, action, default, cost, opinion, last = row
+        target = target if last or not default else None
         # A trivial call that is refused inside a wrapper only comes up again in the wrapper's callers.
         if caller in reach and (reach[caller].kept or last or not (action and default)):
-            yield callee, 1 - action, Decision(name, step, site, caller, default, cost, opinion, reach[caller])
+            yield (
+                callee,
+                1 - action,
+                Decision(name, step, site, target, caller, default, cost, opinion, reach[caller]),
+            )
 
 
 def list_moves(program: Program, modules: Collection[str], policy: Policy) -> list[Move]:
@@ -138,9 +150,7 @@ def list_moves(program: Program, modules: Collection[str], policy: Policy) -> li
     return moves
 
 
-def _move(
-    program: Program, kind: Literal["callee", "caller", "site"], action: int, callee: str, decisions: list[Decision]
-) -> Move:
+def _move(program: Program, kind: Kind, action: int, callee: str, decisions: list[Decision]) -> Move:
     image, first = program.image, decisions[0]
     functions, atoms = first.reach.functions, first.reach.atoms
     if len(decisions) > 1:

@@ -21,10 +21,15 @@ def _step(value: float) -> int:
 
 
 def _traits(move: Move) -> list[int]:
+    describe = _compound_traits if move.parts else _simple_traits
+    return [zlib.crc32(repr(trait).encode()) % WIDTH for trait in describe(move)]
+
+
+def _simple_traits(move: Move) -> tuple[object, ...]:
     decisions = move.decisions
     opinion = sum(decision.opinion for decision in decisions) / len(decisions)
     family = (move.action, move.decisive, move.retry)
-    traits = (
+    return (
         (*family, "kind", move.kind, decisions[0].default, decisions[0].reach.kept),
         (*family, "estimate", _step(move.estimate / 4)),
         (*family, "opinion", _step(opinion * 2)),
@@ -32,12 +37,27 @@ def _traits(move: Move) -> list[int]:
         (*family, "cost", _step(decisions[0].cost / 5)),
         (*family, "spread", _step(len(decisions)), len(move.atoms) > 3),
     )
-    return [zlib.crc32(repr(trait).encode()) % WIDTH for trait in traits]
+
+
+def _compound_traits(move: Move) -> tuple[object, ...]:
+    first, last = move.parts[0], move.parts[-1]
+    family = (move.kind, first.action, last.action)
+    return (
+        (move.kind, move.retry),
+        (*family, "parts", len(move.parts)),
+        (*family, "kinds", first.kind, last.kind),
+        (*family, "decisive", first.decisive, last.decisive),
+        (*family, "loss", _step(move.estimate / 8)),
+        (*family, "defaults", first.decisions[0].default, last.decisions[0].default),
+    )
 
 
 def _prior(move: Move) -> float:
-    opinion = move.decisions[0].opinion
-    return (0.3 if move.retry else 1.0) * (1.5 + math.tanh(opinion / 2) + min(max(move.estimate, 0), 60) / 3)
+    if move.parts:
+        alone = 0.5 / (1 - min(move.estimate, 0) / 50)
+    else:
+        alone = 1.5 + math.tanh(move.decisions[0].opinion / 2) + min(max(move.estimate, 0), 60) / 3
+    return 0.3 * alone if move.retry else alone
 
 
 class Odds:
@@ -50,7 +70,9 @@ class Odds:
     def expect(self, moves: Sequence[Move]) -> NDArray[np.float64]:
         seen = np.flatnonzero(self.gram.diagonal())
         weights = np.zeros(WIDTH)
-        weights[seen] = np.linalg.solve(self.gram[np.ix_(seen, seen)] + _SHRINKAGE * np.eye(len(seen)), self.moments[seen])
+        weights[seen] = np.linalg.solve(
+            self.gram[np.ix_(seen, seen)] + _SHRINKAGE * np.eye(len(seen)), self.moments[seen]
+        )
         prior = np.array([_prior(move) for move in moves])
         learned = prior + weights[np.array([_traits(move) for move in moves])].sum(axis=1)
         return np.asarray(np.maximum(learned, prior / 20))

@@ -41,7 +41,9 @@ class Program:
             self.chosen, self.image = min(from_none, from_all, key=lambda found: found[1].size)
         return before - self.image.size
 
-    def _descend(self, selection: dict[str, Result], image: Image, others: Selection) -> tuple[dict[str, Result], Image]:
+    def _descend(
+        self, selection: dict[str, Result], image: Image, others: Selection
+    ) -> tuple[dict[str, Result], Image]:
         for _ in range(_SWEEPS):
             gains = {
                 name: image.marginal(selection[name].graph) - image.marginal(other.graph)

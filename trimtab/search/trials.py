@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
 from trimtab.collect.job import Result
-from trimtab.collect.sites import named_site
 from trimtab.problems.inlining import DEFAULT
 from trimtab.search.cost import Image
 from trimtab.search.moves import Move
@@ -12,7 +13,6 @@ from trimtab.search.moves import Move
 _POOR_RATE = 0.15
 """A module is left out of a trial if it promises less than this share of the mean bytes a second."""
 _HOPS = 4
-_REPEATS = 4
 
 
 class Trial:
@@ -25,7 +25,9 @@ class Trial:
 
     def admit(self, move: Move) -> bool:
         changes = move.functions | {move.callee} if move.decisive else move.functions
-        if move.callee in self._changed or not (changes.isdisjoint(self._changed) and changes.isdisjoint(self._inlined)):
+        if move.callee in self._changed or not (
+            changes.isdisjoint(self._changed) and changes.isdisjoint(self._inlined)
+        ):
             return False
         self.moves.append(move)
         self._changed |= changes
@@ -63,30 +65,27 @@ def settle(moves: Iterable[Move], chosen: Mapping[str, Result]) -> dict[str, dic
     """For each module that the moves touch, the actions of its best trajectory with the moves made."""
     everywhere: dict[int, int] = {}
     own: dict[str, dict[int, int]] = defaultdict(dict)
-    for move in moves:
+    for move in (part for whole in moves for part in whole.parts or (whole,)):
         for decision in move.decisions:
             own[decision.module][decision.site] = move.action
-            if decision.default:
-                continue
-            # Copies of the caller that the link drops today follow suit, as one of them may be kept tomorrow.
-            everywhere[decision.site] = move.action
-            if not move.action:
-                # The call will now come up in the functions that its caller is inlined into.
-                for host in decision.reach.functions - {decision.caller}:
-                    for nth in range(1, _REPEATS + 1):
-                        own[decision.module].setdefault(named_site(host, move.callee, nth), 0)
-    return {name: _actions(chosen[name], everywhere, flips) for name, flips in own.items()}
+            if not decision.default:
+                # Copies of the caller that the link drops today follow suit, as one may be kept tomorrow.
+                everywhere[decision.site] = move.action
+            if decision.target is not None and (not move.action or move.kind == "callee"):
+                # The call can come up anew, wherever a function that makes it is inlined.
+                own[decision.module][decision.target] = move.action
+    return {name: _actions(chosen[name], everywhere) | flips for name, flips in own.items()}
 
 
-def _actions(result: Result, everywhere: Mapping[int, int], flips: Mapping[int, int]) -> dict[int, int]:
-    episode = result.episode
-    sites, actions = episode.extras["site"].tolist(), episode.actions.tolist()
-    # A site that has no name can be lost when its neighbours change. It then does as most of its kind did.
-    nameless = episode.column(DEFAULT) == 1
-    votes = Counter(zip(episode.extras["kind"][nameless].tolist(), episode.actions[nameless].tolist(), strict=True))
-    settled = {kind: int(votes[kind, 1] >= votes[kind, 0]) for kind, _ in votes}
-    settled.update((site, everywhere.get(site, action)) for site, action in zip(sites, actions, strict=True))
-    return settled | dict(flips)
+def _actions(result: Result, everywhere: Mapping[int, int]) -> dict[int, int]:
+    """The trajectory by site. A site that it lacks does as all its like did, if they agree."""
+    extras, actions = result.episode.extras, result.episode.actions
+    likes = np.where(result.episode.column(DEFAULT), extras["kind"], extras["target"])
+    inlined, left = (set(likes[actions == action].tolist()) for action in (1, 0))
+    settled = dict.fromkeys(inlined - left, 1) | dict.fromkeys(left - inlined, 0)
+    for site, action in zip(extras["site"].tolist(), actions.tolist(), strict=True):
+        settled[site] = everywhere.get(site, action)
+    return settled
 
 
 def attribute(moves: Sequence[Move], before: Image, after: Image) -> dict[Move, float]:

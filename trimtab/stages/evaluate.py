@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 from trimtab.collect.job import Result
+from trimtab.policy.policy import Policy
 from trimtab.results.publish import Choice, publish, withdraw
 from trimtab.results.report import HeldOut, Report, Skipped
-from trimtab.policy.policy import Policy
 from trimtab.search.program import Selection
 from trimtab.stages.run import Run
 from trimtab.toolchain.link import Rejected
@@ -62,7 +62,7 @@ class _Judge:
         if not run.linker:
             return Measured(selection, run.program.link(selection).size, None)
         objects = [run.store(name, result) for name, result in selection.items()]
-        output, limit = run.scratch / f"program-{len(self._verdicts)}", max(_SLOWER_AT_MOST * run.check_seconds, 10)
+        output, limit = (run.scratch / f"program-{len(self._verdicts)}", max(_SLOWER_AT_MOST * run.check_seconds, 10))
         size = run.linker.link(objects, output, limit)
         run.linker.check(objects, output, limit)
         return Measured(selection, size, output)
@@ -93,7 +93,9 @@ def evaluate(run: Run) -> Evaluation:
     if searched is None:
         best = judge.salvage(best, run.program.chosen)
         # Otherwise every later run would build on trajectories that cannot be published.
-        run.program.replace({n: run.default.get(n, r) if r is run.baseline[n] else r for n, r in best.selection.items()})
+        run.program.replace(
+            {n: run.default.get(n, r) if r is run.baseline[n] else r for n, r in best.selection.items()}
+        )
     return Evaluation(best, standing, policy)
 
 
@@ -109,7 +111,9 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
     for name, module in run.modules.items():
         if not module.skipped and (result := best.selection.get(name)):
             episode = None if result is run.baseline[name] else result.episode
-            choices.append(Choice(module, run.build.compilers[module.compiler].identity, run.label(name, result), episode))
+            choices.append(
+                Choice(module, run.build.compilers[module.compiler].identity, run.label(name, result), episode)
+            )
     # New code is better off with the compiler's default than with a policy that loses to it or fails the check.
     policy = run.policy if alone and alone.size <= run.baseline_bytes else None
     facts = {"baseline_bytes": run.baseline_bytes, "optimized_bytes": best.size}

@@ -54,7 +54,8 @@ def collect_episodes(run: Run) -> Path | None:
 
 def _sample(run: Run, chance: random.Random) -> list[str]:
     names = sorted(run.training, key=lambda name: (name not in run.collector.owed, chance.random()))
-    allowed, sample = _ROUND_SHARE * run.settings.seconds * run.settings.workers, []
+    allowed = _ROUND_SHARE * run.settings.seconds * run.settings.workers
+    sample: list[str] = []
     for name in names:
         if allowed > 0 or len(sample) < 2 * run.settings.workers:
             sample.append(name)

@@ -44,7 +44,14 @@ class Run:
     latest_policy: Policy
 
     def __init__(
-        self, settings: Settings, build: Build, started: float, pool: Pool, progress: Progress, launch: Launch, scratch: Path
+        self,
+        settings: Settings,
+        build: Build,
+        started: float,
+        pool: Pool,
+        progress: Progress,
+        launch: Launch,
+        scratch: Path,
     ) -> None:
         self.settings, self.build, self.progress, self.scratch = settings, build, progress, scratch
         self.started, self.ends = started, started + settings.seconds
@@ -58,7 +65,7 @@ class Run:
         self.board = Board(settings.folder / "tensorboard")
         self.schedule = Schedule()
         self.memory = Memory(settings.folder / "search.npz")
-        self.trainer = Pool(1, niceness=_TRAINER_NICENESS, log=settings.folder / "training.log")
+        self.trainer = Pool(1, niceness=_TRAINER_NICENESS, log=self.workspace.training_log)
         self.stop_training = Stop()
         self.by_policy: dict[str, Result] = {}
         """What `policy` makes of each module."""
@@ -98,6 +105,10 @@ class Run:
         return self.until - time.monotonic()
 
     @property
+    def next_round(self) -> int:
+        return self.workspace.state.rounds + 1
+
+    @property
     def active(self) -> list[str]:
         """The modules that ask questions and have not been set aside."""
         aside = self.collector.set_aside
@@ -108,7 +119,9 @@ class Run:
         held = held_out([self.modules[name] for name, result in self.default.items() if len(result.episode)])
         return [name for name in self.active if name not in held]
 
-    def job(self, name: str, advisor: Advisor | None, *, traced: bool = True, settled: Mapping[int, int] | None = None) -> Job:
+    def job(
+        self, name: str, advisor: Advisor | None, *, traced: bool = True, settled: Mapping[int, int] | None = None
+    ) -> Job:
         module = self.modules[name]
         compiler, limit = self.build.compilers[module.compiler], self.settings.compile_time_limit
         return Job(module, self.corpus.folder / module.file, compiler, advisor, limit, traced, settled)
@@ -137,5 +150,7 @@ class Run:
         saved = size - self.program.image.size
         seconds, compiles = time.monotonic() - started, self.collector.compiles - compiles
         self.schedule.rounds.append(Round(stage=stage, seconds=seconds, compiles=compiles, saved_bytes=saved))
-        self.board.write(number, {"program": {"estimated_bytes": self.program.image.size}, stage: {"saved_bytes": saved}})
+        self.board.write(
+            number, {"program": {"estimated_bytes": self.program.image.size}, stage: {"saved_bytes": saved}}
+        )
         self.progress.say(f"Round {number}, {stage}: saved {saved:,} bytes with {compiles} compiles in {seconds:.0f} s")

@@ -6,6 +6,7 @@ from trimtab.collect.advisors import Greedy
 from trimtab.collect.episode import write_episodes
 from trimtab.collect.job import Job, Result
 from trimtab.search import lessons
+from trimtab.search.compounds import compound_moves
 from trimtab.search.moves import Move, list_moves
 from trimtab.search.trials import Trial, attribute, pack, settle, winners
 from trimtab.stages.run import Run
@@ -13,6 +14,8 @@ from trimtab.stages.schedule import Stage
 
 _CLOSING_PASSES = 1.4
 """What making the winners costs, in trials: that compile is traced."""
+_THIN = 0.6
+"""Compound moves join in once less than this share of the simple ones is left to try."""
 _FEWEST_TRIALS, _MOST_TRIALS = 3, 12
 
 
@@ -25,7 +28,10 @@ def search_decisions(run: Run) -> bool:
     """Say whether there was a move left to try."""
     program = run.program
     with run.round(Stage.SEARCH) as number:
-        moves = run.memory.worth_trying(list_moves(program, run.active, run.latest_policy))
+        simple = list_moves(program, run.active, run.latest_policy)
+        moves = run.memory.worth_trying(simple)
+        if len(moves) < _THIN * len(simple):
+            moves += run.memory.worth_trying(compound_moves(simple, run.memory, run.settings.seed + number))
         # Winners thin out, so later rounds measure more moves for each compile that makes them.
         searched = sum(done.stage == Stage.SEARCH for done in run.schedule.rounds)
         count = min(_FEWEST_TRIALS + searched // 2, _MOST_TRIALS, max(affordable_trials(run), 1))
@@ -36,7 +42,7 @@ def search_decisions(run: Run) -> bool:
             write_episodes(run.workspace.lessons / f"round-{number:06d}.parquet", taught)
         made = winners(gains)
         # A winner that had to give way to another stays untried, and comes up again.
-        run.memory.mark([*made, *(move for move, gain in gains.items() if gain <= 0)])
+        run.memory.mark({move: gain for move, gain in gains.items() if gain <= 0} | dict.fromkeys(made, 0))
         jobs = _jobs(run, made, traced=True)
         program.offer(run.collector.collect(f"keep round {number}", jobs, until=run.until).by_module())
         run.memory.save()

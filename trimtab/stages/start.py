@@ -1,14 +1,14 @@
 """Get a first policy, and take up where the last run on the workspace stopped."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from trimtab.collect.advisors import Advisor, Greedy, Replay, Trajectory
-from trimtab.collect.episode import trajectory_digest, write_episodes
+from trimtab.collect.episode import Episode, trajectory_digest, write_episodes
 from trimtab.collect.job import Result
 from trimtab.learning.session import Course
-from trimtab.policy import policy as policies
-from trimtab.policy.policy import Policy
+from trimtab.policy import PRETRAINED_POLICY
+from trimtab.policy.policy import Policy, untrained
 from trimtab.policy.quantiles import fit_edges
 from trimtab.problems.inlining import IDENTIFIER, MODULE_WIDE
 from trimtab.results.best import BestTrajectories
@@ -24,7 +24,7 @@ def named_policy(start: str) -> Policy | None:
     """The policy that the `start` setting names, or None to start from scratch."""
     if start == SCRATCH:
         return None
-    return Policy.load(policies.PRETRAINED if start == PRETRAINED else Path(start).expanduser())
+    return Policy.load(PRETRAINED_POLICY if start == PRETRAINED else Path(start).expanduser())
 
 
 def warm_start(run: Run) -> None:
@@ -34,7 +34,7 @@ def warm_start(run: Run) -> None:
         run.policy, run.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))
         return
     given = named_policy(run.settings.start)
-    run.latest_policy = given or _untrained(run)
+    run.latest_policy = given or untrained_for([run.default[name].episode for name in run.training], run.settings.seed)
     run.latest_policy.save(workspace.first_policy)
     run.latest_policy.save(workspace.latest_policy)
     if not given:
@@ -45,11 +45,13 @@ def warm_start(run: Run) -> None:
     run.policy.save(workspace.best_policy)
 
 
-def _untrained(run: Run) -> Policy:
-    episodes = [run.default[name].episode for name in run.training]
-    features = [name for name in episodes[0].features if name not in MODULE_WIDE and all(name in e.features for e in episodes)]
+def untrained_for(episodes: Sequence[Episode], seed: int) -> Policy:
+    """A policy whose quantiles are fitted to these episodes, on the features that they all have."""
+    features = [
+        name for name in episodes[0].features if name not in MODULE_WIDE and all(name in e.features for e in episodes)
+    ]
     chunks = (e.observations[:, [e.features.index(name) for name in features]] for e in episodes)
-    return policies.untrained(features, fit_edges(chunks, seed=run.settings.seed), run.settings.seed)
+    return untrained(features, fit_edges(chunks, seed=seed), seed)
 
 
 def resume(run: Run) -> None:

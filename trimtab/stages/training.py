@@ -37,7 +37,7 @@ def study(run: Run, courses: Sequence[Course]) -> None:
         run.stop_training.set()
         return
     except (CompileError, RuntimeError) as error:
-        run.note(f"Training failed ({str(error).splitlines()[0]}). See {workspace.folder / 'training.log'}.")
+        run.note(f"Training failed ({str(error).splitlines()[0]}). See {workspace.training_log}.")
         run.stop_training.set()
         return
     for fault in trained.faults:

@@ -200,8 +200,7 @@ class _Builder:
     def add_references(self) -> None:
         elf = self.elf
         targets = [
-            s.name if s.binding else atom.name if (atom := self.of_section.get(s.section)) else ""
-            for s in elf.symbols
+            s.name if s.binding else atom.name if (atom := self.of_section.get(s.section)) else "" for s in elf.symbols
         ]
         for section in elf.sections:
             if section.type not in (_REL, _RELA) or not elf.sections[section.info].flags & _ALLOC:
@@ -214,9 +213,7 @@ class _Builder:
                 if (atom := self.at(section.info, offset)) and targets[symbol]:
                     atom.references.add(targets[symbol])
 
-    def add_unwind_records(
-        self, frames: _Section, relocations: list[tuple[int, int, int]], targets: list[str]
-    ) -> None:
+    def add_unwind_records(self, frames: _Section, relocations: list[tuple[int, int, int]], targets: list[str]) -> None:
         """Charge each record to its function. The few common headers are merged by the linker, and free."""
         offsets = [offset for offset, _, _ in relocations]
         start = 0

@@ -89,6 +89,7 @@ def converse(
     with contextlib.ExitStack() as stack:
         advice, questions = (_open_fifo(stack, f"{base}.{end}") for end in ("in", "out"))
         child = stack.enter_context(tethered(argv, cwd=cwd, stdin=subprocess.DEVNULL, stderr=log))
+        stack.callback(_ask_to_stop, child)
         poller = select.poll()
         poller.register(questions, select.POLLIN)
         poller.register(stack.enter_context(exit_signal(child)), select.POLLIN)
@@ -106,6 +107,13 @@ def converse(
                     answer = start(reader.header)
                 os.write(advice, answer(observation))
         raise TimeoutError(f"no result after {time_limit:g} s")
+
+
+def _ask_to_stop(child: "subprocess.Popen[bytes]") -> None:
+    """Give a compiler that is about to be killed a moment to delete its half-written output."""
+    child.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(0.2)
 
 
 def _open_fifo(stack: contextlib.ExitStack, path: str) -> int:

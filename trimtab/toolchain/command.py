@@ -94,7 +94,7 @@ def parse(argv: Sequence[str], directory: str = ".") -> Command:
         if word == "-c":
             compiles = True
         elif word in ("-o", "--output"):
-            output = option[1]
+            output = option[-1]
         elif word.startswith(("-o", "--output=")) and not word.startswith("-obj"):
             output = word.removeprefix("--output=").removeprefix("-o")
         elif word == "--":

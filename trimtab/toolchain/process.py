@@ -13,9 +13,7 @@ from typing import Any, NamedTuple
 
 
 @contextlib.contextmanager
-def tethered(
-    argv: Sequence[str], pass_fds: Sequence[int] = (), **options: Any
-) -> Iterator["subprocess.Popen[bytes]"]:
+def tethered(argv: Sequence[str], pass_fds: Sequence[int] = (), **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """Start a process group that is killed when the block ends or this process dies.
 
     The child inherits the read end of a pipe whose only write end stays here. The kernel is told to

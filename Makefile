@@ -1,0 +1,37 @@
+# `make demo` and `make test` each set up all that they need, in .venv.
+
+BIN := .venv/bin
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL = $(SUDO) apt-get update -qq && \
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
+TEST_PROGRAMS := clang-19 clang-22 cmake gcc
+
+.PHONY: demo test setup benchmark
+
+demo: setup
+	$(BIN)/trimtab demo
+
+test: .venv/installed
+	@for program in $(TEST_PROGRAMS); do command -v $$program >/dev/null || missing="$$missing $$program"; done; \
+	[ -z "$$missing" ] || { $(APT_INSTALL) $$missing; } || { echo "The tests need:$$missing" >&2; exit 2; }
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+benchmark: setup
+	$(BIN)/python -m benchmarks.size
+
+setup: .venv/installed
+	@$(BIN)/trimtab doctor >/dev/null 2>&1 || ! command -v apt-get >/dev/null || { $(APT_INSTALL) clang-22; } || true
+	@$(BIN)/trimtab doctor
+
+.venv/installed: pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python 3.11 .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet --constraint constraints.txt uv

@@ -1,0 +1,21 @@
+"""What the benchmarks share."""
+
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+WORK = Path(__file__).with_name("work")
+LAUNCHER = Path(sys.executable).with_name("trimtab-cc")
+
+
+def trimtab(*arguments: object) -> str:
+    """Run the installed command, and return its standard output."""
+    argv = [str(Path(sys.executable).with_name("trimtab")), *map(str, arguments)]
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(row), "|")
+    print()

@@ -1,0 +1,173 @@
+"""The trimtab command. Prefect is imported only once the input has been found sound."""
+
+import importlib.metadata
+import json
+import platform
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flows import local, terminal
+from trimtab.corpus.extract import Build
+from trimtab.demo import is_demo, prepare_demo
+from trimtab.errors import UserError
+from trimtab.policy import PRETRAINED_POLICY
+from trimtab.policy.policy import Policy
+from trimtab.projects import FASTTEXT
+from trimtab.results.best import BestTrajectories
+from trimtab.results.published import WORKSPACE_FILE
+from trimtab.results.report import Report
+from trimtab.results.workspace import Workspace
+from trimtab.settings import DEFAULTS, DEMO, HELP, Agent, Problem, Settings
+from trimtab.stages.start import named_policy
+from trimtab.toolchain import survey
+
+app = typer.Typer(
+    help="Make C and C++ programs smaller than -Oz does, with the clang that you already have.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+best_app = typer.Typer(help="Work with best-trajectory files.", no_args_is_help=True)
+app.add_typer(best_app, name="best")
+
+Source = Annotated[str, typer.Argument(help=HELP["source"])]
+WorkspaceFolder = Annotated[str, typer.Option(help=HELP["workspace"], metavar="DIR")]
+Budget = Annotated[str, typer.Option(help=HELP["budget"], metavar="TIME")]
+Start = Annotated[str, typer.Option(help=HELP["start"], metavar="POLICY")]
+Jobs = Annotated[int | None, typer.Option(help=HELP["jobs"], metavar="N")]
+Seed = Annotated[int, typer.Option(help=HELP["seed"], metavar="N")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+def _optimize(as_json: bool, **given: Any) -> Report:
+    settings = Settings.of(**given | (prepare_demo() if is_demo(given["source"]) else {}))
+    Build(Path(settings.source).expanduser())
+    Workspace(settings.folder).verify()
+    named_policy(settings.start)
+    local.start_prefect()
+    from flows.optimize import optimize
+
+    report: Report = optimize(**settings.model_dump())
+    print(report.model_dump_json()) if as_json else terminal.show_report(report)
+    return report
+
+
+@app.command()
+def demo(workspace: WorkspaceFolder = DEFAULTS.workspace, budget: Budget = "5m", as_json: AsJson = False) -> None:
+    """Download fastText and make it smaller."""
+    report = _optimize(as_json, source=DEMO, workspace=workspace, budget=budget)
+    seen = "has" if FASTTEXT.name in report.pretrained_on else "has never"
+    console = terminal.errors if as_json else terminal.output
+    console.print(f"\nThe shipped policy, which this workspace started from, {seen} seen {FASTTEXT.name}.")
+
+
+@app.command()
+def optimize(
+    source: Source,
+    workspace: WorkspaceFolder,
+    budget: Budget = DEFAULTS.budget,
+    link: Annotated[str | None, typer.Option(help=HELP["link"], metavar="CMD")] = None,
+    check: Annotated[str | None, typer.Option(help=HELP["check"], metavar="CMD")] = None,
+    problem: Annotated[Problem, typer.Option(help=HELP["problem"])] = DEFAULTS.problem,
+    agent: Annotated[Agent, typer.Option(help=HELP["agent"])] = DEFAULTS.agent,
+    start: Start = DEFAULTS.start,
+    jobs: Jobs = None,
+    seed: Seed = DEFAULTS.seed,
+    compile_time_limit: Annotated[
+        float, typer.Option(help=HELP["compile_time_limit"], metavar="SECONDS")
+    ] = DEFAULTS.compile_time_limit,
+    as_json: AsJson = False,
+) -> None:
+    """Make a program smaller, and publish the result for trimtab-cc."""
+    _optimize(**locals())
+
+
+@app.command()
+def train(
+    sources: Annotated[list[str], typer.Argument(help="Sources as for optimize, or workspaces that hold lessons.")],
+    workspace: WorkspaceFolder,
+    budget: Budget = DEFAULTS.budget,
+    start: Start = DEFAULTS.start,
+    jobs: Jobs = None,
+    seed: Seed = DEFAULTS.seed,
+) -> None:
+    """Train one workspace's policy on several corpora."""
+    Settings.of(source=sources[0], workspace=workspace, budget=budget, jobs=jobs, seed=seed)
+    for source in sources:
+        if not Path(source, WORKSPACE_FILE).exists():
+            Build(Path(source))
+    named_policy(start)
+    local.start_prefect()
+    from flows.train import train as train_flow
+
+    policy = train_flow(sources, workspace, budget, start, jobs, seed)
+    terminal.output.print(f"The policy is {policy}. Optimize in this workspace, or give that file to --start.")
+
+
+@app.command()
+def extract(
+    source: Source,
+    out: Annotated[Path, typer.Option(help="The folder for the corpus.", metavar="DIR")],
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn a build into a corpus that needs neither its sources nor its build tree."""
+    settings = Settings.of(source=source, workspace=str(out), jobs=jobs)
+    build = Build(Path(prepare_demo()["source"] if is_demo(source) else source).expanduser())
+    with terminal.TerminalProgress().bar("extract", len(build)) as advance:
+        corpus = build.extract(out, jobs=settings.workers, time_limit=settings.compile_time_limit, on_module=advance)
+    corpus.save()
+    skipped = [(module.name, module.skipped) for module in corpus.modules if module.skipped]
+    if as_json:
+        reasons = [{"module": name, "reason": reason} for name, reason in skipped]
+        print(json.dumps({"modules": len(corpus.usable), "skipped": reasons}))
+    else:
+        terminal.show_skipped(skipped)
+        terminal.output.print(f"Extracted {len(corpus.usable)} modules to {out}.")
+
+
+@best_app.command()
+def merge(
+    files: Annotated[list[Path], typer.Argument(help="Best-trajectory JSON files. The earlier wins a tie.")],
+    out: Annotated[Path, typer.Option(help="The merged JSON file.", metavar="FILE")],
+    csv: Annotated[Path | None, typer.Option(help="Also write it as CSV.", metavar="FILE")] = None,
+) -> None:
+    """Keep the cheapest trajectory of each module from several files."""
+    merged = BestTrajectories()
+    for path in files:
+        merged.merge(BestTrajectories.load(path))
+    merged.save(out)
+    if csv:
+        merged.write_csv(csv)
+    terminal.errors.print(f"Wrote {len(merged)} trajectories to {out}.")
+
+
+@app.command()
+def doctor() -> None:
+    """Say what is installed, and what each compiler can do."""
+    say = terminal.output.print
+    packages = (
+        f"{name} {importlib.metadata.version(name)}" for name in ("trimtab", "prefect", "tensorflow", "tf-agents")
+    )
+    say(f"{', '.join(packages)}, Python {platform.python_version()}, {DEFAULTS.workers} cores")
+    say(f"The shipped policy was trained on {', '.join(Policy.load(PRETRAINED_POLICY).trained_on)}.")
+    for family in ("clang", "gcc"):
+        for compiler in survey.installed(family):
+            say(f"{compiler.path}: {compiler.version}\n    {survey.describe(compiler)}")
+    say(f"The demo will use {survey.usable_clang()}.")
+
+
+def main() -> None:
+    local.start_clock()
+    try:
+        app()
+    except UserError as error:
+        terminal.errors.print(f"trimtab: {error}")
+        sys.exit(2)
+    except OSError as error:
+        terminal.errors.print(f"trimtab: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        sys.exit(2)

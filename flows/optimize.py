@@ -1,0 +1,60 @@
+"""The main job: make one program smaller, going on from where its workspace stands."""
+
+import time
+
+from prefect import flow
+
+from flows import clock
+from tasks import reporting, stages
+from tasks.shards import launch_as_task
+from trimtab import settings as s
+from trimtab.demo import is_demo
+from trimtab.results.report import Report
+from trimtab.stages.loop import Loop
+from trimtab.stages.run import Run
+from trimtab.stages.schedule import Stage
+
+
+@flow(name="optimize", persist_result=False)
+def optimize(
+    source: s.Source,
+    workspace: s.WorkspaceFolder,
+    budget: s.Budget = s.DEFAULTS.budget,
+    link: s.Link = None,
+    check: s.Check = None,
+    problem: s.ProblemName = s.DEFAULTS.problem,
+    agent: s.AgentName = s.DEFAULTS.agent,
+    start: s.Start = s.DEFAULTS.start,
+    jobs: s.Jobs = None,
+    seed: s.Seed = s.DEFAULTS.seed,
+    compile_time_limit: s.CompileTimeLimit = s.DEFAULTS.compile_time_limit,
+) -> Report:
+    """Search and learn inlining decisions for one build, and publish the result if it is smaller."""
+    given = dict(locals())
+    started = clock.started.get() or time.monotonic()
+    settings = s.Settings.of(**given | (stages.prepare_demo() if is_demo(source) else {}))
+
+    with Run.open(settings, started=started, progress=reporting.LoggedProgress(), launch=launch_as_task) as run:
+        stages.extract_corpus(run)
+        stages.measure_baseline(run)
+        stages.warm_start(run)
+        stages.resume(run)
+
+        loop, trainings = Loop(run), []
+        for stage in loop.stages():
+            if stage is Stage.SEARCH:
+                loop.has_moves = stages.search_decisions(run)
+            elif stage is Stage.EXPLORE:
+                loop.episodes = stages.collect_episodes(run)
+            else:
+                stages.try_policy(run)
+            stages.save_best(run)
+            if courses := loop.courses(after=stage):
+                trainings.append(stages.train.submit(loop, courses))  # goes on beside the next rounds
+        for training in trainings:
+            training.result()
+
+        evaluation = stages.link_and_check(run)
+        published = stages.publish(run, evaluation)
+        stages.sink_best(run)
+        return reporting.report(run, evaluation, published)

@@ -1,0 +1,59 @@
+"""What the command line shows. All of it goes to standard error, except a closing table or JSON."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterator
+
+import rich.progress
+from rich.console import Console
+from rich.table import Table
+
+from trimtab.progress import Progress
+from trimtab.results.report import Report
+
+_SKIPPED_SHOWN = 10
+
+errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class TerminalProgress(Progress):
+    def say(self, message: str) -> None:
+        errors.print(message)
+
+    @contextlib.contextmanager
+    def bar(self, name: str, total: int) -> Iterator[Callable[[], None]]:
+        if not errors.is_terminal:
+            if "round" not in name:
+                self.say(f"{name.capitalize()}: {total} to compile")
+            yield lambda: None
+            return
+        columns = ("{task.description}", rich.progress.BarColumn(), rich.progress.MofNCompleteColumn())
+        with rich.progress.Progress(*columns, console=errors, transient=True, refresh_per_second=4) as bars:
+            task = bars.add_task(name, total=total)
+            yield lambda: bars.advance(task)
+
+
+def show_skipped(skipped: list[tuple[str, str]]) -> None:
+    for module, reason in skipped[:_SKIPPED_SHOWN]:
+        output.print(f"Skipped {module}: {reason}")
+    if len(skipped) > _SKIPPED_SHOWN:
+        output.print(f"Skipped {len(skipped) - _SKIPPED_SHOWN} more; --json lists them all.")
+
+
+def show_report(report: Report) -> None:
+    table = Table(f"{report.modules} modules")
+    table.add_column(f"{report.measured} bytes", justify="right")
+    table.add_column("change", justify="right")
+    for row in report.rows():
+        table.add_row(*row)
+    output.print(table)
+    show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
+    output.print(report.verdict())
+    if report.optimized_bytes < report.baseline_bytes:
+        output.print(
+            "\nTo use it, build through trimtab-cc:\n"
+            f"  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}\n"
+            "  cmake -DCMAKE_C_COMPILER_LAUNCHER=trimtab-cc -DCMAKE_CXX_COMPILER_LAUNCHER=trimtab-cc ...\n"
+            '  or: make CC="trimtab-cc clang" CXX="trimtab-cc clang++"'
+        )

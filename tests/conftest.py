@@ -1,0 +1,60 @@
+import contextlib
+import os
+import socket
+import time
+
+import httpx
+import pytest
+from helpers import BIN, Sample
+from hypothesis import settings
+
+from trimtab.collect.pool import Pool
+from trimtab.toolchain.process import tethered
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keep the tests away from the developer's own cache, Prefect profile and workspace."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("PREFECT_", "TRIMTAB_"))]:
+            patch.delenv(name)
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("PREFECT_HOME", str(home / "prefect"))
+        patch.setenv("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+        patch.setenv("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
+        patch.setenv("DO_NOT_TRACK", "1")
+        patch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+        yield home
+
+
+@pytest.fixture(scope="session")
+def server(private_home):
+    """The environment that points at a real Prefect server."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/api"
+    argv = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
+    own = os.environ | {"PREFECT_HOME": str(private_home / "server")}
+    with (private_home / "server.log").open("wb") as log, tethered(argv, stdout=log, stderr=log, env=own):
+        for _ in range(360):
+            with contextlib.suppress(httpx.TransportError):
+                if httpx.get(f"{url}/health").is_success:
+                    break
+            time.sleep(0.5)
+        yield {"PREFECT_API_URL": url}
+
+
+@pytest.fixture
+def sample(tmp_path):
+    return Sample(tmp_path / "my project")
+
+
+@pytest.fixture
+def pool():
+    with contextlib.closing(Pool(2)) as workers:
+        yield workers

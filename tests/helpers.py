@@ -1,0 +1,114 @@
+"""A small C++ project, and ways to build it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from trimtab.collect.job import Job
+from trimtab.corpus.extract import Build
+from trimtab.toolchain.link import loadable_size
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parent.parent
+FLAGS = ["-Oz", "-ffunction-sections", "-fdata-sections", "-Iinclude"]
+
+# -Oz keeps each `once<N>` as a function, though it has one caller. `shared` has a caller in two modules.
+HEADER = """#pragma once
+extern "C" int printf(const char *, ...);
+int emit(int);
+inline int twice(int x) { return 2 * x; }
+template <int N> int once(int x) { return emit(twice(x) + N) ^ emit(N); }
+template <int N> int both(int x) { return emit(x + N) + N; }
+inline int shared(int x) {
+  for (int i = 0; i < x % 7; i++) x += emit(x * i) + emit(i);
+  return (emit(x) + emit(x + 9)) ^ emit(x - 1) ^ emit(x / 3) ^ emit(x % 5);
+}
+int left(int), right(int);
+"""
+SOURCES = {
+    "left/part.cc": "int left(int x) { return both<1>(once<1>(x) + once<2>(x) + once<3>(x) + shared(x)); }",
+    "right/part.cc": "int right(int x) { return both<1>(once<4>(x) - once<5>(x) + shared(x) - shared(-x)); }",
+    "emit.cc": "int emit(int x) { return x % 1000 * 7 + 1; }\nint unused(int x) { return emit(x) * emit(x + 1); }",
+    "main.cc": 'int main(int n, char **) { printf("%d\\n", left(n) + right(n) + once<6>(n) + shared(n)); }',
+}
+
+
+class Sample:
+    def __init__(self, folder, compiler="clang++-22", flags=FLAGS):
+        self.folder, self.compiler, self.flags = folder, compiler, flags
+        self.database = folder / "compile_commands.json"
+        self.link = "clang++-22 {objects} -Wl,--gc-sections -o {output}"
+        self.entries = []
+        self.write("include/sample.h", HEADER)
+        for name, code in SOURCES.items():
+            self.add(name, f'#include "sample.h"\n{code}\n')
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def add(self, name, text, *flags):
+        self.write(name, text)
+        arguments = [self.compiler, *self.flags, *flags, "-c", name, "-o", f"{len(self.entries)}.o"]
+        self.entries.append({"directory": str(self.folder), "file": name, "arguments": arguments})
+        self.save()
+
+    def save(self):
+        self.database.write_text(json.dumps(self.entries))
+
+    def extract(self, folder):
+        return Build(self.database).extract(folder, jobs=2, time_limit=60)
+
+    def jobs(self, folder, advisor, time_limit=60, **options):
+        build = Build(self.database)
+        modules = build.extract(folder, jobs=2, time_limit=60).usable
+        return [Job(m, folder / m.file, build.compilers[m.compiler], advisor, time_limit, **options) for m in modules]
+
+    def build(self, *launcher, **variables):
+        """Compile and link as the user would. Returns the program's size and what it prints."""
+        for entry in self.entries:
+            done = run(*launcher, *entry["arguments"], cwd=self.folder, **variables)
+            assert (done.returncode, done.stderr) == (0, "")
+        objects = [entry["arguments"][-1] for entry in self.entries]
+        run("clang++-22", *objects, "-Wl,--gc-sections", "-o", "program", cwd=self.folder).check_returncode()
+        return loadable_size(self.folder / "program"), run(self.folder / "program").stdout
+
+
+def run(*argv, cwd=None, **variables):
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    return subprocess.run(list(map(str, argv)), cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+
+
+def faulty_compiler(path, fault):
+    """Real clang, except that it runs the shell code `fault` when advised on a module marked with MARK."""
+    path.write_text(f'#!/bin/sh\ncase "$*" in *{MARK}*channel-base*|*channel-base*{MARK}*) {fault};; esac\n'
+                    'exec clang++-22 "$@"\n')  # fmt: skip
+    path.chmod(0o755)
+    return str(path)
+
+
+MARK = "-frandom-seed=faulty"
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
+
+
+def eventually(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,85 @@
+"""A mistake ends with its cause and exit status 2, and leaves no workspace behind."""
+
+import pytest
+from helpers import Sample, run, snapshot
+
+from trimtab.results.workspace import Workspace
+
+
+def refused(source, workspace, *options, **variables):
+    done = run("trimtab", "optimize", source, "--workspace", workspace, *options, **variables)
+    assert (done.returncode, done.stdout) == (2, ""), done.stderr
+    assert "Traceback" not in done.stderr
+    message = done.stderr[done.stderr.index("trimtab: ") :]
+    assert len(message.splitlines()) <= 2
+    return message
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (None, "does not exist"),
+        ('[{"file": ', "not valid JSON"),
+        ("[]", "is empty"),
+        ("{}", "JSON list"),
+        ('[{"directory": ".", "file": "a.c"}]', "Entry 1"),
+        ('[{"directory": ".", "file": "a.c", "command": "gcc -Os -c a.c"}]', "no inlining advisor channel"),
+        ('[{"directory": ".", "file": "a.c", "command": "clang-99 -Os -c a.c"}]', "clang-99, is not installed"),
+        ('[{"directory": ".", "file": "a.c", "command": "clang-22 -c a.c"}]', "built at -O0"),
+    ],
+)
+def test_bad_database(tmp_path, text, cause):
+    if text:
+        (tmp_path / "compile_commands.json").write_text(text)
+    assert cause in refused(tmp_path, tmp_path / "workspace")
+    assert not (tmp_path / "workspace").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--budget", "soon"], "not a duration"),
+        (["--link", "cc *.o"], "{objects}"),
+        (["--check", "true"], "without --link"),
+        (["--start", "nowhere.npz"], "nowhere.npz"),
+        (["--budget", "1s"], "longer --budget"),
+        (["--link", "clang++-22 {objects} -lnothing -o {output}"], "--link command exited with status 1"),
+        (["--link", "echo {objects} > {output}"], "other than an ELF file"),
+        (["--link", "clang++-22 {objects} -o {output}", "--check", "echo no good; false"], "(no good)"),
+    ],
+)
+def test_bad_option(sample, tmp_path, server, options, cause):
+    assert cause in refused(sample.folder, tmp_path / "new" / "workspace", *options, **server)
+    assert not (tmp_path / "new").exists()
+
+
+def test_corpus_with_no_decisions(sample, tmp_path, server):
+    sample.entries = []
+    sample.add("leaf.cc", "int leaf() { return 1; }")
+    assert "no inlining decision" in refused(sample.folder, tmp_path / "workspace", **server)
+    assert not (tmp_path / "workspace").exists()
+
+
+def test_folder_that_is_not_a_workspace_is_left_alone(tmp_path):
+    sample = Sample(tmp_path)
+    before = snapshot(tmp_path)
+    assert "not a trimtab workspace" in refused(sample.folder, tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+def test_workspace_of_a_later_release(sample, tmp_path):
+    (tmp_path / "workspace.json").write_text('{"format": 99}')
+    assert "format 99" in refused(sample.folder, tmp_path)
+
+
+def test_busy_workspace(sample, tmp_path, server):
+    with Workspace(tmp_path / "workspace").opened():
+        assert "Another run" in refused(sample.folder, tmp_path / "workspace", **server)
+
+
+def test_doctor_says_what_each_compiler_can_do():
+    done = run("trimtab", "doctor")
+    assert done.returncode == 0
+    assert done.stdout.count("self-test byte-identical") >= 2
+    assert "its default arrives in callee_basic_block_count" in done.stdout
+    assert "no advisor channel" in done.stdout

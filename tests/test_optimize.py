@@ -1,0 +1,115 @@
+"""The whole flow, through the command line and a real Prefect server."""
+
+import json
+import shlex
+
+import httpx
+import pytest
+from helpers import MARK, ROOT, Sample, faulty_compiler, run, snapshot
+
+from trimtab.policy.policy import Policy
+from trimtab.results.published import CURRENT
+from trimtab.results.workspace import Workspace
+from trimtab.toolchain.process import tethered
+
+
+def optimize(sample, workspace, server, *options, budget="30s"):
+    options = ("--workspace", workspace, "--budget", budget, "--json", *options)
+    done = run("trimtab", "optimize", sample.folder, *options, cwd=sample.folder, **server)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout) | {"progress": done.stderr}
+
+
+def checked(sample):
+    return "--link", sample.link, "--check", f'[ "$({{output}})" = {shlex.quote(sample.build()[1].strip())} ]'
+
+
+def test_nights_on_one_workspace(sample, tmp_path, server):
+    sample.add("start.s", '.section .note.GNU-stack,"",@progbits\n', "-Qunused-arguments")
+    sample.write("tasks.py", "raise SystemExit('a file of the project was imported')")
+    workspace, options, (plain, printed) = tmp_path / "work space", checked(sample), sample.build()
+
+    first = optimize(sample, workspace, server, *options, "--start", "scratch", budget="100s")
+    assert (first["modules"], first["measured"], first["check"], first["published"]) == (4, "linked", "passed", True)
+    assert [skipped["module"] for skipped in first["skipped"]] == ["start.s"]
+    assert first["optimized_bytes"] < first["baseline_bytes"] == plain
+    assert first["optimized_bytes"] <= first["policy_bytes"]
+    assert {done["stage"] for done in first["rounds"]} == {"start", "search", "explore", "policy"}
+    assert first["notes"] == []
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (first["optimized_bytes"], printed)
+    assert len((workspace / "best.csv").read_text().splitlines()) == 3
+    assert list(workspace.glob("episodes/*.parquet"))
+    assert list(workspace.glob("tensorboard/events*"))
+    assert "tensorflow" not in first["progress"].lower()
+
+    second = optimize(sample, workspace, server, *options, budget="20s")
+    assert second["optimized_bytes"] <= first["optimized_bytes"]
+    assert second["rounds"][0]["compiles"] == 0
+    assert "Baseline:" not in second["progress"]
+
+    sample.write("left/part.cc", '#include "sample.h"\nint left(int x) { return once<7>(x) + both<1>(x); }')
+    third = optimize(sample, workspace, server, *checked(sample), budget="20s")
+    assert "Baseline: 1 to compile" in third["progress"]
+    assert "Default traces: 1 to compile" in third["progress"]
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace)[0] == third["optimized_bytes"]
+
+    before = snapshot(workspace)
+    sample.write("emit.cc", "int emit(int x) { return x; }")
+    done = run("trimtab", "optimize", sample.folder, "--workspace", workspace, *options, **server)
+    assert (done.returncode, snapshot(workspace)) == (2, before)
+    assert "--check command exited with status 1" in done.stderr
+
+
+def test_temporary_server_clang_19_and_an_estimate(tmp_path):
+    sample = Sample(tmp_path / "project", "clang++-19")
+    report = optimize(sample, tmp_path / "workspace", {}, "--agent", "dqn", budget="75s")
+    assert (report["measured"], report["check"]) == ("estimated", "none")
+    saved = sample.build()[0] - sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0]
+    assert report["baseline_bytes"] - report["optimized_bytes"] == pytest.approx(saved, rel=0.2)
+    assert saved > 0
+
+
+def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server):
+    plain, check = sample.build(), "cmp {output} program"
+    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check, budget="20s")
+    assert report["optimized_bytes"] == report["baseline_bytes"]
+    assert "Rejected the best trajectories" in report["notes"][0]
+    assert not (tmp_path / "workspace" / CURRENT).exists()
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace") == plain
+
+
+def test_faulty_modules_cost_only_themselves(tmp_path, server):
+    """One module crashes the compiler when advised, and the check rejects any change to another."""
+    sample = Sample(tmp_path / "project", faulty_compiler(tmp_path / "clang++", "echo 'error: crashed' >&2; exit 70"))
+    sample.entries[3]["arguments"].insert(1, MARK)
+    sample.save()
+    plain, check = sample.build()[0], "grep -q _Z4onceILi1EEii {output}"
+    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check, budget="25s")
+    assert report["skipped"] == [{"module": "main.cc", "reason": "its compile fails: exit status 70: error: crashed"}]
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0] == report["optimized_bytes"] < plain
+    assert b"_Z4onceILi1EEii" in (sample.folder / "program").read_bytes()
+
+
+def test_one_workspace_trains_on_several_corpora(tmp_path, server):
+    sources = [Sample(tmp_path / name).folder for name in ("one", "two")]
+    workspace = Workspace(tmp_path / "workspace")
+    done = run("trimtab", "train", *sources, "--workspace", workspace.folder, "--budget", "130s", **server)
+    assert done.returncode == 0, done.stderr
+    assert Policy.load(workspace.latest_policy).trained_on[-2:] == ("one", "two")
+    assert len(list(workspace.lessons.glob("corpus-*"))) == 2
+
+
+def test_nightly_deployment_runs_on_a_worker(sample, tmp_path, server, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", server["PREFECT_API_URL"])
+    run("prefect", "work-pool", "create", "trimtab", "--type", "process").check_returncode()
+    run("prefect", "--no-prompt", "deploy", "--all", cwd=ROOT).check_returncode()
+    deployment = httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/optimize/nightly").json()
+    assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
+    # The schedule must not start the demo if this test happens to run at that hour.
+    httpx.post(f"{server['PREFECT_API_URL']}/deployments/{deployment['id']}/pause_deployment").raise_for_status()
+    given = {"source": str(sample.folder), "workspace": "nightly", "budget": "20s", "link": sample.link}
+    with tethered(["prefect", "worker", "start", "--pool", "trimtab"], cwd=tmp_path):
+        done = run("prefect", "deployment", "run", "optimize/nightly", "--params", json.dumps(given), "--watch")
+    assert done.returncode == 0, done.stdout
+    report = json.loads((tmp_path / "nightly" / "report.json").read_text())
+    assert report["optimized_bytes"] < report["baseline_bytes"]

@@ -1,0 +1,159 @@
+import dataclasses
+
+import pytest
+from helpers import FLAGS, Sample, run
+
+from trimtab.collect.advisors import Default
+from trimtab.collect.job import compile_module
+from trimtab.policy import PRETRAINED_POLICY
+from trimtab.policy.policy import Policy
+from trimtab.results.report import Round
+from trimtab.search import lessons
+from trimtab.search.compounds import compound_moves
+from trimtab.search.cost import assume_linkage, infer_linkage
+from trimtab.search.memory import Memory
+from trimtab.search.moves import list_moves
+from trimtab.search.program import Program
+from trimtab.search.trials import attribute, pack, settle, winners
+from trimtab.stages.schedule import Schedule, Stage
+from trimtab.toolchain.link import defined_symbols, loadable_size
+
+BOTH, SHARED, ONCE = "_Z4bothILi1EEii", "_Z6sharedi", "_Z4onceILi{}EEii"
+
+
+class Bench:
+    def __init__(self, folder, flags=FLAGS):
+        self.folder = folder
+        jobs = Sample(folder / "project", flags=flags).jobs(folder / "corpus", Default(), traced=True)
+        self.jobs = {job.module.name: job for job in jobs}
+        results = {name: compile_module(job) for name, job in self.jobs.items()}
+        self.program = Program(results, assume_linkage([result.graph for result in results.values()]))
+
+    def moves(self):
+        return list_moves(self.program, self.jobs, Policy.load(PRETRAINED_POLICY))
+
+    def inline_everywhere(self, callee):
+        return max((m for m in self.moves() if m.callee == callee and m.action), key=lambda m: len(m.decisions))
+
+    def compile(self, moves):
+        plans = settle(moves, self.program.chosen).items()
+        return {name: compile_module(dataclasses.replace(self.jobs[name], settled=plan)) for name, plan in plans}
+
+    def link(self, results, *flags):
+        objects = []
+        for index, result in enumerate(self.program.with_(results).values()):
+            objects.append(self.folder / f"{index}.o")
+            objects[-1].write_bytes(result.object_code)
+        run("clang++-22", *objects, *flags, "-o", self.folder / "program").check_returncode()
+        return self.folder / "program"
+
+    def gains(self, moves):
+        return attribute(moves, self.program.image, self.program.link(self.program.with_(self.compile(moves))))
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("compile_flags", "link_flags"),
+    [
+        (FLAGS, ["-Wl,--gc-sections"]),
+        (FLAGS, []),
+        (["-Oz", "-Iinclude"], []),
+        ([*FLAGS, "-fPIC"], ["-shared", "-Wl,-Bsymbolic"]),
+    ],
+    ids=["gc", "no gc", "no function sections", "shared library"],
+)
+def test_estimate_follows_the_real_link(tmp_path, compile_flags, link_flags):
+    bench = Bench(tmp_path, compile_flags)
+    program, before = bench.program, loadable_size(linked := bench.link({}, *link_flags))
+    present = defined_symbols(linked, ".symtab")
+    program.linkage = infer_linkage(program.image.graphs, present, defined_symbols(linked, ".dynsym"))
+    image = program.link(program.chosen)
+    assert ("_Z6unusedi" in image.live) == ("_Z6unusedi" in present)
+    results = bench.compile([bench.inline_everywhere(ONCE.format(n)) for n in range(1, 7)])
+    saved = before - loadable_size(bench.link(results, *link_flags))
+    assert saved > 100
+    assert image.size - program.link(program.with_(results)).size == pytest.approx(saved, rel=0.2)
+
+
+def test_32_bit_objects_are_read(tmp_path):
+    image = Bench(tmp_path, [*FLAGS, "--target=thumbv7em-none-eabi"]).program.image
+    assert {atom.name for atom in image.referrers[SHARED]} == {"_Z4lefti", "_Z5righti", "main"}
+    assert "_Z6unusedi" not in image.live
+
+
+def test_template_is_charged_until_every_user_inlines_it(bench):
+    program, results = bench.program, bench.compile([bench.inline_everywhere(BOTH)])
+    assert results.keys() == {"left/part.cc", "right/part.cc"}
+    for name, result in results.items():
+        assert len(result.object_code) < len(program.chosen[name].object_code)
+        assert program.image.marginal(result.graph) >= program.image.marginal(program.chosen[name].graph)
+        assert program.offer({name: result}) == 0
+    assert program.offer(results) > 0
+    assert BOTH not in program.image.live
+
+
+def test_flips_that_share_a_compile_are_told_apart(bench):
+    moves = [bench.inline_everywhere(ONCE.format(n)) for n in (1, 4, 6)]
+    (trial,) = pack(moves, 3, dict.fromkeys(bench.jobs, 1.0))
+    alone = {move: bench.gains([move])[move] for move in moves}
+    assert bench.gains(trial.moves) == alone
+    assert all(gain > 0 for gain in alone.values())
+
+
+def test_moves_in_one_function_go_to_different_trials(bench):
+    moves = [bench.inline_everywhere(ONCE.format(n)) for n in (1, 2, 3)]
+    assert [len(trial.moves) for trial in pack(moves, 5, dict.fromkeys(bench.jobs, 1.0))] == [1, 1, 1]
+
+
+def test_slow_module_that_promises_little_is_left_out(bench):
+    rich, poor = (bench.inline_everywhere(ONCE.format(n)) for n in (1, 4))
+    rich.expected, poor.expected = 50, 1
+    (trial,) = pack([rich, poor], 1, {"left/part.cc": 1.0, "right/part.cc": 5.0})
+    assert trial.moves == [rich]
+
+
+def test_lessons_teach_the_better_action_by_its_bytes(bench):
+    good, bad = bench.inline_everywhere(ONCE.format(1)), bench.inline_everywhere(SHARED)
+    gains = bench.gains([good]) | bench.gains([bad])
+    assert winners(gains) == [good]
+    (lesson,) = lessons.from_effects(gains, bench.program, {"left/part.cc"})
+    assert lesson.actions.tolist() == [1, 0]
+    assert lesson.extras["weight"].tolist() == [gains[good], -gains[bad] / len(bad.decisions)]
+
+
+def test_memory_lasts_and_reopens_a_move_when_its_code_changes(bench, tmp_path):
+    memory = Memory(tmp_path / "search.npz")
+    memory.mark(dict.fromkeys(bench.moves(), -1))
+    memory.save()
+    memory = Memory(tmp_path / "search.npz")
+    assert memory.worth_trying(bench.moves()) == []
+    compounds = memory.worth_trying(compound_moves(bench.moves(), memory, seed=0))
+    assert {move.kind for move in compounds} == {"chain", "siblings"}
+    assert bench.program.offer(bench.compile([bench.inline_everywhere(ONCE.format(1))])) > 0
+    reopened = {move.callee for move in memory.worth_trying(bench.moves())}
+    assert ONCE.format(2) in reopened
+    assert ONCE.format(4) not in reopened
+
+
+def test_odds_learn_from_measurements(bench, tmp_path):
+    memory, moves = Memory(tmp_path / "search.npz"), bench.moves()
+    for _ in range(10):
+        memory.odds.learn({move: -5 if move.action else 40 for move in moves})
+    memory.worth_trying(moves)
+    assert max(m.expected for m in moves if m.action) < min(m.expected for m in moves if not m.action)
+
+
+@pytest.mark.parametrize("earner", [Stage.SEARCH, Stage.EXPLORE])
+def test_time_goes_to_the_stage_that_earns_and_stops_when_none_does(earner):
+    schedule = Schedule()
+    while stage := schedule.choose(set(Stage)):
+        saved = 10 if stage is earner and len(schedule.rounds) < 100 else 0
+        schedule.rounds.append(Round(stage=stage, seconds=1, compiles=1, saved_bytes=saved))
+        assert len(schedule.rounds) < 120
+    stages = [done.stage for done in schedule.rounds[:100]]
+    assert stages.count(earner) > 85
+    assert all(stages.count(stage) >= 3 for stage in Stage)

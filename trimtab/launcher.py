@@ -1,0 +1,107 @@
+"""trimtab-cc COMPILER ARG...: compile as the published result says, or else exactly as asked."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from trimtab.collect.advisors import Advisor, Greedy
+from trimtab.errors import UserError
+from trimtab.policy import PRETRAINED_POLICY
+from trimtab.problems import inlining
+from trimtab.results.published import WORKSPACE_FILE, Published
+from trimtab.toolchain import command as commands
+from trimtab.toolchain.channel import Answerer, Header, converse
+from trimtab.toolchain.probe import INSTALL_HINT, Compiler, locate, probe_once
+
+USAGE = "usage: [TRIMTAB_WORKSPACE=DIR] trimtab-cc COMPILER ARG..."
+_TIME_LIMIT = 600.0
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    argv = sys.argv[1:]
+    if not argv or argv[0].startswith("-"):
+        asked = argv[:1] in (["-h"], ["--help"])
+        print(USAGE, file=sys.stdout if asked else sys.stderr)
+        sys.exit(0 if asked else 2)
+    try:
+        if plan := _plan(argv):
+            sys.exit(_compile(argv, *plan))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:  # whatever went wrong here, the build must go on
+        _warn(str(error) or type(error).__name__)
+    try:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores these, and a program inherits that
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        print(f"trimtab-cc: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
+        sys.exit(127)
+
+
+def _plan(argv: Sequence[str]) -> tuple[list[str], Compiler, Advisor] | None:
+    """The command to advise, or None if this one is not ours to change."""
+    try:
+        command = commands.parse(argv)
+    except UserError:
+        return None  # the compiler will say what is wrong with it
+    path = locate(command.compiler)
+    if not command.compiles or command.obstacle() or command.output == "-" or path is None:
+        return None
+    compiler = probe_once(path)
+    if not compiler.is_clang:
+        return None
+    if compiler.default_slot is None:
+        raise UserError(f"{compiler.version} has no inlining advisor channel. {INSTALL_HINT}")
+    advisor = _advisor(command, compiler)
+    # A cache in front of the compiler cannot see our advice, and would answer with a stale object.
+    return (list(argv[argv.index(command.compiler) :]), compiler, advisor) if advisor else None
+
+
+def _advisor(command: commands.Command, compiler: Compiler) -> Advisor | None:
+    workspace = os.environ.get("TRIMTAB_WORKSPACE")
+    if not workspace:
+        return Greedy(PRETRAINED_POLICY)
+    folder = Path(workspace).expanduser()
+    if not (folder / WORKSPACE_FILE).exists():
+        raise UserError(f"TRIMTAB_WORKSPACE names {folder.absolute()}, which is not a workspace")
+    if (published := Published.current(folder)) is None:
+        return None
+    source = os.path.normpath(Path(command.inputs[0]).absolute())
+    return published.advisor(source, command.output, tuple(command.codegen_flags()), compiler.identity)
+
+
+def _compile(argv: Sequence[str], advised: list[str], compiler: Compiler, advisor: Advisor) -> int:
+    def start(header: Header) -> Answerer:
+        assert compiler.default_slot is not None
+        layout = inlining.Layout(header.features, compiler.default_slot)
+        decide = advisor.start(layout)
+        return lambda observation: inlining.ADVICE[decide(layout.repair(observation))]
+
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    time_limit = float(os.environ.get("TRIMTAB_TIME_LIMIT", _TIME_LIMIT))
+    # Diagnostics are held back until the compile has succeeded, so that a second attempt does not repeat them.
+    with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, tempfile.TemporaryFile() as log:
+        base = Path(scratch, "channel")
+        colour = ["-fcolor-diagnostics"] if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else []
+        ours = [advised[0], *colour, *inlining.channel_flags(base), *advised[1:]]
+        status = converse(ours, base, start, log=log, time_limit=time_limit)
+        if status == 0:
+            log.seek(0)
+            sys.stderr.buffer.write(log.read())
+            return 0
+    # Only a plain compile can tell whether the code is at fault or our advice.
+    plain = subprocess.call(argv, close_fds=False)
+    if plain == 0:
+        _warn(f"the compiler exited with status {status} when advised")
+    return plain if plain >= 0 else 128 - plain
+
+
+def _warn(cause: str) -> None:
+    print(f"trimtab-cc: warning: {cause.rstrip('.')}; compiling plainly.", file=sys.stderr)

@@ -1,0 +1,59 @@
+"""Train one workspace's policy on the lessons of several corpora."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from trimtab.collect.episode import Episode, read_episodes, write_episodes
+from trimtab.collect.pool import Pool, Stop
+from trimtab.errors import UserError
+from trimtab.files import digest
+from trimtab.learning.session import Course, Request, train
+from trimtab.policy.policy import Policy
+from trimtab.results.workspace import Workspace
+from trimtab.settings import Agent
+from trimtab.stages.start import named_policy, untrained_for
+
+POOLING_SECONDS = 90.0
+"""What a budget sets aside for the training."""
+_STEPS = 6000
+_TYPICAL_WEIGHT = 1e5
+
+
+def _balanced(workspace: Path) -> list[Episode]:
+    """A workspace's lessons, scaled so that a corpus counts by the root of its bytes and cannot drown others."""
+    lessons = [
+        lesson for path in sorted(Workspace(workspace).lessons.glob("*.parquet")) for lesson in read_episodes(path)
+    ]
+    if not lessons:
+        raise UserError(f"{workspace} holds no lessons. Give its corpus a longer budget.")
+    scale = np.float32((_TYPICAL_WEIGHT / sum(lesson.extras["weight"].sum() for lesson in lessons)) ** 0.5)
+    return [dataclasses.replace(lesson, extras={"weight": lesson.extras["weight"] * scale}) for lesson in lessons]
+
+
+def pool_lessons(workspace: Workspace, corpora: Mapping[str, Path], start: str, seed: int) -> Policy:
+    """Copy in the lessons of each named workspace and train on them. Later runs go on learning from them."""
+    lessons = {name: _balanced(folder) for name, folder in corpora.items()}
+    if workspace.first_policy.exists():
+        first = Policy.load(workspace.first_policy)
+    else:
+        first = named_policy(start) or untrained_for([lesson for own in lessons.values() for lesson in own], seed)
+    workspace.accept()
+    seen = tuple(dict.fromkeys([*first.trained_on, *corpora]))
+    dataclasses.replace(first, trained_on=seen).save(workspace.first_policy)
+    for name, own in lessons.items():
+        write_episodes(workspace.lessons / f"corpus-{digest(name)}.parquet", own)
+    course = Course(Agent.BC, tuple(sorted(workspace.lessons.glob("*.parquet"))), _STEPS)
+    request = Request(workspace.checkpoints, workspace.first_policy, (course,), seed)
+    with contextlib.closing(Pool(1, log=workspace.training_log)) as trainer:
+        trained = trainer.submit(train, request, Stop()).result()
+    if trained.faults:
+        raise UserError(f"{trained.faults[0]}. Try another --seed.")
+    policy = dataclasses.replace(trained.policy, trained_on=seen)
+    policy.save(workspace.latest_policy)
+    if not workspace.best_policy.exists():
+        policy.save(workspace.best_policy)
+    return policy

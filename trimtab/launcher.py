@@ -45,7 +45,7 @@ def main() -> NoReturn:
         sys.exit(127)
 
 
-def _plan(argv: Sequence[str]) -> tuple[list[str], Compiler, Advisor] | None:
+def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advisor] | None:
     """The command to advise, or None if this one is not ours to change."""
     try:
         command = commands.parse(argv)
@@ -60,8 +60,7 @@ def _plan(argv: Sequence[str]) -> tuple[list[str], Compiler, Advisor] | None:
     if compiler.default_slot is None:
         raise UserError(f"{compiler.version} has no inlining advisor channel. {INSTALL_HINT}")
     advisor = _advisor(command, compiler)
-    # A cache in front of the compiler cannot see our advice, and would answer with a stale object.
-    return (list(argv[argv.index(command.compiler) :]), compiler, advisor) if advisor else None
+    return (command, compiler, advisor) if advisor else None
 
 
 def _advisor(command: commands.Command, compiler: Compiler) -> Advisor | None:
@@ -77,12 +76,12 @@ def _advisor(command: commands.Command, compiler: Compiler) -> Advisor | None:
     return published.advisor(source, command.output, tuple(command.codegen_flags()), compiler.identity)
 
 
-def _compile(argv: Sequence[str], advised: list[str], compiler: Compiler, advisor: Advisor) -> int:
+def _compile(argv: Sequence[str], command: commands.Command, compiler: Compiler, advisor: Advisor) -> int:
     def start(header: Header) -> Answerer:
         assert compiler.default_slot is not None
-        layout = inlining.Layout(header.features, compiler.default_slot)
+        layout = inlining.Layout(header.features, compiler.default_slot, command.is_cxx)
         decide = advisor.start(layout)
-        return lambda observation: inlining.ADVICE[decide(layout.repair(observation))]
+        return lambda raw: inlining.ADVICE[decide(layout.observe(raw))]
 
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     time_limit = float(os.environ.get("TRIMTAB_TIME_LIMIT", _TIME_LIMIT))
@@ -90,7 +89,8 @@ def _compile(argv: Sequence[str], advised: list[str], compiler: Compiler, adviso
     with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, tempfile.TemporaryFile() as log:
         base = Path(scratch, "channel")
         colour = ["-fcolor-diagnostics"] if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else []
-        ours = [advised[0], *colour, *inlining.channel_flags(base), *advised[1:]]
+        # A cache in front of the compiler is left out: it cannot see our advice, and would give a stale object.
+        ours = [command.compiler, *colour, *inlining.channel_flags(base), *argv[argv.index(command.compiler) + 1 :]]
         status = converse(ours, base, start, log=log, time_limit=time_limit)
         if status == 0:
             log.seek(0)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from trimtab.policy.policy import Policy
 
 Decide = Callable[[bytes], int]
-"""From a repaired observation to an action."""
+"""From an observation to an action."""
 
 
 class Advisor(Protocol):

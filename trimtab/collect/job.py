@@ -61,13 +61,13 @@ class _Recorder:
     def start(self, header: Header) -> Answerer:
         job = self.job
         assert job.advisor is not None and job.compiler.default_slot is not None
-        self.features = header.features
-        layout = inlining.Layout(header.features, job.compiler.default_slot)
+        layout = inlining.Layout(header.features, job.compiler.default_slot, job.module.is_cxx)
+        self.features = layout.features
         decide, settled = job.advisor.start(layout), job.settled or {}
         name = sites.SiteNamer(layout, self.log) if job.traced or settled else None
 
         def answer(raw: bytes) -> bytes:
-            observation, action = layout.repair(raw), None
+            observation, action = layout.observe(raw), None
             if name:
                 names = name(observation)
                 self.sites.append(names)

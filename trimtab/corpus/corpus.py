@@ -22,6 +22,7 @@ class Module:
     compiler: str = ""
     flags: tuple[str, ...] = ()
     """The options that compile its bitcode."""
+    is_cxx: bool = False
     content: str = ""
     """Names its file in the corpus: bitcode or, if it is skipped, an object. Empty if it does not compile."""
     identity: str = ""

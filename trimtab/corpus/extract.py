@@ -130,7 +130,11 @@ class _Extractor:
         if command is None or compiler is None:
             return module
         module = dataclasses.replace(
-            module, output=command.output, compiler=compiler.path, flags=tuple(command.codegen_flags())
+            module,
+            output=command.output,
+            compiler=compiler.path,
+            flags=tuple(command.codegen_flags()),
+            is_cxx=command.is_cxx,
         )
         argv = [compiler.path, *command.source_flags(), "-w", *command.inputs]
         try:

@@ -33,7 +33,7 @@ class Hyperparameters:
 
 
 HYPERPARAMETERS = {
-    Agent.BC: Hyperparameters(1e-3, 1024, 1, weight_decay=0.1),
+    Agent.BC: Hyperparameters(1e-3, 1024, 1, weight_decay=0.5),
     Agent.PPO: Hyperparameters(1e-4, 64, 16),
     Agent.DQN: Hyperparameters(3e-4, 512, 2),
 }

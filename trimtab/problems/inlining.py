@@ -13,6 +13,10 @@ ADVICE = ((0).to_bytes(8, "little"), (1).to_bytes(8, "little"))
 DEFAULT_SLOTS = (DEFAULT, "callee_basic_block_count")
 """Where a compiler may put its own decision. Clang 19 writes it over the callee's block count."""
 
+IS_CXX = "module_is_cxx"
+"""A feature of our own. Clang's cannot tell a template, which goes away once it is inlined, from an external
+function, which stays. In C++ most callees are of the first kind, and in C none are."""
+
 MODULE_WIDE = ("node_count", "edge_count")
 """Features that move with every decision in the module. Policies ignore them, which keeps a change local."""
 
@@ -27,22 +31,23 @@ def channel_flags(base: Path) -> list[str]:
 
 
 class Layout:
-    """Reads one compiler's raw observations, putting a misplaced default where it belongs."""
+    """Turns one compile's raw observations into ours: the default where it belongs, and the language added."""
 
-    def __init__(self, features: Sequence[str], default_slot: str) -> None:
-        self.features = tuple(features)
+    def __init__(self, features: Sequence[str], default_slot: str, is_cxx: bool) -> None:
+        self.features = (*features, IS_CXX)
+        self._language = int(is_cxx).to_bytes(8, "little")
         self._slot = self.features.index(default_slot)
         self._default = self.features.index(DEFAULT)
         self._conditional = self.features.index("callee_conditionally_executed_blocks")
 
-    def default(self, observation: bytes) -> int:
-        """The compiler's own decision, from a repaired observation."""
-        return 1 if observation[8 * self._default] else 0
-
-    def repair(self, observation: bytes) -> bytes:
+    def observe(self, raw: bytes) -> bytes:
         if self._slot == self._default:
-            return observation
-        row = memoryview(bytearray(observation)).cast("q")
+            return raw + self._language
+        row = memoryview(bytearray(raw + self._language)).cast("q")
         row[self._default] = row[self._slot]
         row[self._slot] = 1 + row[self._conditional]  # the true count is lost, and this is close to it
         return row.tobytes()
+
+    def default(self, observation: bytes) -> int:
+        """The compiler's own decision."""
+        return 1 if observation[8 * self._default] else 0

@@ -13,14 +13,18 @@ from trimtab.errors import UserError
 from trimtab.files import digest
 from trimtab.learning.session import Course, Request, train
 from trimtab.policy.policy import Policy
+from trimtab.problems.inlining import DEFAULT, IS_CXX
 from trimtab.results.workspace import Workspace
 from trimtab.settings import Agent
 from trimtab.stages.start import named_policy, untrained_for
 
-POOLING_SECONDS = 90.0
+POOLING_SECONDS = 45.0
 """What a budget sets aside for the training."""
-_STEPS = 6000
+_STEPS = 1500
 _TYPICAL_WEIGHT = 1e5
+_CAUTION_IN_C = 0.6
+"""In C, most gains are luck in code generation and do not carry over to other projects. Each lesson there
+gets a twin of this relative weight that teaches the default, so the policy departs from it only when 80% sure."""
 
 
 def _balanced(workspace: Path) -> list[Episode]:
@@ -31,7 +35,14 @@ def _balanced(workspace: Path) -> list[Episode]:
     if not lessons:
         raise UserError(f"{workspace} holds no lessons. Give its corpus a longer budget.")
     scale = np.float32((_TYPICAL_WEIGHT / sum(lesson.extras["weight"].sum() for lesson in lessons)) ** 0.5)
-    return [dataclasses.replace(lesson, extras={"weight": lesson.extras["weight"] * scale}) for lesson in lessons]
+    scaled = []
+    for lesson in lessons:
+        weight = lesson.extras["weight"] * scale
+        scaled.append(dataclasses.replace(lesson, extras={"weight": weight}))
+        if not lesson.column(IS_CXX).any():
+            default = lesson.column(DEFAULT).astype(lesson.actions.dtype)
+            scaled.append(dataclasses.replace(lesson, actions=default, extras={"weight": weight * _CAUTION_IN_C}))
+    return scaled
 
 
 def pool_lessons(workspace: Workspace, corpora: Mapping[str, Path], start: str, seed: int) -> Policy:

@@ -55,6 +55,12 @@ class Command:
     def uses_lto(self) -> bool:
         return self._last(r"-flto(=.*)?|-fno-lto") not in (None, "-fno-lto")
 
+    @property
+    def is_cxx(self) -> bool:
+        if language := self._last(r"-x.+"):
+            return "c++" in language
+        return "++" in Path(self.compiler).name or any(Path(name).suffix not in (".c", ".i") for name in self.inputs)
+
     def obstacle(self) -> str | None:
         """Why this command is not one that trimtab can advise, or None if it is."""
         if len(self.inputs) != 1 or any(option[0] in _NO_OBJECT for option in self.options):

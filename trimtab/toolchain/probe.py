@@ -93,5 +93,5 @@ class _Echo:
 
     def start(self, header: Header) -> Answerer:
         self.asked = True
-        layout = inlining.Layout(header.features, self.slot)
-        return lambda observation: inlining.ADVICE[layout.default(layout.repair(observation))]
+        layout = inlining.Layout(header.features, self.slot, is_cxx=False)
+        return lambda observation: inlining.ADVICE[layout.default(layout.observe(observation))]

@@ -9,11 +9,9 @@ from flows import clock
 from flows.optimize import optimize
 from tasks import stages
 from trimtab import settings as s
-from trimtab.corpus.database import DATABASE
-from trimtab.errors import UserError
 from trimtab.results.published import WORKSPACE_FILE
 from trimtab.results.workspace import Workspace
-from trimtab.stages.pooling import POOLING_SECONDS
+from trimtab.stages.pooling import POOLING_SECONDS, name_corpora
 
 
 @flow(name="train", persist_result=False)
@@ -32,10 +30,7 @@ def train(
     settings = s.Settings.of(source=sources[0], workspace=workspace, budget=budget, start=start, jobs=jobs, seed=seed)
     ends = (clock.started.get() or time.monotonic()) + settings.seconds - POOLING_SECONDS
     clock.started.set(None)
-    paths = [Path(source).expanduser().absolute() for source in sources]
-    named = {(path.parent if path.name == DATABASE else path).name: path for path in paths}
-    if len(named) < len(set(paths)):
-        raise UserError("Two sources are in folders of the same name. Corpora are known by that name, so rename one.")
+    named = name_corpora([Path(source).expanduser() for source in sources])
     searched = {name: path for name, path in named.items() if (path / WORKSPACE_FILE).exists()}
     shared = Workspace(settings.folder)
 

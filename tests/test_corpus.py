@@ -31,6 +31,14 @@ def test_build_tree_is_not_touched(sample, tmp_path):
     assert snapshot(sample.folder) == before
 
 
+def test_corpus_beside_the_database_harms_nothing_and_hides_nothing(sample, tmp_path):
+    sample.write("modules/mine.c", "")
+    sample.extract(sample.folder).save()
+    sample.add("more.cc", "int more() { return 1; }")
+    assert (sample.folder / "modules/mine.c").exists()
+    assert len(Build(sample.folder)) == 5
+
+
 def test_only_changed_modules_are_extracted_again(sample, tmp_path):
     first = sample.extract(tmp_path / "corpus")
     first.save()

@@ -11,6 +11,7 @@ from trimtab.policy.policy import Policy
 from trimtab.results.publish import Choice, publish
 from trimtab.results.published import CURRENT, POLICY, Published
 from trimtab.results.workspace import Workspace
+from trimtab.toolchain.link import loadable_size
 
 
 @pytest.fixture
@@ -46,6 +47,13 @@ def test_new_and_edited_code_gets_the_policy(sample, tmp_path, published):
     sample.build("trimtab-cc")
     expected = by_policy(sample, tmp_path / "corpus")
     assert objects(sample.folder) == [expected[0], *published[1:], expected[4]]
+
+
+def test_command_that_also_links_is_advised(sample):
+    for launcher, name in (([], "plain"), (["trimtab-cc"], "ours")):
+        done = run(*launcher, "clang++-22", *FLAGS, "-fPIC", "-shared", "left/part.cc", "-o", name, cwd=sample.folder)
+        assert (done.returncode, done.stderr) == (0, "")
+    assert loadable_size(sample.folder / "ours") < loadable_size(sample.folder / "plain")
 
 
 def test_trajectory_of_another_compiler_is_not_trusted(sample, tmp_path, published):

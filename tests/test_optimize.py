@@ -78,24 +78,37 @@ def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server)
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace") == plain
 
 
+def test_check_with_a_bad_night_takes_nothing_away(sample, tmp_path, server):
+    sample.build()
+    check = "[ ! -e bad-night ] || cmp {output} program"
+    options, workspace = ("--link", sample.link, "--check", check, "--agent", "bc"), tmp_path / "workspace"
+    first = optimize(sample, workspace, server, *options, budget="20s")
+    sample.write("bad-night", "")
+    second = optimize(sample, workspace, server, *options, budget="20s")
+    assert second["optimized_bytes"] == first["optimized_bytes"] < first["baseline_bytes"]
+
+
 def test_faulty_modules_cost_only_themselves(tmp_path, server):
-    """One module crashes the compiler when advised, and the check rejects any change to another."""
+    """One module crashes the compiler when advised, one needs the build tree, and the check guards a third."""
     sample = Sample(tmp_path / "project", faulty_compiler(tmp_path / "clang++", "echo 'error: crashed' >&2; exit 70"))
     sample.entries[3]["arguments"].insert(1, MARK)
-    sample.save()
+    sample.write("blob", "data")
+    sample.add("blob.cc", 'asm(".section .rodata; .incbin \\"blob\\"");')
     plain, check = sample.build()[0], "grep -q _Z4onceILi1EEii {output}"
     report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check, budget="25s")
-    assert report["skipped"] == [{"module": "main.cc", "reason": "its compile fails: exit status 70: error: crashed"}]
+    reasons = {skipped["module"]: skipped["reason"] for skipped in report["skipped"]}
+    assert reasons.keys() == {"main.cc", "blob.cc"}
+    assert reasons["main.cc"] == "its compile fails: exit status 70: error: crashed"
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0] == report["optimized_bytes"] < plain
     assert b"_Z4onceILi1EEii" in (sample.folder / "program").read_bytes()
 
 
 def test_one_workspace_trains_on_several_corpora(tmp_path, server):
-    sources = [Sample(tmp_path / name).folder for name in ("one", "two")]
+    sources = [Sample(tmp_path / name / "build").folder for name in ("one", "two")]
     workspace = Workspace(tmp_path / "workspace")
     done = run("trimtab", "train", *sources, "--workspace", workspace.folder, "--budget", "130s", **server)
     assert done.returncode == 0, done.stderr
-    assert Policy.load(workspace.latest_policy).trained_on[-2:] == ("one", "two")
+    assert Policy.load(workspace.latest_policy).trained_on[-2:] == ("one-build", "two-build")
     assert len(list(workspace.lessons.glob("corpus-*"))) == 2
 
 
@@ -108,6 +121,7 @@ def test_nightly_deployment_runs_on_a_worker(sample, tmp_path, server, monkeypat
     # The schedule must not start the demo if this test happens to run at that hour.
     httpx.post(f"{server['PREFECT_API_URL']}/deployments/{deployment['id']}/pause_deployment").raise_for_status()
     given = {"source": str(sample.folder), "workspace": "nightly", "budget": "20s", "link": sample.link}
+    (tmp_path / "tasks.py").write_text("raise SystemExit('a file of the project was imported')")
     with tethered(["prefect", "worker", "start", "--pool", "trimtab"], cwd=tmp_path):
         done = run("prefect", "deployment", "run", "optimize/nightly", "--params", json.dumps(given), "--watch")
     assert done.returncode == 0, done.stdout

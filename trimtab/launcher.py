@@ -52,7 +52,7 @@ def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advisor] | N
     except UserError:
         return None  # the compiler will say what is wrong with it
     path = locate(command.compiler)
-    if not command.compiles or command.obstacle() or command.output == "-" or path is None:
+    if command.obstacle() or command.output == "-" or path is None:
         return None
     compiler = probe_once(path)
     if not compiler.is_clang:
@@ -73,7 +73,8 @@ def _advisor(command: commands.Command, compiler: Compiler) -> Advisor | None:
     if (published := Published.current(folder)) is None:
         return None
     source = os.path.normpath(Path(command.inputs[0]).absolute())
-    return published.advisor(source, command.output, tuple(command.codegen_flags()), compiler.identity)
+    output = command.object_path(str(Path.cwd()))
+    return published.advisor(source, output, tuple(command.codegen_flags()), compiler.identity)
 
 
 def _compile(argv: Sequence[str], command: commands.Command, compiler: Compiler, advisor: Advisor) -> int:

@@ -17,8 +17,8 @@ _HELD_OUT_SHARE = 0.2
 class Module:
     name: str
     source: str
-    output: str | None = None
-    """Where the build puts its object, as the command spells it."""
+    output: str = ""
+    """Where the build puts its object."""
     compiler: str = ""
     flags: tuple[str, ...] = ()
     """The options that compile its bitcode."""
@@ -59,7 +59,8 @@ class Corpus:
         modules = [dataclasses.asdict(module) for module in self.modules]
         write_json(self.folder / CORPUS_FILE, {"format": FORMAT, "modules": modules})
         for path in set(self.folder.glob("modules/*")) - {self.folder / m.file for m in self.modules}:
-            path.unlink()
+            if re.fullmatch(r"[0-9a-f]{20}\.(bc|o)", path.name):
+                path.unlink()
 
     @classmethod
     def load(cls, folder: Path) -> "Corpus":
@@ -74,10 +75,9 @@ class Corpus:
 
 
 def held_out(modules: Sequence[Module]) -> set[str]:
-    """The names of the modules that the policy is not trained on: about a fifth, and never all.
+    """The names of the modules that the policy is not trained on: about a fifth, and at most a third.
 
-    A module's name alone decides, so it stays on its side as the project grows.
+    Names decide, so a module stays on its side as the project grows.
     """
-    names = {module.name for module in modules}
-    chosen = {name for name in names if int(digest(name)[:8], 16) < _HELD_OUT_SHARE * 16**8}
-    return set() if chosen == names else chosen
+    drawn = sorted((int(digest(module.name)[:8], 16) / 16**8, module.name) for module in modules)
+    return {name for lot, name in drawn[: len(drawn) // 3] if lot < _HELD_OUT_SHARE}

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,7 +35,7 @@ class Build:
         self.compilers: dict[str, Compiler] = {}
         self._extracted: Corpus | None = None
         self._steps: list[_Step] = []
-        if (source / CORPUS_FILE).is_file():
+        if (source / CORPUS_FILE).is_file() and not (source / DATABASE).exists():
             self._extracted = Corpus.load(source)
             for module in self._extracted.usable:
                 if obstacle := _unfit(module.compiler, self._compiler(module.compiler, ".")):
@@ -95,6 +95,13 @@ class Build:
             raise _nothing_usable(tried.name, tried.skipped)
         return corpus
 
+    def as_built(self, corpus: Corpus, reasons: Mapping[str, str], time_limit: float, deadline: float) -> Corpus:
+        """The corpus with these modules skipped, and compiled from source where there is one."""
+        extractor = _Extractor(corpus.folder, {}, time_limit, deadline)
+        steps = (dataclasses.replace(step, obstacle=reasons.get(step.entry.name)) for step in self._steps)
+        redone = {step.entry.name: extractor.extract(step) for step in steps if step.obstacle}
+        return Corpus(corpus.folder, tuple(redone.get(module.name, module) for module in corpus.modules))
+
     def _copy(self, corpus: Corpus, folder: Path) -> Corpus:
         for module in corpus.modules:
             if module.content and not (folder / module.file).exists():
@@ -131,7 +138,7 @@ class _Extractor:
             return module
         module = dataclasses.replace(
             module,
-            output=command.output,
+            output=command.object_path(entry.directory),
             compiler=compiler.path,
             flags=tuple(command.codegen_flags()),
             is_cxx=command.is_cxx,

@@ -40,6 +40,10 @@ class Policy:
     def identity(self) -> str:
         return digest(*self.features, *(array.tobytes() for array in (self.edges, *self.weights)))
 
+    @property
+    def is_untrained(self) -> bool:
+        return not self.weights[-2].any()
+
     def scores(self, features: Sequence[str], rows: NDArray[np.generic]) -> Floats:
         """Scores [row, action] for rows whose columns are `features`. A feature that they lack counts as 0."""
         padded = np.concatenate([rows, np.zeros((len(rows), 1), rows.dtype)], axis=1)
@@ -79,7 +83,7 @@ class Policy:
                 weights = tuple(stored[f"arr_{index}"] for index in range(count))
                 features, trained_on = (tuple(stored[name].tolist()) for name in ("features", "trained_on"))
                 return cls(features, stored["edges"], weights, trained_on)
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise UserError(f"Cannot use the policy {path}: {error}.") from error
 
 

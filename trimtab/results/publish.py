@@ -15,6 +15,7 @@ from trimtab.results.published import CURRENT, FORMAT, MANIFEST, POLICY, traject
 from trimtab.results.workspace import keep_newest
 
 RESULTS_KEPT = 5
+NUMBERED = "[0-9]" * 6
 
 
 class Choice(NamedTuple):
@@ -31,7 +32,7 @@ def publish(
 ) -> None:
     """Write a new numbered folder, and then point `published/current` at it."""
     link = workspace / CURRENT
-    number = max((int(path.name) for path in link.parent.glob("[0-9]*")), default=0) + 1
+    number = max((int(path.name) for path in link.parent.glob(NUMBERED)), default=0) + 1
     folder = link.parent / f"{number:06d}"
     files = defaultdict(list)
     for module, compiler, _, episode in choices:
@@ -57,7 +58,7 @@ def publish(
     pending.unlink(missing_ok=True)
     pending.symlink_to(folder.name)
     pending.replace(link)
-    keep_newest(link.parent, "[0-9]*", RESULTS_KEPT)
+    keep_newest(link.parent, NUMBERED, RESULTS_KEPT)
 
 
 def withdraw(workspace: Path) -> None:

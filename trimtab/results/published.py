@@ -19,6 +19,11 @@ def trajectory_file(source: str) -> str:
     return f"trajectories/{digest(Path(source).name)}.json"
 
 
+def _common_tail(one: str, other: str) -> int:
+    pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Published:
     folder: Path
@@ -30,20 +35,22 @@ class Published:
         if not link.exists():
             return None
         published = cls(link.resolve())
-        read_versioned(published.folder / MANIFEST, FORMAT)
+        published.facts()
         return published
+
+    def facts(self) -> dict[str, Any]:
+        return read_versioned(self.folder / MANIFEST, FORMAT)
 
     def labels(self) -> dict[str, str]:
         """The label of each module's compile, by module key."""
         return dict(read_json(self.folder / "modules.json"))
 
-    def advisor(self, source: str, output: str | None, flags: tuple[str, ...], compiler: str) -> Advisor | None:
+    def advisor(self, source: str, output: str, flags: tuple[str, ...], compiler: str) -> Advisor | None:
         """How to answer for a source, or None to compile it plainly. `compiler` is the compiler's identity."""
 
-        def likeness(entry: dict[str, Any]) -> tuple[int, bool, bool]:
-            pairs = zip(reversed(source.split("/")), reversed(entry["source"].split("/")), strict=False)
-            tail = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
-            return tail, entry["output"] == output, tuple(entry["flags"]) == flags
+        def likeness(entry: dict[str, Any]) -> tuple[int, int, bool]:
+            same_flags = tuple(entry["flags"]) == flags
+            return _common_tail(source, entry["source"]), _common_tail(output, entry["output"]), same_flags
 
         path = self.folder / trajectory_file(source)
         entries = [entry for entry in read_json(path) if entry["compiler"] == compiler] if path.exists() else []

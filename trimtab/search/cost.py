@@ -105,10 +105,10 @@ class Image:
         return sum(map(self.cost, counted.values()))
 
 
-def assume_linkage(graphs: Sequence[ObjectGraph]) -> Linkage:
-    """With no linked program to look at: a program keeps what `main` needs, a library all that it defines."""
-    strong = frozenset(name for graph in graphs for name in graph.strong)
-    return Linkage(frozenset({"main"}) if "main" in strong else strong)
+def assume_linkage(graphs: Sequence[ObjectGraph], exported: Iterable[str] = ()) -> Linkage:
+    """With no symbol table to look at: one program keeps what `main` needs, anything else all that it defines."""
+    strong = [name for graph in graphs for name in graph.strong]
+    return Linkage(frozenset(["main", *exported] if strong.count("main") == 1 else strong))
 
 
 def infer_linkage(graphs: Sequence[ObjectGraph], present: set[str], exported: set[str]) -> Linkage:

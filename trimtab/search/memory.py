@@ -1,6 +1,8 @@
 """What the search has tried and learned, kept from one night to the next."""
 
+import contextlib
 import io
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,10 +21,13 @@ class Memory:
         self.odds = Odds()
         self._tried: dict[int, tuple[int, int]] = {}
         """The context and the gain, by a move's identity."""
-        if path.exists():
-            with np.load(path, allow_pickle=False) as stored:
-                self.odds.gram, self.odds.moments = stored["gram"], stored["moments"]
-                self._tried = {identity: (context, gain) for identity, context, gain in stored["tried"].tolist()}
+        # A file that is missing or damaged costs only the time to try its moves again.
+        with (
+            contextlib.suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
+            np.load(path, allow_pickle=False) as stored,
+        ):
+            self.odds.gram, self.odds.moments = stored["gram"], stored["moments"]
+            self._tried = {identity: (context, gain) for identity, context, gain in stored["tried"].tolist()}
 
     def measured(self, move: Move) -> int | None:
         """What the move gained, if it has been tried on the code as it now stands."""

@@ -1,5 +1,6 @@
 """Extract the corpus and measure the build as it stands. If this fails, the workspace is left as it was."""
 
+import contextlib
 import time
 
 import numpy as np
@@ -7,14 +8,14 @@ import numpy as np
 from trimtab.collect.advisors import Default
 from trimtab.collect.episode import Episode
 from trimtab.collect.job import Result
-from trimtab.corpus.corpus import Module
+from trimtab.corpus.corpus import Corpus, Module
 from trimtab.errors import UserError
 from trimtab.results.workspace import PLAIN
 from trimtab.search.cost import Linkage, assume_linkage, infer_linkage
 from trimtab.search.program import Program
 from trimtab.stages.run import Run
 from trimtab.toolchain.atoms import read_atoms
-from trimtab.toolchain.link import Rejected, defined_symbols
+from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
 
 _EVALUATIONS = 4
 _CLOSING_SECONDS = 5.0
@@ -25,7 +26,7 @@ def extract_corpus(run: Run) -> None:
     settings = run.settings
     with run.progress.bar("extract", len(run.build)) as advance:
         try:
-            run.corpus = run.build.extract(
+            corpus = run.build.extract(
                 run.workspace.corpus,
                 jobs=settings.workers,
                 time_limit=settings.compile_time_limit,
@@ -34,7 +35,11 @@ def extract_corpus(run: Run) -> None:
             )
         except TimeoutError:
             raise run.too_short(f"extracting {len(run.build)} modules") from None
-    run.modules = {module.name: module for module in run.corpus.modules if module.content}
+    _adopt(run, corpus)
+
+
+def _adopt(run: Run, corpus: Corpus) -> None:
+    run.corpus, run.modules = corpus, {module.name: module for module in corpus.modules if module.content}
 
 
 def measure_baseline(run: Run) -> None:
@@ -43,10 +48,14 @@ def measure_baseline(run: Run) -> None:
     run.collector.seconds = {module.name: state.seconds.get(module.key, 1.0) for module in usable}
     run.collector.owed = set(state.owed)
     found = _compile(run, "baseline", {module.name: PLAIN for module in usable})
+    if failed := dict(run.collector.set_aside):
+        # Such as a module whose inline assembly reads a file of the build tree.
+        with contextlib.suppress(TimeoutError):
+            _adopt(run, run.build.as_built(run.corpus, failed, run.settings.compile_time_limit, run.ends))
     found |= {name: _as_built(run, module) for name, module in run.modules.items() if module.skipped}
     run.baseline = {name: found[name] for name in run.modules if name in found}
     linkage = _link_baseline(run)
-    labels = {module.name: state.default.get(module.key) for module in usable if module.name in found}
+    labels = {module.name: state.default.get(module.key) for module in run.corpus.usable if module.name in found}
     run.default = _compile(run, "default traces", labels)
     if not run.active:
         cause = next((f"{name}: {why}" for name, why in run.collector.set_aside.items()), None)
@@ -61,7 +70,7 @@ def measure_baseline(run: Run) -> None:
     run.reserve = _EVALUATIONS * run.check_seconds + _CLOSING_SECONDS + _SECONDS_A_MODULE * len(usable)
     if run.left < run.collector.wall_seconds(run.active):
         raise run.too_short("measuring the baseline, with no time left for one pass of the policy")
-    for name, result in run.default.items():
+    for name, result in (*run.baseline.items(), *run.default.items()):
         run.store(name, result)
     state.default = {run.modules[name].key: run.label(name, result) for name, result in run.default.items()}
     run.workspace.accept()
@@ -91,18 +100,21 @@ def _as_built(run: Run, module: Module) -> Result:
 
 def _link_baseline(run: Run) -> Linkage:
     graphs = [result.graph for result in run.baseline.values()]
-    objects = [run.store(name, result) for name, result in run.baseline.items()]
     if not run.linker:
         return assume_linkage(graphs)
+    objects = run.objects(run.baseline)
     started, output = time.monotonic(), run.scratch / "baseline"
+    lost = [module for module in run.corpus.modules if module.name not in run.baseline]
     try:
         run.baseline_bytes = run.linker.link(objects, output, run.left)
+        lost = []
         run.linker.check(objects, output, run.left)
+    except TimedOut:
+        raise run.too_short("linking and checking the unchanged build") from None
     except Rejected as error:
-        lost = [module for module in run.corpus.modules if module.name not in run.baseline]
         why = lost and (lost[0].skipped or run.collector.set_aside[lost[0].name])
         hint = f"{lost[0].name} has no object, as {why}" if lost else "Fix the command, or the build, and run again"
         raise UserError(f"On the unchanged build, {error}.\n{hint}.") from error
     run.check_seconds = time.monotonic() - started
     present, exported = (defined_symbols(output, table) for table in (".symtab", ".dynsym"))
-    return infer_linkage(graphs, present, exported) if present else assume_linkage(graphs)
+    return infer_linkage(graphs, present, exported) if present else assume_linkage(graphs, exported)

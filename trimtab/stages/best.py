@@ -24,7 +24,7 @@ def save_best(run: Run) -> None:
     wanted = {run.store(name, result) for name, result in run.program.chosen.items()}
     rescored(run).save(workspace.best)
     keys = {module.key: module for module in run.modules.values()}
-    state.seconds = {key: run.collector.seconds[m.name] for key, m in keys.items() if not m.skipped}
+    state.seconds = {run.modules[name].key: run.collector.seconds[name] for name in run.default}
     state.baselines = {key: cost for key, cost in state.baselines.items() if key in keys}
     state.owed = sorted(run.collector.owed & run.modules.keys())
     workspace.save_state()

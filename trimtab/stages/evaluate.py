@@ -5,9 +5,11 @@ import time
 from pathlib import Path
 
 from trimtab.collect.job import Result
+from trimtab.files import digest
 from trimtab.policy.policy import Policy
 from trimtab.results.publish import Choice, publish, withdraw
 from trimtab.results.report import HeldOut, Report, Skipped
+from trimtab.results.workspace import PLAIN
 from trimtab.search.program import Selection
 from trimtab.stages.run import Run
 from trimtab.toolchain.link import Rejected
@@ -33,38 +35,48 @@ class Evaluation:
     policy: Measured | None
 
 
+def _fingerprint(run: Run, selection: Selection) -> str:
+    """Tells one program, and the way it is judged, from any other."""
+    compiles = (f"{run.modules[name].key} {run.label(name, result)}" for name, result in selection.items())
+    return digest(run.settings.link or "", run.settings.check or "", *compiles)
+
+
 class _Judge:
     def __init__(self, run: Run) -> None:
         self._run = run
-        baseline = Measured(run.baseline, run.baseline_bytes, None)
-        self.baseline = baseline
-        self._verdicts: dict[tuple[str, ...], Measured | Rejected] = {self._key(run.baseline): baseline}
-
-    def _key(self, selection: Selection) -> tuple[str, ...]:
-        return tuple(self._run.label(name, result) for name, result in selection.items())
+        self.baseline = Measured(run.baseline, run.baseline_bytes, None)
+        self._verdicts: dict[str, Measured | None] = {_fingerprint(run, run.baseline): self.baseline}
+        # The published program is not checked twice, so that a check with a bad night cannot take it away.
+        self._has_passed = run.published.facts().get("fingerprint") if run.published else None
 
     def measure(self, results: Selection, what: str | None = None) -> Measured | None:
         """The program with these compiles and the baseline's for the rest, or None if it is rejected."""
         selection = {**self._run.baseline, **results}
-        key = self._key(selection)
+        key = _fingerprint(self._run, selection)
         if key not in self._verdicts:
             try:
-                self._verdicts[key] = self._build(selection)
+                self._verdicts[key] = self._build(selection, checked=key != self._has_passed)
             except Rejected as error:
-                self._verdicts[key] = error
+                self._verdicts[key] = None
                 if what:
                     self._run.note(f"Rejected {what}: {error}.")
-        verdict = self._verdicts[key]
-        return verdict if isinstance(verdict, Measured) else None
+        return self._verdicts[key]
 
-    def _build(self, selection: dict[str, Result]) -> Measured:
+    def has_time(self) -> bool:
+        return time.monotonic() + self._run.check_seconds < self._run.ends
+
+    def _limit(self) -> float:
+        usual, left = self._run.check_seconds, self._run.ends - time.monotonic()
+        return min(max(_SLOWER_AT_MOST * usual, 10), max(left / 2, 2 * usual + 1))
+
+    def _build(self, selection: dict[str, Result], checked: bool) -> Measured:
         run = self._run
         if not run.linker:
             return Measured(selection, run.program.link(selection).size, None)
-        objects = [run.store(name, result) for name, result in selection.items()]
-        output, limit = (run.scratch / f"program-{len(self._verdicts)}", max(_SLOWER_AT_MOST * run.check_seconds, 10))
-        size = run.linker.link(objects, output, limit)
-        run.linker.check(objects, output, limit)
+        objects, output = run.objects(selection), run.scratch / f"program-{len(self._verdicts)}"
+        size = run.linker.link(objects, output, self._limit())
+        if checked:
+            run.linker.check(objects, output, self._limit())
         return Measured(selection, size, output)
 
     def salvage(self, good: Measured, wanted: Selection) -> Measured:
@@ -73,7 +85,7 @@ class _Judge:
         changed = [name for name in wanted if run.label(name, wanted[name]) != run.label(name, good.selection[name])]
         groups = [changed[::2], changed[1::2]]
         for _ in range(_SALVAGE_ATTEMPTS):
-            if not groups or time.monotonic() + run.check_seconds > run.ends:
+            if not groups or not self.has_time():
                 break
             group = groups.pop(0)
             found = self.measure(good.selection | {name: wanted[name] for name in group})
@@ -88,7 +100,8 @@ def evaluate(run: Run) -> Evaluation:
     judge = _Judge(run)
     standing = judge.measure(run.standing, "the published result on today's code") if run.standing else None
     searched = judge.measure(run.program.chosen, "the best trajectories")
-    policy = judge.measure(run.by_policy, "the policy's own program")
+    is_whole = run.by_policy.keys() >= set(run.active)
+    policy = judge.measure(run.by_policy, "the policy's own program") if is_whole and judge.has_time() else None
     best = min(filter(None, (judge.baseline, standing, searched, policy)), key=lambda found: found.size)
     if searched is None:
         best = judge.salvage(best, run.program.chosen)
@@ -105,20 +118,31 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
     if best.size >= run.baseline_bytes:
         withdraw(run.workspace.folder)
         return False
-    if evaluation.standing and best.size >= evaluation.standing.size:
+    if evaluation.standing and best.size >= evaluation.standing.size and _standing_is_whole(run):
         return False
     choices = []
-    for name, module in run.modules.items():
-        if not module.skipped and (result := best.selection.get(name)):
-            episode = None if result is run.baseline[name] else result.episode
-            choices.append(
-                Choice(module, run.build.compilers[module.compiler].identity, run.label(name, result), episode)
-            )
+    for name, result in best.selection.items():
+        module, episode = run.modules[name], None if result is run.baseline[name] else result.episode
+        run.store(name, result)
+        compiler = run.build.compilers.get(module.compiler)
+        choices.append(Choice(module, compiler.identity if compiler else "", run.label(name, result), episode))
     # New code is better off with the compiler's default than with a policy that loses to it or fails the check.
     policy = run.policy if alone and alone.size <= run.baseline_bytes else None
-    facts = {"baseline_bytes": run.baseline_bytes, "optimized_bytes": best.size}
+    facts = {
+        "baseline_bytes": run.baseline_bytes,
+        "optimized_bytes": best.size,
+        "fingerprint": _fingerprint(run, best.selection),
+    }
     publish(run.workspace.folder, choices, policy, best.program, facts)
     return True
+
+
+def _standing_is_whole(run: Run) -> bool:
+    """Whether the launcher's outcome is known for every module that it would advise."""
+    labels = run.published.labels() if run.published else {}
+    silent = {name for name, result in run.default.items() if not len(result.episode)}
+    unknown = run.baseline.keys() - run.standing.keys() - silent
+    return all(labels.get(run.modules[name].key) == PLAIN for name in unknown)
 
 
 def report(run: Run, evaluation: Evaluation, published: bool) -> Report:

@@ -36,8 +36,9 @@ class Loop:
         with contextlib.ExitStack() as stack:
             stack.callback(run.stop_training.set)
             while run.active:
+                was_training = not self._idle.is_set()
                 stage = run.schedule.choose(self._possible())
-                if stage is None and not self._idle.is_set() and self._idle.wait(max(run.left, 0)):
+                if stage is None and was_training and self._idle.wait(max(run.left, 0)):
                     continue
                 if stage is None:
                     return

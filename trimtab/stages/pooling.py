@@ -2,14 +2,15 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from trimtab.collect.episode import Episode, read_episodes, write_episodes
 from trimtab.collect.pool import Pool, Stop
-from trimtab.errors import UserError
+from trimtab.corpus.database import DATABASE
+from trimtab.errors import CompileError, UserError
 from trimtab.files import digest
 from trimtab.learning.session import Course, Request, train
 from trimtab.policy.policy import Policy
@@ -25,6 +26,16 @@ _TYPICAL_WEIGHT = 1e5
 _CAUTION_IN_C = 0.6
 """In C, most gains are luck in code generation and do not carry over to other projects. Each lesson there
 gets a twin of this relative weight that teaches the default, so the policy departs from it only when 80% sure."""
+
+
+def name_corpora(sources: Sequence[Path]) -> dict[str, Path]:
+    """Name each source by its folder, and by as many folders above that as it takes to tell them apart."""
+    paths = list(dict.fromkeys(source.resolve() for source in sources))
+    parts = [(path.parent if path.name == DATABASE else path).parts[1:] for path in paths]
+    for depth in range(1, max(map(len, parts)) + 1):
+        if len(set(names := ["-".join(own[-depth:]) for own in parts])) == len(paths):
+            return dict(zip(names, paths, strict=True))
+    raise UserError("One corpus is given twice, as a folder and as its database.")
 
 
 def _balanced(workspace: Path) -> list[Episode]:
@@ -60,7 +71,10 @@ def pool_lessons(workspace: Workspace, corpora: Mapping[str, Path], start: str, 
     course = Course(Agent.BC, tuple(sorted(workspace.lessons.glob("*.parquet"))), _STEPS)
     request = Request(workspace.checkpoints, workspace.first_policy, (course,), seed)
     with contextlib.closing(Pool(1, log=workspace.training_log)) as trainer:
-        trained = trainer.submit(train, request, Stop()).result()
+        try:
+            trained = trainer.submit(train, request, Stop()).result()
+        except (CompileError, RuntimeError) as error:
+            raise UserError(f"Training failed. See {workspace.training_log}.") from error
     if trained.faults:
         raise UserError(f"{trained.faults[0]}. Try another --seed.")
     policy = dataclasses.replace(trained.policy, trained_on=seen)

@@ -18,6 +18,7 @@ from trimtab.corpus.extract import Build
 from trimtab.errors import UserError
 from trimtab.policy.policy import Policy
 from trimtab.progress import Progress
+from trimtab.results.published import Published
 from trimtab.results.report import Round
 from trimtab.results.workspace import PLAIN, Workspace
 from trimtab.search.memory import Memory
@@ -71,6 +72,7 @@ class Run:
         """What `policy` makes of each module."""
         self.standing: dict[str, Result] = {}
         """What the launcher makes of each module with the result that is published now."""
+        self.published: Published | None = None
         self.notes: list[str] = []
 
     @classmethod
@@ -132,6 +134,16 @@ class Run:
     def store(self, name: str, result: Result) -> Path:
         """Keep a compile in the workspace, and return its object file."""
         return self.workspace.store(self.modules[name], self.label(name, result), result)
+
+    def objects(self, selection: Mapping[str, Result]) -> list[Path]:
+        """Object files to link, under the names that the build gives them, which a linker script may match."""
+        paths = []
+        for index, (name, result) in enumerate(selection.items()):
+            path = self.scratch / "objects" / str(index) / Path(self.modules[name].output).name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(result.object_code)
+            paths.append(path)
+        return paths
 
     def note(self, message: str) -> None:
         self.notes.append(message)

@@ -41,10 +41,11 @@ def search_decisions(run: Run) -> bool:
         if taught := lessons.from_effects(gains, program, set(run.training)):
             write_episodes(run.workspace.lessons / f"round-{number:06d}.parquet", taught)
         made = winners(gains)
-        # A winner that had to give way to another stays untried, and comes up again.
-        run.memory.mark({move: gain for move, gain in gains.items() if gain <= 0} | dict.fromkeys(made, 0))
-        jobs = _jobs(run, made, traced=True)
-        program.offer(run.collector.collect(f"keep round {number}", jobs, until=run.until).by_module())
+        batch = run.collector.collect(f"keep round {number}", _jobs(run, made, traced=True), until=run.until)
+        program.offer(batch.by_module())
+        # A winner that gave way to another, or that the budget cut, stays untried and comes up again.
+        run.memory.mark({move: gain for move, gain in gains.items() if gain <= 0})
+        run.memory.mark({move: 0 for move in made if move.modules.isdisjoint(batch.cut)})
         run.memory.save()
         run.board.write(number, {"search": {"open": len(moves), "measured": len(gains), "made": len(made)}})
     return bool(trials)

@@ -30,19 +30,16 @@ def named_policy(start: str) -> Policy | None:
 def warm_start(run: Run) -> None:
     """Load the workspace's policies. A new one starts from a given policy, or clones the compiler's default."""
     workspace = run.workspace
-    if workspace.best_policy.exists():
-        run.policy, run.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))
-        return
-    given = named_policy(run.settings.start)
-    run.latest_policy = given or untrained_for([run.default[name].episode for name in run.training], run.settings.seed)
-    run.latest_policy.save(workspace.first_policy)
-    run.latest_policy.save(workspace.latest_policy)
-    if not given:
-        traces = run.scratch / "default.parquet"
-        write_episodes(traces, [run.default[name].episode for name in run.training])
-        study(run, [Course(Agent.BC, (traces,), _CLONING_STEPS)])
-    run.policy = run.latest_policy
-    run.policy.save(workspace.best_policy)
+    if not workspace.best_policy.exists():
+        traces = [run.default[name].episode for name in run.training]
+        first = named_policy(run.settings.start) or untrained_for(traces, run.settings.seed)
+        for path in (workspace.first_policy, workspace.latest_policy, workspace.best_policy):
+            first.save(path)
+    run.policy, run.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))
+    if run.policy.is_untrained:
+        write_episodes(run.scratch / "default.parquet", [run.default[name].episode for name in run.training])
+        study(run, [Course(Agent.BC, (run.scratch / "default.parquet",), _CLONING_STEPS)])
+        run.policy, workspace.state.policy = run.latest_policy, {}
 
 
 def untrained_for(episodes: Sequence[Episode], seed: int) -> Policy:
@@ -65,13 +62,14 @@ def resume(run: Run) -> None:
             best[name] = trajectory_digest(actions), Replay([Trajectory(actions)])
     run.program.replace(_obtain(run, "best trajectories", best))
     with run.round("start"):
+        run.published = Published.current(workspace.folder)
+        if run.published:
+            run.standing = _standing(run, run.published)
         labels = workspace.state.policy
         wanted = {name: (labels.get(run.modules[name].key), Greedy(run.policy)) for name in run.active}
         adopt_policy(run, run.policy, _obtain(run, "policy", wanted))
-        run.program.offer(run.by_policy)
-        if published := Published.current(workspace.folder):
-            run.standing = _standing(run, published)
-            run.program.offer(run.standing)
+        for results in (run.by_policy, run.standing):
+            run.program.offer({name: result for name, result in results.items() if name in run.default})
 
 
 def adopt_policy(run: Run, policy: Policy, results: dict[str, Result]) -> None:
@@ -85,8 +83,10 @@ def adopt_policy(run: Run, policy: Policy, results: dict[str, Result]) -> None:
 
 def _standing(run: Run, published: Published) -> dict[str, Result]:
     labels, wanted = published.labels(), {}
-    for name in run.active:
+    for name in run.baseline:
         module = run.modules[name]
+        if module.skipped or not (name in run.active or module.key in labels):
+            continue
         compiler = run.build.compilers[module.compiler].identity
         if advisor := published.advisor(module.source, module.output, module.flags, compiler):
             wanted[name] = labels.get(module.key), advisor
@@ -94,16 +94,13 @@ def _standing(run: Run, published: Published) -> dict[str, Result]:
 
 
 def _obtain(run: Run, stage: str, wanted: Mapping[str, tuple[str | None, Advisor]]) -> dict[str, Result]:
-    """For each module, the stored compile with that label, or else a new one with that advisor."""
+    """For each module, the stored compile with that label, or else a new one with that advisor, if there is time."""
     found, jobs = {}, []
     for name, (label, advisor) in wanted.items():
-        held = (run.program.chosen[name], run.default[name])
+        held = (run.program.chosen[name], run.default.get(name, run.baseline[name]))
         known = next((result for result in held if run.label(name, result) == label), None)
         if known := known or run.workspace.recall(run.modules[name], label):
             found[name] = known
         else:
             jobs.append(run.job(name, advisor))
-    batch = run.collector.collect(stage, jobs, until=run.ends)
-    if batch.cut:
-        raise run.too_short(f"compiling with the {stage}")
-    return found | batch.by_module()
+    return found | run.collector.collect(stage, jobs, until=run.until).by_module()

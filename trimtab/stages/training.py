@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 
 from trimtab.collect.episode import write_episodes
-from trimtab.errors import CompileError
+from trimtab.errors import CompileError, UserError
 from trimtab.learning.session import Course, Request, train
 from trimtab.search import lessons
 from trimtab.settings import Agent
@@ -36,7 +36,7 @@ def study(run: Run, courses: Sequence[Course]) -> None:
     except (CancelledError, TimeoutError):
         run.stop_training.set()
         return
-    except (CompileError, RuntimeError) as error:
+    except (CompileError, RuntimeError, UserError) as error:
         run.note(f"Training failed ({str(error).splitlines()[0]}). See {workspace.training_log}.")
         run.stop_training.set()
         return

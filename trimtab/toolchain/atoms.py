@@ -18,6 +18,8 @@ _ALWAYS_KEPT_TYPES = {7, 14, 15, 16}  # notes, and the init, fini and preinit ar
 _ALLOC, _LINK_ORDER, _RETAIN = 0x2, 0x80, 0x200000
 _FUNCTION = 2
 _UNWIND_INDEX_BYTES = 8  # the linker adds a line to .eh_frame_hdr for each function's unwind record
+# A section of any other name, such as a vector table, is there for a linker script to keep.
+_USUAL = (".text", ".data", ".rodata", ".bss", ".tdata", ".tbss", ".sdata", ".sbss", ".srodata", ".gcc_", ".ARM.")
 _SATELLITES = (".gcc_except_table.", ".rodata.", ".ARM.extab.text.")
 
 
@@ -158,7 +160,7 @@ class _Builder:
             atom = self.of_section[index] = self.of_section.get(index) or self.host(index) or self.split(index)
             if section.type != _NOBITS:
                 atom.size += section.size + -section.size % max(section.alignment, 1)
-            if section.type in _ALWAYS_KEPT_TYPES or section.flags & _RETAIN or name.isidentifier():
+            if section.type in _ALWAYS_KEPT_TYPES or section.flags & _RETAIN or not name.startswith(_USUAL):
                 self.kept.append(atom.name)
 
     def host(self, index: int) -> Atom | None:

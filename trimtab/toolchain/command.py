@@ -1,6 +1,7 @@
 """Take a compiler's command line apart."""
 
 import dataclasses
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,9 @@ _LANGUAGES = {"c", "c++", "cpp-output", "c++-cpp-output"}
 _SEPARATE_VALUE = re.compile(
     r"-(o|x|I|D|U|L|l|B|F|T|u|z|MF|MT|MQ|MJ|include|include-pch|imacros|isystem|iquote|idirafter|isysroot"
     r"|iprefix|iwithprefix|iwithprefixbefore|ivfsoverlay|cxx-isystem|target|arch|mllvm|resource-dir"
-    r"|X(clang|linker|assembler|preprocessor)|-?serialize-diagnostics|-sysroot|-param|-config|-output)"
+    r"|X(clang|linker|assembler|preprocessor)|-?serialize-diagnostics|-sysroot|-param|-config|-output"
+    r"|mthread-model|meabi|G|e|-include|-include-directory|-define-macro|iframework|working-directory|isystem-after"
+    r"|f(debug|file)-compilation-dir|dumpdir|gcc-toolchain|rpath|Xarch_.*)"
 )
 _SIDE_FILES = re.compile(
     r"-(MD|MMD|MP|MG|MV|M[FTQJ].*|Wp,-M.*|-?save-temps.*|-?serialize-diagnostics|ftime-trace.*|-?save-stats.*"
@@ -40,8 +43,6 @@ class Command:
     """Everything but the inputs, -c and -o."""
     inputs: tuple[str, ...]
     output: str | None
-    compiles: bool
-    """Whether -c is given."""
 
     def _last(self, pattern: str) -> str | None:
         words = ("".join(option) for option in reversed(self.options))
@@ -60,6 +61,9 @@ class Command:
         if language := self._last(r"-x.+"):
             return "c++" in language
         return "++" in Path(self.compiler).name or any(Path(name).suffix not in (".c", ".i") for name in self.inputs)
+
+    def object_path(self, directory: str) -> str:
+        return os.path.normpath(Path(directory, self.output or f"{Path(*self.inputs[:1]).stem}.o"))
 
     def obstacle(self) -> str | None:
         """Why this command is not one that trimtab can advise, or None if it is."""
@@ -93,23 +97,21 @@ def parse(argv: Sequence[str], directory: str = ".") -> Command:
         raise UserError("the command names no compiler")
     options: list[Option] = []
     inputs: list[str] = []
-    output, compiles = None, False
+    output = None
     words = _expand(argv[first + 1 :], directory)
     for word in words:
         option = (word, next(words, "")) if _SEPARATE_VALUE.fullmatch(word) else (word,)
-        if word == "-c":
-            compiles = True
-        elif word in ("-o", "--output"):
+        if word in ("-o", "--output"):
             output = option[-1]
         elif word.startswith(("-o", "--output=")) and not word.startswith("-obj"):
             output = word.removeprefix("--output=").removeprefix("-o")
         elif word == "--":
             inputs.extend(words)
         elif word.startswith("-") and word != "-":
-            options.append(option)
+            options += [option] if word != "-c" else []
         else:
             inputs.append(word)
-    return Command(argv[first], tuple(options), tuple(inputs), output, compiles)
+    return Command(argv[first], tuple(options), tuple(inputs), output)
 
 
 def _expand(words: Sequence[str], directory: str) -> Iterator[str]:

@@ -18,6 +18,10 @@ class Rejected(Exception):
     """The program did not link, or did not pass its check."""
 
 
+class TimedOut(Rejected):
+    """The link or the check was stopped."""
+
+
 def loadable_size(path: Path) -> int:
     """The bytes of an ELF file's allocated sections that occupy file space."""
     with path.open("rb") as stream:
@@ -65,7 +69,7 @@ class Linker:
         try:
             status, printed = run(["/bin/sh", str(script)], limit, self.directory)
         except TimeoutError:
-            raise Rejected(f"the {option} command did not finish in {limit:.0f} s") from None
+            raise TimedOut(f"the {option} command did not finish in {limit:.0f} s") from None
         if status != 0:
             cause = first_error(printed.replace(f"{script}: ", ""))
             raise Rejected(f"the {option} command exited with status {status} ({cause})")

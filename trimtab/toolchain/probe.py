@@ -42,7 +42,7 @@ class Compiler:
 
 def locate(name: str, directory: str = ".") -> Path | None:
     """The program that a build in `directory` means. Links are kept: clang++ is one, and differs."""
-    found = shutil.which(Path(directory, name) if "/" in name else name)
+    found = shutil.which(Path(directory, name).absolute() if "/" in name else name)
     return Path(found).absolute() if found else None
 
 
@@ -63,8 +63,9 @@ def probe_once(path: Path) -> Compiler:
     with contextlib.suppress(UserError, TypeError):
         return Compiler(**read_json(note))
     compiler = probe(path)
-    with contextlib.suppress(OSError):
-        write_json(note, dataclasses.asdict(compiler))
+    if compiler.default_slot or not compiler.is_clang:  # a clang may have failed only because the machine was busy
+        with contextlib.suppress(OSError):
+            write_json(note, dataclasses.asdict(compiler))
     return compiler
 
 

@@ -14,6 +14,15 @@ from trimtab.results.workspace import Workspace
 from trimtab.toolchain.link import loadable_size
 
 
+# The shipped policy has most to say about library templates.
+WORDS = """#include <map>
+#include <vector>
+std::map<int, std::vector<long>> table;
+int count(int key) { table[key].push_back(key); return table.size(); }
+static int counted = count(1);
+"""
+
+
 @pytest.fixture
 def published(sample, tmp_path, monkeypatch):
     """Publishes random trajectories, which no policy would repeat, and gives their objects."""
@@ -43,15 +52,16 @@ def test_unchanged_modules_replay_even_in_a_moved_checkout(sample, tmp_path, pub
 
 def test_new_and_edited_code_gets_the_policy(sample, tmp_path, published):
     sample.write("left/part.cc", '#include "sample.h"\nint left(int x) { return once<7>(x) + once<8>(x); }')
-    sample.add("new.cc", '#include "sample.h"\nint added(int x) { return once<9>(x) * 3; }')
+    sample.add("new.cc", WORDS)
     sample.build("trimtab-cc")
     expected = by_policy(sample, tmp_path / "corpus")
     assert objects(sample.folder) == [expected[0], *published[1:], expected[4]]
 
 
 def test_command_that_also_links_is_advised(sample):
+    sample.write("words.cc", WORDS)
     for launcher, name in (([], "plain"), (["trimtab-cc"], "ours")):
-        done = run(*launcher, "clang++-22", *FLAGS, "-fPIC", "-shared", "left/part.cc", "-o", name, cwd=sample.folder)
+        done = run(*launcher, "clang++-22", *FLAGS, "-fPIC", "-shared", "words.cc", "-o", name, cwd=sample.folder)
         assert (done.returncode, done.stderr) == (0, "")
     assert loadable_size(sample.folder / "ours") < loadable_size(sample.folder / "plain")
 
@@ -65,6 +75,7 @@ def test_trajectory_of_another_compiler_is_not_trusted(sample, tmp_path, publish
 @pytest.mark.parametrize("compiler", ["clang++-19", "clang++-22"])
 def test_shipped_policy_is_used_without_a_workspace(tmp_path, compiler):
     sample = Sample(tmp_path / "project", compiler)
+    sample.add("words.cc", WORDS)
     (plain, printed), (size, ours) = sample.build(), sample.build("trimtab-cc")
     assert size < plain
     assert ours == printed
@@ -130,6 +141,7 @@ def test_replay_imports_nothing_heavy(sample, published):
 
 
 def test_cmake_launcher(sample, tmp_path):
+    sample.add("words.cc", WORDS)
     sources = " ".join(entry["file"] for entry in sample.entries)
     sample.write(
         "CMakeLists.txt",

@@ -5,7 +5,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
-TEST_PROGRAMS := clang-19 clang-22 cmake gcc
+TEST_PROGRAMS := chromium clang-19 clang-22 cmake gcc
 
 .PHONY: demo test setup benchmark
 

@@ -24,3 +24,5 @@ deployments:
       name: trimtab
       job_variables:
         working_dir: .
+        env:
+          PYTHONSAFEPATH: "1"  # a tasks.py or flows/ in the worker's folder must not hide ours

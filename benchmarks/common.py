@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 WORK = Path(__file__).with_name("work")
+TRIMTAB = Path(sys.executable).with_name("trimtab")
 LAUNCHER = Path(sys.executable).with_name("trimtab-cc")
 
 
 def trimtab(*arguments: object) -> str:
     """Run the installed command, and return its standard output."""
-    argv = [str(Path(sys.executable).with_name("trimtab")), *map(str, arguments)]
+    argv = [str(TRIMTAB), *map(str, arguments)]
     return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

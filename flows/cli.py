@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import platform
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,15 +11,18 @@ from typing import Annotated, Any
 import typer
 
 from flows import local, terminal
+from trimtab.collect.job import compile_module
 from trimtab.corpus.extract import Build
 from trimtab.demo import is_demo, prepare_demo
-from trimtab.errors import UserError
+from trimtab.errors import CompileError, UserError
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.policy import Policy
 from trimtab.projects import FASTTEXT
 from trimtab.results.best import BestTrajectories
+from trimtab.results.failures import failed_job
 from trimtab.results.published import WORKSPACE_FILE
 from trimtab.results.report import Report
+from trimtab.results.rollback import roll_back
 from trimtab.results.workspace import Workspace
 from trimtab.settings import DEFAULTS, DEMO, HELP, Agent, Problem, Settings
 from trimtab.stages.start import named_policy
@@ -37,21 +41,34 @@ app.add_typer(best_app, name="best")
 Source = Annotated[str, typer.Argument(help=HELP["source"])]
 WorkspaceFolder = Annotated[str, typer.Option(help=HELP["workspace"], metavar="DIR")]
 Budget = Annotated[str, typer.Option(help=HELP["budget"], metavar="TIME")]
+Link = Annotated[str | None, typer.Option(help=HELP["link"], metavar="CMD")]
+Check = Annotated[str | None, typer.Option(help=HELP["check"], metavar="CMD")]
+ProblemName = Annotated[Problem, typer.Option(help=HELP["problem"])]
+AgentName = Annotated[Agent, typer.Option(help=HELP["agent"])]
+Scheduler = Annotated[str | None, typer.Option(help=HELP["scheduler"], metavar="ADDRESS")]
+CompileTimeLimit = Annotated[float, typer.Option(help=HELP["compile_time_limit"], metavar="SECONDS")]
 Start = Annotated[str, typer.Option(help=HELP["start"], metavar="POLICY")]
 Jobs = Annotated[int | None, typer.Option(help=HELP["jobs"], metavar="N")]
 Seed = Annotated[int, typer.Option(help=HELP["seed"], metavar="N")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
-def _optimize(as_json: bool, **given: Any) -> Report:
+def _vet(given: dict[str, Any]) -> Settings:
+    """Refuse what can be refused before Prefect starts."""
     settings = Settings.of(**given | (prepare_demo() if is_demo(given["source"]) else {}))
     Build(Path(settings.source).expanduser())
     Workspace(settings.folder).verify()
     named_policy(settings.start)
-    local.start_prefect()
-    from flows.optimize import optimize
+    return settings
 
-    report: Report = optimize(**settings.model_dump())
+
+def _optimize(as_json: bool, **given: Any) -> Report:
+    settings = _vet(given)
+    Workspace(settings.folder).require_idle()
+    with local.prefect_session():
+        from flows.optimize import optimize
+
+        report: Report = optimize(**settings.model_dump())
     print(report.model_dump_json()) if as_json else terminal.show_report(report)
     return report
 
@@ -70,20 +87,71 @@ def optimize(
     source: Source,
     workspace: WorkspaceFolder,
     budget: Budget = DEFAULTS.budget,
-    link: Annotated[str | None, typer.Option(help=HELP["link"], metavar="CMD")] = None,
-    check: Annotated[str | None, typer.Option(help=HELP["check"], metavar="CMD")] = None,
-    problem: Annotated[Problem, typer.Option(help=HELP["problem"])] = DEFAULTS.problem,
-    agent: Annotated[Agent, typer.Option(help=HELP["agent"])] = DEFAULTS.agent,
+    link: Link = None,
+    check: Check = None,
+    problem: ProblemName = DEFAULTS.problem,
+    agent: AgentName = DEFAULTS.agent,
     start: Start = DEFAULTS.start,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     seed: Seed = DEFAULTS.seed,
-    compile_time_limit: Annotated[
-        float, typer.Option(help=HELP["compile_time_limit"], metavar="SECONDS")
-    ] = DEFAULTS.compile_time_limit,
+    compile_time_limit: CompileTimeLimit = DEFAULTS.compile_time_limit,
     as_json: AsJson = False,
 ) -> None:
     """Make a program smaller, and publish the result for trimtab-cc."""
     _optimize(**locals())
+
+
+@app.command()
+def serve(
+    source: Source,
+    workspace: WorkspaceFolder,
+    cron: Annotated[str, typer.Option(help="When to run, in UTC.", metavar="EXPR")] = "0 2 * * *",
+    port: Annotated[int, typer.Option(help="For the server, unless one is configured.", min=1, max=65535)] = 4200,
+    budget: Budget = DEFAULTS.budget,
+    link: Link = None,
+    check: Check = None,
+    problem: ProblemName = DEFAULTS.problem,
+    agent: AgentName = DEFAULTS.agent,
+    start: Start = DEFAULTS.start,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    seed: Seed = DEFAULTS.seed,
+    compile_time_limit: CompileTimeLimit = DEFAULTS.compile_time_limit,
+) -> None:
+    """Optimize on a schedule, with Prefect's UI, until Ctrl-C."""
+    given = {name: value for name, value in locals().items() if name in Settings.model_fields}
+    local.serve(_vet(given), cron, port)
+
+
+@app.command()
+def rollback(
+    workspace: WorkspaceFolder,
+    to: Annotated[
+        int | None, typer.Option(help="A result's number. The default is the one before.", metavar="N")
+    ] = None,
+) -> None:
+    """Return to an earlier published result."""
+    result = roll_back(Workspace(Path(workspace).expanduser().absolute()), to)
+    size = result.facts()["optimized_bytes"]
+    terminal.output.print(
+        f"Result {result.number} is current. It was {size:,} bytes when published. Rebuild from clean."
+    )
+
+
+@app.command()
+def reproduce(
+    module: Annotated[str, typer.Argument(help="Its name in the report.")], workspace: WorkspaceFolder
+) -> None:
+    """Repeat a compile that the last run set aside, with the same advice."""
+    job = failed_job(Workspace(Path(workspace).expanduser().absolute()), module)
+    terminal.output.print(f"{shlex.join(job.argv('module.o'))}, advised")
+    try:
+        compile_module(job)
+    except CompileError as error:
+        terminal.output.print(f"It fails: {error}")
+        raise typer.Exit(1) from error
+    terminal.output.print("It compiles now.")
 
 
 @app.command()
@@ -101,10 +169,10 @@ def train(
         if not Path(source, WORKSPACE_FILE).exists():
             Build(Path(source))
     named_policy(start)
-    local.start_prefect()
-    from flows.train import train as train_flow
+    with local.prefect_session():
+        from flows.train import train as train_flow
 
-    policy = train_flow(sources, workspace, budget, start, jobs, seed)
+        policy = train_flow(sources, workspace, budget, start, jobs, seed)
     terminal.output.print(f"The policy is {policy}. Optimize in this workspace, or give that file to --start.")
 
 

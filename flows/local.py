@@ -1,43 +1,94 @@
-"""Run a flow from the command line: quietly, and on Prefect's temporary server if none is configured."""
+"""Run flows from the command line: quietly, and on a server of our own if none is configured."""
 
+import contextlib
 import os
 import signal
+import subprocess
+import sys
 import time
 import warnings
+from collections.abc import Iterator
+
+import httpx
 
 from flows import clock
-from flows.terminal import TerminalProgress
+from flows.server import own_server, stop
+from flows.terminal import TerminalProgress, errors
 from trimtab.errors import UserError
+from trimtab.settings import Settings
+from trimtab.toolchain.process import tethered
 
-_ENVIRONMENT = {
-    "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+_NO_TELEMETRY = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
-    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
-    "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
 }
+_QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL"}
+_RUNNER_STOP_SECONDS = 20
 
 
 def start_clock() -> None:
     clock.started.set(time.monotonic())
 
 
-def start_prefect() -> None:
-    """Call this before importing a flow: Prefect reads its settings on import."""
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    warnings.simplefilter("ignore")
+@contextlib.contextmanager
+def _api(port: int, *, ui: bool) -> Iterator[str]:
+    """The address of the configured server, or of one that lasts as long as the block."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from prefect import get_client
-    from prefect.settings import get_current_settings
+    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-    from tasks.reporting import terminal
+    if address := get_current_settings().api.url:
+        errors.print(f"Using the Prefect server at {address}")
+        if get_client(sync_client=True).api_healthcheck():
+            raise UserError(f"The Prefect server at {address} does not answer. Start it, or unset PREFECT_API_URL.")
+        yield address
+        return
+    errors.print("Starting a Prefect server" if ui else "Starting a temporary Prefect server")
+    with own_server(port, ui=ui) as address, temporary_settings({PREFECT_API_URL: address}):
+        yield address
 
-    progress, address = TerminalProgress(), get_current_settings().api.url
-    progress.say(f"Using the Prefect server at {address}" if address else "Starting a temporary Prefect server")
-    terminal.set(progress)
-    if address and get_client(sync_client=True).api_healthcheck():
-        raise UserError(f"The Prefect server at {address} does not answer. Start it, or unset PREFECT_API_URL.")
+
+@contextlib.contextmanager
+def prefect_session() -> Iterator[None]:
+    """Enter this before importing a flow: Prefect reads its settings on import."""
+    os.environ.update(_NO_TELEMETRY | _QUIET | dict(os.environ))
+    warnings.simplefilter("ignore")
+    with _api(0, ui=False) as address:
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        from tasks.reporting import terminal
+
+        terminal.set(TerminalProgress())
+        try:
+            yield
+        except httpx.HTTPError as error:
+            raise UserError(f"Lost the Prefect server at {address}. The workspace is whole; run again.") from error
+        finally:
+            for worker in (EventsWorker, APILogWorker):  # they send in the background, and the server may be ours
+                worker.drain_all(timeout=3)
+
+
+def serve(settings: Settings, cron: str, port: int) -> None:
+    os.environ.update(_NO_TELEMETRY | dict(os.environ))
+    from prefect.client.schemas.schedules import CronSchedule
+
+    try:
+        CronSchedule(cron=cron)
+    except ValueError as error:
+        raise UserError(f"Bad --cron: {cron!r} is not a cron expression, such as '0 2 * * *'.") from error
+    argv = [sys.executable, "-P", "-m", "flows.serve", settings.model_dump_json(), cron]
+    with contextlib.suppress(KeyboardInterrupt), _api(port, ui=True) as address:
+        environment = os.environ | {"PREFECT_API_URL": address, "PYTHONSAFEPATH": "1"}
+        # The runs are in the runner's process group, so they go when it does.
+        with tethered(argv, env=environment, stdin=subprocess.DEVNULL) as runner:
+            errors.print(
+                f"The UI is at {address.removesuffix('/api')}, and optimize/nightly runs at '{cron}' UTC.\n"
+                f"To run it now: PREFECT_API_URL={address} prefect deployment run optimize/nightly\n"
+                "Ctrl-C stops everything."
+            )
+            try:
+                raise UserError(f"Prefect's runner stopped with status {runner.wait()}; its messages are above.")
+            finally:
+                stop(runner, _RUNNER_STOP_SECONDS)

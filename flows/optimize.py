@@ -1,15 +1,19 @@
 """The main job: make one program smaller, going on from where its workspace stands."""
 
 import time
+from typing import cast
 
 from prefect import flow
+from prefect.states import Completed
 
 from flows import clock
 from tasks import reporting, stages
+from tasks.cluster import dask_client
 from tasks.shards import launch_as_task
 from trimtab import settings as s
 from trimtab.demo import is_demo
 from trimtab.results.report import Report
+from trimtab.stages.best import save_best
 from trimtab.stages.loop import Loop
 from trimtab.stages.run import Run
 from trimtab.stages.schedule import Stage
@@ -28,13 +32,15 @@ def optimize(
     jobs: s.Jobs = None,
     seed: s.Seed = s.DEFAULTS.seed,
     compile_time_limit: s.CompileTimeLimit = s.DEFAULTS.compile_time_limit,
+    scheduler: s.Scheduler = None,
 ) -> Report:
     """Search and learn inlining decisions for one build, and publish the result if it is smaller."""
     given = dict(locals())
     started = clock.started.get() or time.monotonic()
     settings = s.Settings.of(**given | (stages.prepare_demo() if is_demo(source) else {}))
+    progress = reporting.PrefectProgress(str(settings.folder))
 
-    with Run.open(settings, started=started, progress=reporting.LoggedProgress(), launch=launch_as_task) as run:
+    with dask_client(scheduler) as cluster, Run.open(settings, started, progress, launch_as_task, cluster) as run:
         stages.extract_corpus(run)
         stages.measure_baseline(run)
         stages.warm_start(run)
@@ -48,13 +54,14 @@ def optimize(
                 loop.episodes = stages.collect_episodes(run)
             else:
                 stages.try_policy(run)
-            stages.save_best(run)
+            save_best(run)
             if courses := loop.courses(after=stage):
-                trainings.append(stages.train.submit(loop, courses))  # goes on beside the next rounds
+                trainings.append(stages.train.submit(loop, courses, run.next_round - 1))  # beside the next rounds
         for training in trainings:
             training.result()
 
         evaluation = stages.link_and_check(run)
         published = stages.publish(run, evaluation)
         stages.sink_best(run)
-        return reporting.report(run, evaluation, published)
+        report = reporting.report(run, evaluation, published)
+    return cast(Report, Completed(message=report.verdict(), data=report))  # a caller is handed the data

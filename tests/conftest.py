@@ -1,15 +1,12 @@
 import contextlib
 import os
-import socket
-import time
 
-import httpx
 import pytest
 from helpers import BIN, Sample
 from hypothesis import settings
 
+from flows.server import own_server
 from trimtab.collect.pool import Pool
-from trimtab.toolchain.process import tethered
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,19 +31,8 @@ def private_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(private_home):
     """The environment that points at a real Prefect server."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    url = f"http://127.0.0.1:{port}/api"
-    argv = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    own = os.environ | {"PREFECT_HOME": str(private_home / "server")}
-    with (private_home / "server.log").open("wb") as log, tethered(argv, stdout=log, stderr=log, env=own):
-        for _ in range(360):
-            with contextlib.suppress(httpx.TransportError):
-                if httpx.get(f"{url}/health").is_success:
-                    break
-            time.sleep(0.5)
-        yield {"PREFECT_API_URL": url}
+    with own_server(0, ui=False) as address:
+        yield {"PREFECT_API_URL": address}
 
 
 @pytest.fixture

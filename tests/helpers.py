@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -99,11 +100,17 @@ def snapshot(folder):
     return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
 
 
-def eventually(condition):
-    for _ in range(600):
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+def eventually(condition, seconds=30):
+    for _ in range(seconds * 5):
         if condition():
             return True
-        time.sleep(0.05)
+        time.sleep(0.2)
     return False
 
 

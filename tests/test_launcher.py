@@ -13,7 +13,6 @@ from trimtab.results.published import CURRENT, POLICY, Published
 from trimtab.results.workspace import Workspace
 from trimtab.toolchain.link import loadable_size
 
-
 # The shipped policy has most to say about library templates.
 WORDS = """#include <map>
 #include <vector>

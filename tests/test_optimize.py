@@ -99,6 +99,9 @@ def test_faulty_modules_cost_only_themselves(tmp_path, server):
     reasons = {skipped["module"]: skipped["reason"] for skipped in report["skipped"]}
     assert reasons.keys() == {"main.cc", "blob.cc"}
     assert reasons["main.cc"] == "its compile fails: exit status 70: error: crashed"
+    repeated = run("sh", "-c", report["reproduce"]["main.cc"])
+    assert (repeated.returncode, "error: crashed" in repeated.stdout) == (1, True)
+    assert "error: crashed" in (tmp_path / "workspace" / "report.html").read_text()
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0] == report["optimized_bytes"] < plain
     assert b"_Z4onceILi1EEii" in (sample.folder / "program").read_bytes()
 

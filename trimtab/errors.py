@@ -1,5 +1,7 @@
 """The errors that callers are expected to handle."""
 
+from collections.abc import Sequence
+
 
 class UserError(Exception):
     """A problem that the user can fix. The message names the cause and the fix."""
@@ -7,6 +9,9 @@ class UserError(Exception):
 
 class CompileError(Exception):
     """One compile failed, hung or broke the channel's protocol."""
+
+    advice: Sequence[int] = ()
+    """What the compiler had been told by then."""
 
 
 def first_error(output: str) -> str:

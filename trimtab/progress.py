@@ -14,3 +14,9 @@ class Progress:
     def bar(self, name: str, total: int) -> Iterator[Callable[[], None]]:
         """Yields the function to call after each of `total` steps."""
         yield lambda: None
+
+    def event(self, name: str, **facts: object) -> None:
+        """Announce something that an automation may act on."""
+
+    def budget_spent(self, share: float, saved_bytes: int) -> None:
+        """Say how far the run has come."""

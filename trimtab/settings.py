@@ -35,6 +35,7 @@ HELP = {
     "agent": "What learns from whole episodes. With bc, the policy learns from the search alone.",
     "start": f"A new workspace's first policy: '{PRETRAINED}', '{SCRATCH}' (a clone of the default) or a file.",
     "jobs": "Compiles at a time. The default is one for each core.",
+    "scheduler": "The address of a Dask scheduler whose workers do the compiling, such as tcp://host:8786.",
     "seed": "Seeds sampling and training.",
     "compile_time_limit": "Seconds after which one compile is killed.",
 }
@@ -48,6 +49,7 @@ ProblemName = Annotated[Problem, Field(description=HELP["problem"])]
 AgentName = Annotated[Agent, Field(description=HELP["agent"])]
 Start = Annotated[str, Field(description=HELP["start"])]
 Jobs = Annotated[int | None, Field(description=HELP["jobs"], ge=1, le=1024)]
+Scheduler = Annotated[str | None, Field(description=HELP["scheduler"])]
 Seed = Annotated[int, Field(description=HELP["seed"], ge=0)]
 CompileTimeLimit = Annotated[float, Field(description=HELP["compile_time_limit"], gt=0, le=86400)]
 
@@ -77,6 +79,7 @@ class Settings(pydantic.BaseModel):
     agent: AgentName = Agent.PPO
     start: Start = PRETRAINED
     jobs: Jobs = None
+    scheduler: Scheduler = None
     seed: Seed = 0
     compile_time_limit: CompileTimeLimit = 60.0
 

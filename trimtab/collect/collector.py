@@ -9,11 +9,14 @@ from collections.abc import Sequence
 
 from trimtab.collect.gate import DEADLINE_FACTOR, Gate
 from trimtab.collect.job import Job, Result
-from trimtab.collect.pool import Pool, Stop
+from trimtab.collect.pool import Stop, Workers
 from trimtab.collect.shard import Launch, Shard, launch_in_thread
+from trimtab.errors import CompileError
 from trimtab.progress import Progress
 
 _JOBS_A_SHARD = 100
+_MOST_SHARDS = 8
+"""Of one batch. More would only crowd the run's graph, as all shards draw on the same workers."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,20 +35,21 @@ class Batch:
 
 
 class Collector:
-    def __init__(self, pool: Pool, progress: Progress, launch: Launch = launch_in_thread) -> None:
-        self._pool, self._progress, self._launch = pool, progress, launch
+    def __init__(self, workers: Workers, progress: Progress, launch: Launch = launch_in_thread) -> None:
+        self.workers, self._progress, self._launch = workers, progress, launch
         self.owed: set[str] = set()
         """The modules that a gate cut and that have not had their turn since."""
         self.seconds: dict[str, float] = {}
         """How long each module last took."""
         self.set_aside: dict[str, str] = {}
         """The modules whose compiles keep failing, and how."""
+        self.failing_advice: dict[str, Sequence[int]] = {}
         self.compiles = 0
 
     def wall_seconds(self, modules: Sequence[str]) -> float:
         """About how long it takes to compile these modules."""
         times = [self.seconds.get(name, 0.0) for name in modules]
-        return max(sum(times) / self._pool.size, max(times, default=0.0))
+        return max(sum(times) / self.workers.size, max(times, default=0.0))
 
     def collect(self, name: str, jobs: Sequence[Job], *, until: float, gated: bool = False) -> Batch:
         """Whatever still runs at `until`, on the monotonic clock, is killed. What has finished is kept."""
@@ -68,7 +72,7 @@ class Collector:
                         gate.finish(job.module.name)
 
             shards = [
-                Shard(f"{name}, shard {number}", part, self._pool, stop, on_done)
+                Shard(f"{name}, shard {number}", part, self.workers, stop, on_done)
                 for number, part in enumerate(self._split(jobs), 1)
             ]
             try:
@@ -85,9 +89,9 @@ class Collector:
         return batch
 
     def _split(self, jobs: Sequence[Job]) -> list[Sequence[Job]]:
-        """Long compiles go first, so that no core idles at the end. All shards draw on the same workers."""
+        """Long compiles go first, so that no core idles at the end."""
         ordered = sorted(jobs, key=lambda job: (-self.seconds.get(job.module.name, 0), -job.bitcode.stat().st_size))
-        count = math.ceil(len(ordered) / max(_JOBS_A_SHARD, 4 * self._pool.size))
+        count = min(math.ceil(len(ordered) / _JOBS_A_SHARD), _MOST_SHARDS)
         size = math.ceil(len(ordered) / count)
         return [ordered[start : start + size] for start in range(0, len(ordered), size)]
 
@@ -98,4 +102,5 @@ class Collector:
         for shard in shards:
             for job, fault in shard.set_aside.items():
                 self.set_aside[job.module.name] = f"its compile fails: {fault}"
+                self.failing_advice[job.module.name] = fault.advice if isinstance(fault, CompileError) else ()
                 self._progress.say(f"Set aside {job.module.name}: {fault}")

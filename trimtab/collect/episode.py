@@ -27,6 +27,10 @@ class Episode:
     """More values for each step: `logits`, or `loc` and `scale`, of the distribution that was sampled;
     `site`, `kind`, `target`, `caller` and `callee` in a traced episode; `weight` in a lesson."""
 
+    @classmethod
+    def silent(cls, module: str) -> "Episode":
+        return cls(module, (), np.empty((0, 0), np.int64), np.empty(0, np.int8))
+
     def __len__(self) -> int:
         return len(self.actions)
 

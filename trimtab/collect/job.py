@@ -36,6 +36,8 @@ class Job:
     """Whether the episode names each step's site, caller and callee, as the search needs."""
     settled: Mapping[int, int] | None = None
     """Actions by any of a site's names. The advisor is asked only about the rest."""
+    sizes_only: bool = False
+    """Whether the result leaves out the episode and the object, to spare memory and the network."""
 
     def argv(self, output: Path | str) -> list[str]:
         flags = (*self.module.flags, "-w", "-Qunused-arguments")
@@ -120,6 +122,11 @@ def compile_module(job: Job) -> Result:
                 raise CompileError(f"exit status {status}: {first_error(printed)}")
             code = output.read_bytes()
         except (OSError, CompileError) as error:
-            raise CompileError(str(error).replace(scratch + os.sep, "")) from error
+            failure = CompileError(str(error).replace(scratch + os.sep, ""))
+            failure.advice = recorder.actions
+            raise failure from error
         episode = recorder.episode(record)
-    return Result(episode, code, read_atoms(code, job.module.identity), time.monotonic() - started)
+    graph = read_atoms(code, job.module.identity)
+    if job.sizes_only:
+        episode, code = Episode.silent(job.module.key), b""
+    return Result(episode, code, graph, time.monotonic() - started)

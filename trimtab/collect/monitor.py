@@ -30,6 +30,7 @@ class Board:
     """Writes TensorBoard's event records itself, since its ready-made writer imports TensorFlow."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._path = folder / f"events.out.tfevents.{int(time.time())}.{os.getpid()}"
 
     def write(self, step: int, monitor: Monitor) -> None:

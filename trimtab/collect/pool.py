@@ -12,8 +12,9 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from trimtab.collect.job import Job, Result, compile_module
 from trimtab.errors import CompileError
 from trimtab.toolchain.process import tethered
 
@@ -35,17 +36,30 @@ class Stop:
     def is_set(self) -> bool:
         return self._signal.closed
 
+    def wait(self) -> None:
+        wait([self._watched])
+
     def interrupts(self, connection: Connection) -> bool:
         """Wait for a message or for this to be set, and say whether it was the latter."""
         return connection not in wait([connection, self._watched])
 
 
+class Workers(Protocol):
+    """Where compiles run: on this machine, or on a cluster."""
+
+    size: int
+
+    def compile(self, job: Job, stop: Stop) -> Future[Result]: ...
+
+    def close(self) -> None: ...
+
+
 class _Worker:
     """One process, started when first needed and again after it has been killed."""
 
-    def __init__(self, cores: list[int], niceness: int, log: Path | None) -> None:
+    def __init__(self, cores: list[int], niceness: int, log: Path | None, scratch: Path | None) -> None:
         self._arguments = [str(number) for number in (niceness, *cores)]
-        self._log = log
+        self._log, self._scratch = log, scratch
         self._running = contextlib.ExitStack()
         self._connection: Connection | None = None
 
@@ -53,7 +67,7 @@ class _Worker:
         ours, theirs = Pipe()
         self._running.callback(ours.close)
         # A killed worker cannot tidy up, so its temporary files go where we can.
-        scratch = tempfile.TemporaryDirectory(prefix="trimtab-", ignore_cleanup_errors=True)
+        scratch = tempfile.TemporaryDirectory(prefix="trimtab-", dir=self._scratch, ignore_cleanup_errors=True)
         environment = {**os.environ, "TMPDIR": self._running.enter_context(scratch), "OPENBLAS_NUM_THREADS": "1"}
         argv = [sys.executable, "-P", "-m", "trimtab.collect.worker", str(theirs.fileno()), *self._arguments]
         with theirs, (self._log or Path(os.devnull)).open("ab") as log:
@@ -84,13 +98,15 @@ class _Worker:
 class Pool:
     """Runs calls in the order given, `size` at a time."""
 
-    def __init__(self, size: int, *, niceness: int = 0, log: Path | None = None) -> None:
+    def __init__(self, size: int, *, niceness: int = 0, log: Path | None = None, scratch: Path | None = None) -> None:
         cores = sorted(os.sched_getaffinity(0))
         # A compiler and its worker take turns thousands of times a second. On one core a turn is a cheap
         # switch; across two it wakes a sleeping core. Pinning is only safe when every core gets its share.
         pinned = size % len(cores) == 0
         self.size = size
-        self._workers = [_Worker([cores[i % len(cores)]] if pinned else cores, niceness, log) for i in range(size)]
+        self._workers = [
+            _Worker([cores[i % len(cores)]] if pinned else cores, niceness, log, scratch) for i in range(size)
+        ]
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
@@ -100,6 +116,9 @@ class Pool:
     def submit(self, function: Callable[[Argument], Value], argument: Argument, stop: Stop) -> Future[Value]:
         """The future raises CancelledError if `stop` came first."""
         return self._threads.submit(self._call, function, argument, stop)
+
+    def compile(self, job: Job, stop: Stop) -> Future[Result]:
+        return self.submit(compile_module, job, stop)
 
     def _call(self, function: Callable[[Any], Any], argument: object, stop: Stop) -> Any:
         if stop.is_set():

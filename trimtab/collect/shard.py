@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 
-from trimtab.collect.job import Job, Result, compile_module
-from trimtab.collect.pool import Pool, Stop
+from trimtab.collect.job import Job, Result
+from trimtab.collect.pool import Stop, Workers
 
 RETRY_DELAYS = (0.5, 2.0)
 
@@ -17,19 +17,19 @@ class PassingFault(Exception):
 class Shard:
     """Remembers what is done, so that a new attempt repeats only the compiles that failed."""
 
-    def __init__(self, name: str, jobs: Sequence[Job], pool: Pool, stop: Stop, on_done: Callable[[Job], None]):
+    def __init__(self, name: str, jobs: Sequence[Job], workers: Workers, stop: Stop, on_done: Callable[[Job], None]):
         self.name, self.jobs = name, jobs
-        self._pool, self._stop, self._on_done = pool, stop, on_done
+        self._workers, self._stop, self._on_done = workers, stop, on_done
         self._attempts = 0
         self._faults: dict[Job, str] = {}
         self.results: dict[Job, Result] = {}
-        self.set_aside: dict[Job, str] = {}
+        self.set_aside: dict[Job, Exception] = {}
 
     def attempt(self) -> None:
         """Compile what is left. A job is set aside if it fails the same way twice, or on the last attempt."""
         self._attempts += 1
         left = [job for job in self.jobs if job not in self.results and job not in self.set_aside]
-        futures = {self._pool.submit(compile_module, job, self._stop): job for job in left}
+        futures = {self._workers.compile(job, self._stop): job for job in left}
         passing = []
         for future in as_completed(futures):
             job = futures[future]
@@ -42,7 +42,7 @@ class Shard:
                     self._faults[job] = str(error)
                     passing.append(f"{job.module.name}: {error}")
                     continue
-                self.set_aside[job] = str(error)
+                self.set_aside[job] = error
             self._on_done(job)
         if passing and not self._stop.is_set():
             raise PassingFault("; ".join(passing))

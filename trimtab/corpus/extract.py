@@ -1,7 +1,9 @@
 """Turn a build's commands into a corpus, writing nothing into the build's own tree."""
 
 import dataclasses
+import functools
 import os
+import shlex
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -94,6 +96,15 @@ class Build:
             tried = next(module for module, step in zip(modules, self._steps, strict=True) if not step.obstacle)
             raise _nothing_usable(tried.name, tried.skipped)
         return corpus
+
+    def shell_command(self, name: str) -> str | None:
+        """The build's own command for a module, if the source is a database."""
+        entry = self._entries.get(name)
+        return f"cd {shlex.quote(entry.directory)} && {shlex.join(entry.argv)}" if entry else None
+
+    @functools.cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return {step.entry.name: step.entry for step in self._steps}
 
     def as_built(self, corpus: Corpus, reasons: Mapping[str, str], time_limit: float, deadline: float) -> Corpus:
         """The corpus with these modules skipped, and compiled from source where there is one."""

@@ -25,19 +25,23 @@ class Choice(NamedTuple):
     label: str
     episode: Episode | None
     """None if the module is to be compiled plainly."""
+    cost: int = 0
 
 
 def publish(
     workspace: Path, choices: Sequence[Choice], policy: Policy | None, program: Path | None, facts: Mapping[str, object]
-) -> None:
-    """Write a new numbered folder, and then point `published/current` at it."""
+) -> int:
+    """Write a new numbered folder, point `published/current` at it, and return its number."""
     link = workspace / CURRENT
     number = max((int(path.name) for path in link.parent.glob(NUMBERED)), default=0) + 1
-    folder = link.parent / f"{number:06d}"
+    folder = link.with_name(".incoming")
+    shutil.rmtree(folder, ignore_errors=True)
     files = defaultdict(list)
-    for module, compiler, _, episode in choices:
+    for module, compiler, _, episode, cost in choices:
         files[trajectory_file(module.source)].append(
             {
+                "module": module.key,
+                "cost": cost,
                 "source": module.source,
                 "output": module.output,
                 "flags": module.flags,
@@ -54,11 +58,16 @@ def publish(
         policy.save(folder / POLICY)
     if program:
         shutil.copy(program, folder / "program")
-    pending = link.with_name(".next")
+    make_current(folder.rename(link.with_name(f"{number:06d}")))
+    keep_newest(link.parent, NUMBERED, RESULTS_KEPT)
+    return number
+
+
+def make_current(folder: Path) -> None:
+    pending = folder.with_name(".next")
     pending.unlink(missing_ok=True)
     pending.symlink_to(folder.name)
-    pending.replace(link)
-    keep_newest(link.parent, NUMBERED, RESULTS_KEPT)
+    pending.replace(folder.with_name(CURRENT.name))
 
 
 def withdraw(workspace: Path) -> None:

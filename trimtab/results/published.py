@@ -3,10 +3,13 @@
 import dataclasses
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trimtab.collect.advisors import Advisor, Default, Greedy, Replay, Trajectory
 from trimtab.files import digest, read_json, read_versioned
+
+if TYPE_CHECKING:
+    from trimtab.policy.policy import Policy
 
 FORMAT = 1
 WORKSPACE_FILE = "workspace.json"
@@ -38,6 +41,14 @@ class Published:
         published.facts()
         return published
 
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
+
+    @property
+    def policy(self) -> Path | None:
+        return self.folder / POLICY if (self.folder / POLICY).exists() else None
+
     def facts(self) -> dict[str, Any]:
         return read_versioned(self.folder / MANIFEST, FORMAT)
 
@@ -45,7 +56,9 @@ class Published:
         """The label of each module's compile, by module key."""
         return dict(read_json(self.folder / "modules.json"))
 
-    def advisor(self, source: str, output: str, flags: tuple[str, ...], compiler: str) -> Advisor | None:
+    def advisor(
+        self, source: str, output: str, flags: tuple[str, ...], compiler: str, policy: "Policy | None" = None
+    ) -> Advisor | None:
         """How to answer for a source, or None to compile it plainly. `compiler` is the compiler's identity."""
 
         def likeness(entry: dict[str, Any]) -> tuple[int, int, bool]:
@@ -58,5 +71,5 @@ class Published:
         if entries and entries[0]["actions"] is None:
             return None
         known = [Trajectory(entry["actions"], entry["checksums"]) for entry in entries if entry["actions"]]
-        policy = self.folder / POLICY
-        return Replay(known, Greedy(policy) if policy.exists() else Default())
+        fallback = policy or self.policy
+        return Replay(known, Greedy(fallback) if fallback else Default())

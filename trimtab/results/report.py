@@ -24,11 +24,20 @@ class Round(pydantic.BaseModel):
     compiles: int
     saved_bytes: int
     """By the link-aware cost."""
+    number: int = 0
+    ended: float = 0.0
+    """Seconds into the run."""
+    estimated_bytes: int = 0
+    """The baseline's size less all that had been saved by then."""
+    rewards: dict[str, float] = {}
+    gate: dict[str, float] = {}
 
 
 class Report(pydantic.BaseModel):
     modules: int
     skipped: list[Skipped]
+    reproduce: dict[str, str] = {}
+    """A shell command for each skipped module."""
     baseline_bytes: int
     optimized_bytes: int
     """What a build through trimtab-cc now gives."""
@@ -40,6 +49,8 @@ class Report(pydantic.BaseModel):
     """With the policy alone and no best trajectories."""
     held_out: HeldOut | None
     estimated_saved_bytes: int
+    winners: dict[str, int] = {}
+    """The modules that saved the most, by the link-aware cost."""
     pretrained_on: list[str]
     """The projects that the workspace's first policy had seen."""
     rounds: list[Round]
@@ -58,7 +69,7 @@ class Report(pydantic.BaseModel):
             rows.append(row("Policy alone", self.policy_bytes, self.baseline_bytes))
         if held := self.held_out:
             rows.append(
-                row(f"  its {held.modules} held-out module(s), estimated", held.policy_bytes, held.baseline_bytes)
+                row(f"Policy on {held.modules} held-out module(s), estimated", held.policy_bytes, held.baseline_bytes)
             )
         return [*rows, row("Policy and best trajectories", self.optimized_bytes, self.baseline_bytes)]
 

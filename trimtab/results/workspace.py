@@ -19,7 +19,7 @@ from trimtab.toolchain.atoms import read_atoms
 FORMAT = 1
 PLAIN = "plain"
 """The label of a compile with no advisor. Other compiles are labelled with their trajectory's digest."""
-_LOCK = ".lock"
+_LOCK, _PARTIAL = ".lock", ".*.partial"
 
 
 @dataclasses.dataclass
@@ -51,6 +51,8 @@ class Workspace:
         self.best_policy = folder / "training" / "best.npz"
         self.best = folder / "best.json"
         self.training_log = folder / "training.log"
+        self.scratch = folder / ".scratch"
+        """Emptied when a run ends and, in case it was killed, when the next begins."""
         self._accepted = False
         self.state = State()
 
@@ -59,31 +61,54 @@ class Workspace:
         if (self.folder / WORKSPACE_FILE).exists():
             stored = read_versioned(self.folder / WORKSPACE_FILE, FORMAT)
             self.state = State(**stored.get("state", {}))
-        elif self.folder.is_file() or any(path.name != _LOCK for path in self.folder.glob("*")):
+        elif self.folder.is_file() or any(
+            path.name != _LOCK and not path.match(_PARTIAL) for path in self.folder.glob("*")
+        ):
             raise UserError(f"{self.folder} is not a trimtab workspace and is not empty. Name a new folder.")
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        # The kernel drops the lock with its holder, so a dead run never blocks the next.
+        lock = filelock.FileLock(self.folder / _LOCK, timeout=0, thread_local=False)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another run is using {self.folder}. Wait for it, or name another.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write to the workspace {self.folder}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def require_idle(self) -> None:
+        if (self.folder / _LOCK).exists():
+            with self._locked():
+                pass
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Hold the workspace for one run. Unless `accept` is called, all that the run added is taken away."""
         self.verify()
-        created = [path for path in (self.folder, *self.folder.parents) if not path.exists()]
-        before = set(self.folder.rglob("*"))
-        with contextlib.ExitStack() as stack:
-            try:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(filelock.FileLock(self.folder / _LOCK, timeout=0, thread_local=False))
-            except filelock.Timeout:
-                raise UserError(f"Another run is using {self.folder}. Wait for it, or name another.") from None
-            except OSError as error:
-                raise UserError(f"Cannot write to the workspace {self.folder}: {error.strerror}.") from error
+        created = [path for path in (self.folder / _LOCK, self.folder, *self.folder.parents) if not path.exists()]
+        with self._locked():
             self.verify()
-            if not (self.folder / WORKSPACE_FILE).exists():
-                self.save_state()
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            for path in self.folder.rglob(_PARTIAL):
+                path.unlink()
+            before = {*self.folder.rglob("*")}
             try:
+                if not (self.folder / WORKSPACE_FILE).exists():
+                    self.save_state()
+                self.scratch.mkdir()
                 yield
             finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
                 if not self._accepted:
-                    for path in [*sorted(set(self.folder.rglob("*")) - before, reverse=True), *created]:
+                    # The file that marks a workspace goes last, in case this is cut short.
+                    added = set(self.folder.rglob("*")) - before
+                    for path in [*sorted(added, key=lambda p: (p.name != WORKSPACE_FILE, p), reverse=True), *created]:
                         with contextlib.suppress(OSError):
                             path.rmdir() if path.is_dir() else path.unlink()
 

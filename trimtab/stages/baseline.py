@@ -3,22 +3,21 @@
 import contextlib
 import time
 
-import numpy as np
-
 from trimtab.collect.advisors import Default
 from trimtab.collect.episode import Episode
 from trimtab.collect.job import Result
 from trimtab.corpus.corpus import Corpus, Module
 from trimtab.errors import UserError
-from trimtab.results.workspace import PLAIN
+from trimtab.results.workspace import PLAIN, keep_newest
 from trimtab.search.cost import Linkage, assume_linkage, infer_linkage
 from trimtab.search.program import Program
 from trimtab.stages.run import Run
 from trimtab.toolchain.atoms import read_atoms
 from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
 
+_BOARD_RUNS_KEPT = 30
 _EVALUATIONS = 4
-_CLOSING_SECONDS = 5.0
+_CLOSING_SECONDS = 8.0
 _SECONDS_A_MODULE = 0.05
 
 
@@ -65,8 +64,9 @@ def measure_baseline(run: Run) -> None:
             else "The compiler has no inlining decision to make in this build, so there is nothing to optimise."
         )
     run.program = Program(run.baseline | run.default, linkage)
+    run.baseline_cost = run.program.link(run.baseline).size
     if not run.linker:
-        run.baseline_bytes = run.program.link(run.baseline).size
+        run.baseline_bytes = run.baseline_cost
     run.reserve = _EVALUATIONS * run.check_seconds + _CLOSING_SECONDS + _SECONDS_A_MODULE * len(usable)
     if run.left < run.collector.wall_seconds(run.active):
         raise run.too_short("measuring the baseline, with no time left for one pass of the policy")
@@ -76,6 +76,7 @@ def measure_baseline(run: Run) -> None:
     run.workspace.accept()
     run.corpus.save()
     run.workspace.save_state()
+    keep_newest(run.board.folder, "events.*", _BOARD_RUNS_KEPT)
 
 
 def _compile(run: Run, stage: str, labels: dict[str, str | None]) -> dict[str, Result]:
@@ -94,8 +95,7 @@ def _compile(run: Run, stage: str, labels: dict[str, str | None]) -> dict[str, R
 
 def _as_built(run: Run, module: Module) -> Result:
     code = (run.corpus.folder / module.file).read_bytes()
-    silent = Episode(module.key, (), np.empty((0, 0), np.int64), np.empty(0, np.int8))
-    return Result(silent, code, read_atoms(code, module.identity))
+    return Result(Episode.silent(module.key), code, read_atoms(code, module.identity))
 
 
 def _link_baseline(run: Run) -> Linkage:
@@ -112,6 +112,7 @@ def _link_baseline(run: Run) -> Linkage:
     except TimedOut:
         raise run.too_short("linking and checking the unchanged build") from None
     except Rejected as error:
+        run.progress.event("check-failed", program="the unchanged build", cause=str(error))
         why = lost and (lost[0].skipped or run.collector.set_aside[lost[0].name])
         hint = f"{lost[0].name} has no object, as {why}" if lost else "Fix the command, or the build, and run again"
         raise UserError(f"On the unchanged build, {error}.\n{hint}.") from error

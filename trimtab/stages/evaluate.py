@@ -6,9 +6,7 @@ from pathlib import Path
 
 from trimtab.collect.job import Result
 from trimtab.files import digest
-from trimtab.policy.policy import Policy
 from trimtab.results.publish import Choice, publish, withdraw
-from trimtab.results.report import HeldOut, Report, Skipped
 from trimtab.results.workspace import PLAIN
 from trimtab.search.program import Selection
 from trimtab.stages.run import Run
@@ -60,6 +58,7 @@ class _Judge:
                 self._verdicts[key] = None
                 if what:
                     self._run.note(f"Rejected {what}: {error}.")
+                    self._run.progress.event("check-failed", program=what, cause=str(error))
         return self._verdicts[key]
 
     def has_time(self) -> bool:
@@ -120,12 +119,13 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
         return False
     if evaluation.standing and best.size >= evaluation.standing.size and _standing_is_whole(run):
         return False
-    choices = []
+    choices, image = [], run.program.link(best.selection)
     for name, result in best.selection.items():
         module, episode = run.modules[name], None if result is run.baseline[name] else result.episode
         run.store(name, result)
         compiler = run.build.compilers.get(module.compiler)
-        choices.append(Choice(module, compiler.identity if compiler else "", run.label(name, result), episode))
+        identity, cost = compiler.identity if compiler else "", image.marginal(result.graph)
+        choices.append(Choice(module, identity, run.label(name, result), episode, cost))
     # New code is better off with the compiler's default than with a policy that loses to it or fails the check.
     policy = run.policy if alone and alone.size <= run.baseline_bytes else None
     facts = {
@@ -133,7 +133,8 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
         "optimized_bytes": best.size,
         "fingerprint": _fingerprint(run, best.selection),
     }
-    publish(run.workspace.folder, choices, policy, best.program, facts)
+    number = publish(run.workspace.folder, choices, policy, best.program, facts)
+    run.progress.event("published", result=number, baseline_bytes=run.baseline_bytes, optimized_bytes=best.size)
     return True
 
 
@@ -143,32 +144,3 @@ def _standing_is_whole(run: Run) -> bool:
     silent = {name for name, result in run.default.items() if not len(result.episode)}
     unknown = run.baseline.keys() - run.standing.keys() - silent
     return all(labels.get(run.modules[name].key) == PLAIN for name in unknown)
-
-
-def report(run: Run, evaluation: Evaluation, published: bool) -> Report:
-    reasons = {module.name: module.skipped for module in run.corpus.modules if module.skipped}
-    reasons |= run.collector.set_aside
-    before, alone = run.program.link(run.baseline), run.program.link(run.baseline | run.by_policy)
-    held = run.by_policy.keys() & set(run.active) - set(run.training)
-    held_out = HeldOut(
-        modules=len(held),
-        baseline_bytes=sum(before.marginal(run.baseline[name].graph) for name in held),
-        policy_bytes=sum(alone.marginal(run.by_policy[name].graph) for name in held),
-    )
-    return Report(
-        modules=len(run.corpus.modules) - len(reasons),
-        skipped=[Skipped(module=name, reason=reason) for name, reason in reasons.items()],
-        baseline_bytes=run.baseline_bytes,
-        optimized_bytes=evaluation.best.size,
-        measured="linked" if run.linker else "estimated",
-        check="passed" if run.settings.check else "none",
-        published=published,
-        policy_bytes=evaluation.policy.size if evaluation.policy else None,
-        held_out=held_out if held else None,
-        estimated_saved_bytes=before.size - run.program.link(evaluation.best.selection).size,
-        pretrained_on=list(Policy.load(run.workspace.first_policy).trained_on),
-        rounds=run.schedule.rounds,
-        notes=run.notes,
-        workspace=str(run.workspace.folder),
-        seconds=time.monotonic() - run.started,
-    )

@@ -26,7 +26,8 @@ _EPISODE_ROUNDS_KEPT = 10
 
 def collect_episodes(run: Run) -> Path | None:
     """Sample one episode a module behind the gate, and return the Parquet file of those that finished."""
-    with run.round(Stage.EXPLORE) as number:
+    with run.round(Stage.EXPLORE) as this:
+        number = this.number
         chance = random.Random(f"{run.settings.seed} {number}")
         epsilon = _EPSILON if run.settings.agent is Agent.DQN else None
         jobs = [
@@ -41,8 +42,8 @@ def collect_episodes(run: Run) -> Path | None:
             baselines[key] = _BASELINE_MEMORY * baseline + (1 - _BASELINE_MEMORY) * cost
             reward = 1 - (cost + 0.01) / (baseline + 0.01)
             episodes.append(dataclasses.replace(result.episode, reward=max(reward, -1.0)))
-        gate = {"waited_seconds": batch.waited, "cut": len(batch.cut), "finished": len(episodes)}
-        run.board.write(number, {"reward": distribution([episode.reward for episode in episodes]), "gate": gate})
+        this.gate = {"waited_seconds": batch.waited, "cut": len(batch.cut), "finished": len(episodes)}
+        this.rewards = distribution([episode.reward for episode in episodes])
         _keep_improvements(run, batch, number)
     if not episodes:
         return None
@@ -54,10 +55,10 @@ def collect_episodes(run: Run) -> Path | None:
 
 def _sample(run: Run, chance: random.Random) -> list[str]:
     names = sorted(run.training, key=lambda name: (name not in run.collector.owed, chance.random()))
-    allowed = _ROUND_SHARE * run.settings.seconds * run.settings.workers
+    allowed = _ROUND_SHARE * run.settings.seconds * run.collector.workers.size
     sample: list[str] = []
     for name in names:
-        if allowed > 0 or len(sample) < 2 * run.settings.workers:
+        if allowed > 0 or len(sample) < 2 * run.collector.workers.size:
             sample.append(name)
             allowed -= run.collector.seconds[name]
     return sample
@@ -84,7 +85,8 @@ def _keep_improvements(run: Run, batch: Batch, number: int) -> None:
 def try_policy(run: Run) -> None:
     """Compile every module with the latest policy. It becomes the run's policy if it does better alone."""
     policy = run.latest_policy
-    with run.round(Stage.POLICY) as number:
+    with run.round(Stage.POLICY) as this:
+        number = this.number
         jobs = [run.job(name, Greedy(policy)) for name in run.active]
         batch = run.collector.collect(f"policy round {number}", jobs, until=run.until)
         results = batch.by_module()

@@ -1,7 +1,6 @@
 """The state that the stages of one run share."""
 
 import contextlib
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ from trimtab.collect.collector import Collector
 from trimtab.collect.episode import trajectory_digest
 from trimtab.collect.job import Job, Result
 from trimtab.collect.monitor import Board
-from trimtab.collect.pool import Pool, Stop
+from trimtab.collect.pool import Pool, Stop, Workers
 from trimtab.collect.shard import Launch, launch_in_thread
 from trimtab.corpus.corpus import Corpus, Module, held_out
 from trimtab.corpus.extract import Build
@@ -37,6 +36,8 @@ class Run:
     """Those that have an object, by name, in link order."""
     baseline: dict[str, Result]
     baseline_bytes: int
+    baseline_cost: int
+    """Its link-aware cost, which leaves out what the linker adds."""
     default: dict[str, Result]
     """The compiler's own trajectory, for each module that can be advised."""
     program: Program
@@ -49,24 +50,22 @@ class Run:
         settings: Settings,
         build: Build,
         started: float,
-        pool: Pool,
+        workspace: Workspace,
+        collector: Collector,
         progress: Progress,
-        launch: Launch,
-        scratch: Path,
     ) -> None:
-        self.settings, self.build, self.progress, self.scratch = settings, build, progress, scratch
+        self.settings, self.build, self.progress = settings, build, progress
+        self.workspace, self.scratch, self.collector = workspace, workspace.scratch, collector
         self.started, self.ends = started, started + settings.seconds
         self.reserve = 0.0
         """The seconds at the end of the budget that evaluation needs."""
         self.check_seconds = 0.0
         """How long the baseline took to link and check."""
-        self.workspace = Workspace(settings.folder)
-        self.collector = Collector(pool, progress, launch)
         self.linker = Linker(settings.link, settings.check, Path.cwd()) if settings.link else None
         self.board = Board(settings.folder / "tensorboard")
         self.schedule = Schedule()
         self.memory = Memory(settings.folder / "search.npz")
-        self.trainer = Pool(1, niceness=_TRAINER_NICENESS, log=self.workspace.training_log)
+        self.trainer = Pool(1, niceness=_TRAINER_NICENESS, log=workspace.training_log, scratch=workspace.scratch)
         self.stop_training = Stop()
         self.by_policy: dict[str, Result] = {}
         """What `policy` makes of each module."""
@@ -80,20 +79,23 @@ class Run:
     def open(
         cls,
         settings: Settings,
-        *,
-        started: float | None = None,
-        progress: Progress | None = None,
+        started: float,
+        progress: Progress,
         launch: Launch = launch_in_thread,
+        dask_client: object = None,
     ) -> Iterator["Run"]:
         """`started` is when the budget began, on the monotonic clock."""
-        started = started or time.monotonic()
-        build = Build(Path(settings.source).expanduser())
-        with contextlib.ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trimtab-")))
-            pool = Pool(settings.workers)
-            run = cls(settings, build, started, pool, progress or Progress(), launch, scratch)
-            stack.enter_context(run.workspace.opened())
-            stack.callback(pool.close)
+        build, workspace = Build(Path(settings.source).expanduser()), Workspace(settings.folder)
+        with workspace.opened(), contextlib.ExitStack() as stack:
+            workers: Workers
+            if dask_client:
+                from trimtab.collect.cluster import Cluster
+
+                workers = Cluster(dask_client, build.compilers.values())
+            else:
+                workers = Pool(settings.workers, scratch=workspace.scratch)
+            stack.callback(workers.close)
+            run = cls(settings, build, started, workspace, Collector(workers, progress, launch), progress)
             stack.callback(run.trainer.close)
             yield run
 
@@ -126,7 +128,16 @@ class Run:
     ) -> Job:
         module = self.modules[name]
         compiler, limit = self.build.compilers[module.compiler], self.settings.compile_time_limit
-        return Job(module, self.corpus.folder / module.file, compiler, advisor, limit, traced, settled)
+        return Job(
+            module,
+            self.corpus.folder / module.file,
+            compiler,
+            advisor,
+            limit,
+            traced,
+            settled,
+            sizes_only=bool(settled) and not traced,
+        )
 
     def label(self, name: str, result: Result) -> str:
         return PLAIN if result is self.baseline[name] else trajectory_digest(result.episode.actions)
@@ -153,16 +164,21 @@ class Run:
         return UserError(f"The budget of {self.settings.budget} ran out while {work}. Give a longer --budget.")
 
     @contextlib.contextmanager
-    def round(self, stage: str) -> Iterator[int]:
+    def round(self, stage: str) -> Iterator[Round]:
         """Number a round, and record what it cost and earned."""
         started, compiles, size = time.monotonic(), self.collector.compiles, self.program.image.size
         self.workspace.state.rounds += 1
-        number = self.workspace.state.rounds
-        yield number
-        saved = size - self.program.image.size
-        seconds, compiles = time.monotonic() - started, self.collector.compiles - compiles
-        self.schedule.rounds.append(Round(stage=stage, seconds=seconds, compiles=compiles, saved_bytes=saved))
-        self.board.write(
-            number, {"program": {"estimated_bytes": self.program.image.size}, stage: {"saved_bytes": saved}}
+        done = Round(number=self.workspace.state.rounds, stage=stage, seconds=0, compiles=0, saved_bytes=0)
+        yield done
+        done.seconds, done.ended = time.monotonic() - started, time.monotonic() - self.started
+        done.compiles, done.saved_bytes = self.collector.compiles - compiles, size - self.program.image.size
+        saved_so_far = self.baseline_cost - self.program.image.size
+        done.estimated_bytes = self.baseline_bytes - saved_so_far
+        self.schedule.rounds.append(done)
+        sizes = {"program": {"estimated_bytes": done.estimated_bytes}, stage: {"saved_bytes": done.saved_bytes}}
+        self.board.write(done.number, {**sizes, "reward": done.rewards, "gate": done.gate})
+        self.progress.budget_spent(min(done.ended / self.settings.seconds, 0.99), saved_so_far)
+        self.progress.say(
+            f"Round {done.number}, {stage}: saved {done.saved_bytes:,} bytes"
+            f" with {done.compiles} compiles in {done.seconds:.0f} s"
         )
-        self.progress.say(f"Round {number}, {stage}: saved {saved:,} bytes with {compiles} compiles in {seconds:.0f} s")

@@ -17,6 +17,8 @@ _CLOSING_PASSES = 1.4
 _THIN = 0.6
 """Compound moves join in once less than this share of the simple ones is left to try."""
 _FEWEST_TRIALS, _MOST_TRIALS = 3, 12
+_MOST_COMPILES = 15_000
+"""In one round, since its results are in memory together."""
 
 
 def affordable_trials(run: Run) -> int:
@@ -27,15 +29,18 @@ def affordable_trials(run: Run) -> int:
 def search_decisions(run: Run) -> bool:
     """Say whether there was a move left to try."""
     program = run.program
-    with run.round(Stage.SEARCH) as number:
+    with run.round(Stage.SEARCH) as this:
+        number = this.number
         simple = list_moves(program, run.active, run.latest_policy)
         moves = run.memory.worth_trying(simple)
         if len(moves) < _THIN * len(simple):
             moves += run.memory.worth_trying(compound_moves(simple, run.memory, run.settings.seed + number))
         # Winners thin out, so later rounds measure more moves for each compile that makes them.
         searched = sum(done.stage == Stage.SEARCH for done in run.schedule.rounds)
-        count = min(_FEWEST_TRIALS + searched // 2, _MOST_TRIALS, max(affordable_trials(run), 1))
-        trials = pack(moves, count, run.collector.seconds)
+        count = min(
+            _FEWEST_TRIALS + searched // 2, _MOST_TRIALS, _MOST_COMPILES // len(run.active), affordable_trials(run)
+        )
+        trials = pack(moves, max(count, 1), run.collector.seconds)
         gains = _measure(run, trials, number)
         run.memory.odds.learn(gains)
         if taught := lessons.from_effects(gains, program, set(run.training)):

@@ -83,12 +83,13 @@ def adopt_policy(run: Run, policy: Policy, results: dict[str, Result]) -> None:
 
 def _standing(run: Run, published: Published) -> dict[str, Result]:
     labels, wanted = published.labels(), {}
+    policy = Policy.load(published.policy) if published.policy else None  # a remote worker could not read the file
     for name in run.baseline:
         module = run.modules[name]
         if module.skipped or not (name in run.active or module.key in labels):
             continue
         compiler = run.build.compilers[module.compiler].identity
-        if advisor := published.advisor(module.source, module.output, module.flags, compiler):
+        if advisor := published.advisor(module.source, module.output, module.flags, compiler, policy):
             wanted[name] = labels.get(module.key), advisor
     return _obtain(run, "published result", wanted)
 

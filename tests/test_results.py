@@ -1,0 +1,58 @@
+import threading
+
+import numpy as np
+from helpers import run
+from markdown_it import MarkdownIt
+
+from trimtab.collect.episode import Episode
+from trimtab.corpus.corpus import Module
+from trimtab.results.best import BestTrajectories
+from trimtab.results.pages import Section, html_page
+from trimtab.results.publish import RESULTS_KEPT, Choice, publish
+from trimtab.results.published import Published
+from trimtab.results.workspace import Workspace
+
+MODULE = Module("a.c", "/src/a.c", "/build/a.o")
+
+
+def publish_steps(workspace, steps):
+    """A result that can be told by the length of its one trajectory."""
+    episode = Episode("", ("x",), np.zeros((steps, 1), np.int64), np.ones(steps, np.int8))
+    workspace.save_state()
+    publish(workspace.folder, [Choice(MODULE, "clang", "", episode)], None, None, {"optimized_bytes": steps})
+
+
+def replayed_steps(published):
+    return len(published.advisor(MODULE.source, MODULE.output, (), "clang").trajectories[0].actions)
+
+
+def test_reader_gets_a_whole_result_during_a_publish(tmp_path):
+    workspace = Workspace(tmp_path)
+    publish_steps(workspace, 1)
+    writer = threading.Thread(target=lambda: [publish_steps(workspace, 2000 * n) for n in range(1, RESULTS_KEPT)])
+    writer.start()
+    while writer.is_alive():
+        published = Published.current(tmp_path)
+        assert replayed_steps(published) == published.facts()["optimized_bytes"]
+    assert Published.current(tmp_path).number == RESULTS_KEPT
+
+
+def test_rollback_goes_back_through_the_results_that_are_kept(tmp_path):
+    for steps in range(1, 9):
+        publish_steps(Workspace(tmp_path), steps)
+    assert "Result 7 is current" in run("trimtab", "rollback", "--workspace", tmp_path).stdout
+    assert run("trimtab", "rollback", "--workspace", tmp_path, "--to", 4).returncode == 0
+    done = run("trimtab", "rollback", "--workspace", tmp_path)
+    assert done.returncode == 2
+    assert "4, 5, 6, 7, 8" in done.stderr
+    assert replayed_steps(Published.current(tmp_path)) == 4
+    assert BestTrajectories.load(tmp_path / "best.json").get(MODULE.key, "default").actions == (1, 1, 1, 1)
+
+
+def test_names_stay_text_in_the_pages():
+    name = "<script>x</script> | *a* _b_ [c](d) `e` &amp;\n# f"
+    section = Section("key", "Title", [name], ("module",), [(name,)])
+    tokens = MarkdownIt("commonmark").enable("table").parse(section.markdown())
+    inline = [[(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"]
+    assert inline == [[("text", text)] for text in ("Title", name, "module", name)]
+    assert "<script>" not in html_page(name, [section])

@@ -1,0 +1,35 @@
+"""Go back to an earlier published result."""
+
+from trimtab.errors import UserError
+from trimtab.files import read_json
+from trimtab.problems.inlining import IDENTIFIER
+from trimtab.results.best import BestTrajectories
+from trimtab.results.publish import NUMBERED, make_current
+from trimtab.results.published import CURRENT, WORKSPACE_FILE, Published
+from trimtab.results.workspace import Workspace
+
+
+def roll_back(workspace: Workspace, number: int | None) -> Published:
+    """Make result `number` current, or else the one before the current one.
+
+    The best trajectories go back with it. Otherwise the next run would publish the later result again.
+    """
+    if not (workspace.folder / WORKSPACE_FILE).exists():
+        raise UserError(f"{workspace.folder} is not a trimtab workspace.")
+    with workspace.opened():
+        kept = {int(path.name): path for path in (workspace.folder / CURRENT).parent.glob(NUMBERED)}
+        current = Published.current(workspace.folder)
+        if number is None:
+            number = max((n for n in kept if not current or n < current.number), default=None)
+        if number is None or number not in kept:
+            listed = ", ".join(map(str, sorted(kept))) or "none"
+            raise UserError(f"There is no such result to go back to. The workspace keeps these: {listed}.")
+        workspace.accept()
+        store = BestTrajectories()
+        for entry in (entry for path in kept[number].glob("trajectories/*.json") for entry in read_json(path)):
+            if entry["actions"]:
+                store.update(entry["module"], IDENTIFIER, entry["cost"], entry["actions"])
+        store.save(workspace.best)
+        store.write_csv(workspace.best.with_suffix(".csv"))
+        make_current(kept[number])
+        return Published(kept[number])

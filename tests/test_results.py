@@ -50,9 +50,9 @@ def test_rollback_goes_back_through_the_results_that_are_kept(tmp_path):
 
 
 def test_names_stay_text_in_the_pages():
-    name = "<script>x</script> | *a* _b_ [c](d) `e` &amp;\n# f"
+    name = "<script>x</script> | *a* _b_ [c](d) `e` &amp; # f\\"
     section = Section("key", "Title", [name], ("module",), [(name,)])
     tokens = MarkdownIt("commonmark").enable("table").parse(section.markdown())
     inline = [[(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"]
-    assert inline == [[("text", text)] for text in ("Title", name, "module", name)]
+    assert inline == [[("text", text)] for text in (name, "module", name)]
     assert "<script>" not in html_page(name, [section])

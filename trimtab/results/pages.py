@@ -29,7 +29,7 @@ class Section:
     charts: Sequence[bytes] = ()
 
     def markdown(self) -> str:
-        blocks = [f"### {self.title}", *map(_markdown_text, self.text)]
+        blocks = list(map(_markdown_text, self.text))
         if self.rows:
             lines = [self.header, ["---"] * len(self.header), *(map(_markdown_text, row) for row in self.rows)]
             blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
@@ -46,8 +46,8 @@ class Section:
 
 
 def _markdown_text(text: str) -> str:
-    """Write whatever Markdown could act on as a character reference, which only ever stands for itself."""
-    return re.sub(r"[^\w ,.%+()'-]|_|(?<=www)\.|^[-+ ]", lambda found: f"&#{ord(found[0])};", text)
+    """One line, with a backslash before whatever Markdown could act on. Prefect shows `&#95;` unconverted."""
+    return re.sub(r"[\\`*_\[\]<>|&~#@]|:(?=/)|(?<=www)\.", r"\\\g<0>", " ".join(text.splitlines()))
 
 
 def _data_url(png: bytes) -> str:

@@ -17,7 +17,7 @@ from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
 
 _BOARD_RUNS_KEPT = 30
 _EVALUATIONS = 4
-_CLOSING_SECONDS = 8.0
+_CLOSING_SECONDS = 6.0
 _SECONDS_A_MODULE = 0.05
 
 

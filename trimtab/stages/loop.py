@@ -67,7 +67,9 @@ class Loop:
         if not self._idle.is_set() or run.stop_training.is_set():
             return []
         has_share = self._training_seconds < _TRAINING_SHARE * (time.monotonic() - run.started)
-        if not (self.episodes or (after is Stage.SEARCH and has_share)):
+        # The agent's first episodes are collected before the trainer gets busy, or a short run would have none.
+        agent_waits = Stage.EXPLORE in self._possible() and not run.schedule.of(Stage.EXPLORE)
+        if not (self.episodes or (after is Stage.SEARCH and has_share and not agent_waits)):
             return []
         keep_newest(run.workspace.lessons, "round-*.parquet", _LESSON_ROUNDS_KEPT)
         courses, self.episodes = plan_courses(run, self.episodes), None

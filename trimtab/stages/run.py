@@ -26,7 +26,7 @@ from trimtab.settings import Settings
 from trimtab.stages.schedule import Schedule
 from trimtab.toolchain.link import Linker
 
-_TRAINER_NICENESS = 5  # it runs beside the compiles, and mostly in the gaps between their batches
+_TRAINER_NICENESS = 3  # it runs beside the compiles, and mostly in the gaps between their batches
 
 
 class Run:

@@ -26,11 +26,11 @@ class Schedule:
     def __init__(self) -> None:
         self.rounds: list[Round] = []
 
-    def _of(self, stage: Stage) -> list[Round]:
+    def of(self, stage: Stage) -> list[Round]:
         return [done for done in self.rounds if done.stage == stage]
 
     def is_spent(self, stage: Stage) -> bool:
-        recent = self._of(stage)[-_PATIENCE[stage] :]
+        recent = self.of(stage)[-_PATIENCE[stage] :]
         return len(recent) == _PATIENCE[stage] and not any(done.saved_bytes for done in recent)
 
     def choose(self, possible: Collection[Stage]) -> Stage | None:
@@ -40,10 +40,10 @@ class Schedule:
             return None
         total = sum(done.seconds for done in self.rounds)
         for stage in ready:
-            if sum(done.seconds for done in self._of(stage)) <= _FLOOR * total:
+            if sum(done.seconds for done in self.of(stage)) <= _FLOOR * total:
                 return stage
         return max((stage for stage in ready if not self.is_spent(stage)), key=self._rate)
 
     def _rate(self, stage: Stage) -> float:
-        recent = self._of(stage)[-_RECENT:]
+        recent = self.of(stage)[-_RECENT:]
         return sum(done.saved_bytes for done in recent) / sum(done.seconds for done in recent)

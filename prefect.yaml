@@ -10,7 +10,7 @@ deployments:
   - name: nightly
     entrypoint: flows.optimize.optimize
     description: Make the program a little smaller every night, going on from the last run.
-    # Put your own source, link and check here. Relative paths start where the worker was started.
+    # Put your own source, link and check here. Relative paths start in `directory`, or else the worker's folder.
     parameters:
       source: demo
       workspace: trimtab-demo
@@ -24,5 +24,3 @@ deployments:
       name: trimtab
       job_variables:
         working_dir: .
-        env:
-          PYTHONSAFEPATH: "1"  # a tasks.py or flows/ in the worker's folder must not hide ours

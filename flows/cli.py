@@ -56,9 +56,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JS
 def _vet(given: dict[str, Any]) -> Settings:
     """Refuse what can be refused before Prefect starts."""
     settings = Settings.of(**given | (prepare_demo() if is_demo(given["source"]) else {}))
-    Build(Path(settings.source).expanduser())
+    Build(settings.path(settings.source))
     Workspace(settings.folder).verify()
-    named_policy(settings.start)
+    named_policy(settings)
     return settings
 
 
@@ -121,7 +121,7 @@ def serve(
 ) -> None:
     """Optimize on a schedule, with Prefect's UI, until Ctrl-C."""
     given = {name: value for name, value in locals().items() if name in Settings.model_fields}
-    local.serve(_vet(given), cron, port)
+    local.serve(_vet(given | {"directory": str(Path.cwd())}), cron, port)
 
 
 @app.command()
@@ -164,11 +164,11 @@ def train(
     seed: Seed = DEFAULTS.seed,
 ) -> None:
     """Train one workspace's policy on several corpora."""
-    Settings.of(source=sources[0], workspace=workspace, budget=budget, jobs=jobs, seed=seed)
+    settings = Settings.of(source=sources[0], workspace=workspace, budget=budget, start=start, jobs=jobs, seed=seed)
     for source in sources:
-        if not Path(source, WORKSPACE_FILE).exists():
-            Build(Path(source))
-    named_policy(start)
+        if not (settings.path(source) / WORKSPACE_FILE).exists():
+            Build(settings.path(source))
+    named_policy(settings)
     with local.prefect_session():
         from flows.train import train as train_flow
 

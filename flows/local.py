@@ -80,9 +80,10 @@ def serve(settings: Settings, cron: str, port: int) -> None:
         raise UserError(f"Bad --cron: {cron!r} is not a cron expression, such as '0 2 * * *'.") from error
     argv = [sys.executable, "-P", "-m", "flows.serve", settings.model_dump_json(), cron]
     with contextlib.suppress(KeyboardInterrupt), _api(port, ui=True) as address:
-        environment = os.environ | {"PREFECT_API_URL": address, "PYTHONSAFEPATH": "1"}
-        # The runs are in the runner's process group, so they go when it does.
-        with tethered(argv, env=environment, stdin=subprocess.DEVNULL) as runner:
+        environment = os.environ | {"PREFECT_API_URL": address}
+        # The runs are in the runner's process group, so they go when it does. Prefect looks for the flow in the
+        # working folder first, so that must not be the user's, which may have a flows/ of its own.
+        with tethered(argv, cwd="/", env=environment, stdin=subprocess.DEVNULL) as runner:
             errors.print(
                 f"The UI is at {address.removesuffix('/api')}, and optimize/nightly runs at '{cron}' UTC.\n"
                 f"To run it now: PREFECT_API_URL={address} prefect deployment run optimize/nightly\n"

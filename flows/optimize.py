@@ -33,6 +33,7 @@ def optimize(
     seed: s.Seed = s.DEFAULTS.seed,
     compile_time_limit: s.CompileTimeLimit = s.DEFAULTS.compile_time_limit,
     scheduler: s.Scheduler = None,
+    directory: s.Directory = None,
 ) -> Report:
     """Search and learn inlining decisions for one build, and publish the result if it is smaller."""
     given = dict(locals())

@@ -51,5 +51,5 @@ def train(
                 )
                 shared.accept()
                 searched[name], first = own.folder, str(own.best_policy)
-        stages.pool_lessons(shared, searched, start, seed)
+        stages.pool_lessons(shared, searched, settings)
     return shared.latest_policy

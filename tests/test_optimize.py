@@ -37,7 +37,7 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     assert {done["stage"] for done in first["rounds"]} == {"start", "search", "explore", "policy"}
     assert first["notes"] == []
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (first["optimized_bytes"], printed)
-    assert len((workspace / "best.csv").read_text().splitlines()) == 3
+    assert len((workspace / "best.csv").read_text().splitlines()) == 4
     assert list(workspace.glob("episodes/*.parquet"))
     assert list(workspace.glob("tensorboard/events*"))
     assert "tensorflow" not in first["progress"].lower()

@@ -33,10 +33,12 @@ def is_working(mark):
 def test_serve_runs_on_schedule_shows_the_summary_and_stops_everything(tmp_path):
     port, workspace = free_port(), tmp_path / "workspace"
     api, mark = f"http://127.0.0.1:{port}/api", f"serve-{port}"
-    options = ["--workspace", str(workspace), "--budget", "20s", "--cron", "* * * * *", "--port", str(port)]
+    options = ["--workspace", workspace.name, "--budget", "20s", "--cron", "* * * * *", "--port", str(port)]
     environment = os.environ | {"TRIMTAB_FAULT_MARK": mark, "PREFECT_HOME": str(tmp_path / "prefect")}
     argv = ["trimtab", "serve", *generate(tmp_path / "source", 12), *options]
-    with tethered(argv, env=environment, stdout=subprocess.DEVNULL) as serve:
+    (tmp_path / "flows").mkdir()
+    (tmp_path / "flows" / "__init__.py").write_text("raise SystemExit('a file of the project was imported')")
+    with tethered(argv, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL) as serve:
         assert eventually(lambda: runs(api, "COMPLETED"), seconds=300)
         scheduled = runs(api, "COMPLETED")[0]
         assert scheduled["auto_scheduled"]

@@ -34,6 +34,7 @@ HELP = {
     "problem": "Which of the compiler's decisions to take over.",
     "agent": "What learns from whole episodes. With bc, the policy learns from the search alone.",
     "start": f"A new workspace's first policy: '{PRETRAINED}', '{SCRATCH}' (a clone of the default) or a file.",
+    "directory": "Where relative paths start, and link and check run. The default is where trimtab was started.",
     "jobs": "Compiles at a time. The default is one for each core.",
     "scheduler": "The address of a Dask scheduler whose workers do the compiling, such as tcp://host:8786.",
     "seed": "Seeds sampling and training.",
@@ -50,6 +51,7 @@ AgentName = Annotated[Agent, Field(description=HELP["agent"])]
 Start = Annotated[str, Field(description=HELP["start"])]
 Jobs = Annotated[int | None, Field(description=HELP["jobs"], ge=1, le=1024)]
 Scheduler = Annotated[str | None, Field(description=HELP["scheduler"])]
+Directory = Annotated[str | None, Field(description=HELP["directory"])]
 Seed = Annotated[int, Field(description=HELP["seed"], ge=0)]
 CompileTimeLimit = Annotated[float, Field(description=HELP["compile_time_limit"], gt=0, le=86400)]
 
@@ -80,6 +82,7 @@ class Settings(pydantic.BaseModel):
     start: Start = PRETRAINED
     jobs: Jobs = None
     scheduler: Scheduler = None
+    directory: Directory = None
     seed: Seed = 0
     compile_time_limit: CompileTimeLimit = 60.0
 
@@ -121,9 +124,12 @@ class Settings(pydantic.BaseModel):
     def workers(self) -> int:
         return self.jobs or len(os.sched_getaffinity(0))
 
+    def path(self, given: str = ".") -> Path:
+        return Path(self.directory or ".").expanduser().absolute() / Path(given).expanduser()
+
     @property
     def folder(self) -> Path:
-        return Path(self.workspace).expanduser().absolute()
+        return self.path(self.workspace)
 
 
 DEFAULTS = Settings(source=DEMO, workspace="trimtab-demo")

@@ -16,7 +16,7 @@ from trimtab.learning.session import Course, Request, train
 from trimtab.policy.policy import Policy
 from trimtab.problems.inlining import DEFAULT, IS_CXX
 from trimtab.results.workspace import Workspace
-from trimtab.settings import Agent
+from trimtab.settings import Agent, Settings
 from trimtab.stages.start import named_policy, untrained_for
 
 POOLING_SECONDS = 45.0
@@ -56,20 +56,22 @@ def _balanced(workspace: Path) -> list[Episode]:
     return scaled
 
 
-def pool_lessons(workspace: Workspace, corpora: Mapping[str, Path], start: str, seed: int) -> Policy:
+def pool_lessons(workspace: Workspace, corpora: Mapping[str, Path], settings: Settings) -> Policy:
     """Copy in the lessons of each named workspace and train on them. Later runs go on learning from them."""
     lessons = {name: _balanced(folder) for name, folder in corpora.items()}
     if workspace.first_policy.exists():
         first = Policy.load(workspace.first_policy)
     else:
-        first = named_policy(start) or untrained_for([lesson for own in lessons.values() for lesson in own], seed)
+        first = named_policy(settings) or untrained_for(
+            [lesson for own in lessons.values() for lesson in own], settings.seed
+        )
     workspace.accept()
     seen = tuple(dict.fromkeys([*first.trained_on, *corpora]))
     dataclasses.replace(first, trained_on=seen).save(workspace.first_policy)
     for name, own in lessons.items():
         write_episodes(workspace.lessons / f"corpus-{digest(name)}.parquet", own)
     course = Course(Agent.BC, tuple(sorted(workspace.lessons.glob("*.parquet"))), _STEPS)
-    request = Request(workspace.checkpoints, workspace.first_policy, (course,), seed)
+    request = Request(workspace.checkpoints, workspace.first_policy, (course,), settings.seed)
     with contextlib.closing(Pool(1, log=workspace.training_log)) as trainer:
         try:
             trained = trainer.submit(train, request, Stop()).result()

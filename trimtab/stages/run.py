@@ -61,7 +61,7 @@ class Run:
         """The seconds at the end of the budget that evaluation needs."""
         self.check_seconds = 0.0
         """How long the baseline took to link and check."""
-        self.linker = Linker(settings.link, settings.check, Path.cwd()) if settings.link else None
+        self.linker = Linker(settings.link, settings.check, settings.path()) if settings.link else None
         self.board = Board(settings.folder / "tensorboard")
         self.schedule = Schedule()
         self.memory = Memory(settings.folder / "search.npz")
@@ -85,7 +85,7 @@ class Run:
         dask_client: object = None,
     ) -> Iterator["Run"]:
         """`started` is when the budget began, on the monotonic clock."""
-        build, workspace = Build(Path(settings.source).expanduser()), Workspace(settings.folder)
+        build, workspace = Build(settings.path(settings.source)), Workspace(settings.folder)
         with workspace.opened(), contextlib.ExitStack() as stack:
             workers: Workers
             if dask_client:

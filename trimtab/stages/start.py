@@ -1,7 +1,6 @@
 """Get a first policy, and take up where the last run on the workspace stopped."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from trimtab.collect.advisors import Advisor, Greedy, Replay, Trajectory
 from trimtab.collect.episode import Episode, trajectory_digest, write_episodes
@@ -13,18 +12,18 @@ from trimtab.policy.quantiles import fit_edges
 from trimtab.problems.inlining import IDENTIFIER, MODULE_WIDE
 from trimtab.results.best import BestTrajectories
 from trimtab.results.published import Published
-from trimtab.settings import PRETRAINED, SCRATCH, Agent
+from trimtab.settings import PRETRAINED, SCRATCH, Agent, Settings
 from trimtab.stages.run import Run
 from trimtab.stages.training import study
 
 _CLONING_STEPS = 300
 
 
-def named_policy(start: str) -> Policy | None:
+def named_policy(settings: Settings) -> Policy | None:
     """The policy that the `start` setting names, or None to start from scratch."""
-    if start == SCRATCH:
+    if settings.start == SCRATCH:
         return None
-    return Policy.load(PRETRAINED_POLICY if start == PRETRAINED else Path(start).expanduser())
+    return Policy.load(PRETRAINED_POLICY if settings.start == PRETRAINED else settings.path(settings.start))
 
 
 def warm_start(run: Run) -> None:
@@ -32,7 +31,7 @@ def warm_start(run: Run) -> None:
     workspace = run.workspace
     if not workspace.best_policy.exists():
         traces = [run.default[name].episode for name in run.training]
-        first = named_policy(run.settings.start) or untrained_for(traces, run.settings.seed)
+        first = named_policy(run.settings) or untrained_for(traces, run.settings.seed)
         for path in (workspace.first_policy, workspace.latest_policy, workspace.best_policy):
             first.save(path)
     run.policy, run.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))

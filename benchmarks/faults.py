@@ -105,8 +105,9 @@ def main() -> None:
     arguments = parser.parse_args()
     chance, folder = random.Random(arguments.seed), WORK / "faults"
     shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
     os.environ.pop("PREFECT_API_URL", None)
-    os.environ["PREFECT_HOME"] = str(folder / "prefect")
+    os.environ["PREFECT_HOME"] = str(folder / "shared-prefect")
     counts: dict[str, Counter[str]] = {fault: Counter() for fault in FAULTS}
     with own_server(0, ui=False) as server:
         for number in range(arguments.runs):

@@ -12,18 +12,14 @@ from collections.abc import Iterator
 import httpx
 
 from flows import clock
-from flows.server import own_server, stop
+from flows.server import NO_TELEMETRY, own_server, stop
 from flows.terminal import TerminalProgress, errors
 from trimtab.errors import UserError
 from trimtab.settings import Settings
 from trimtab.toolchain.process import tethered
 
-_NO_TELEMETRY = {
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "DO_NOT_TRACK": "1",
-}
 _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL"}
+_IMPATIENT = {"PREFECT_CLIENT_MAX_RETRIES": "3"}  # Prefect's own 5 take minutes to give up on a lost server
 _RUNNER_STOP_SECONDS = 20
 
 
@@ -52,7 +48,7 @@ def _api(port: int, *, ui: bool) -> Iterator[str]:
 @contextlib.contextmanager
 def prefect_session() -> Iterator[None]:
     """Enter this before importing a flow: Prefect reads its settings on import."""
-    os.environ.update(_NO_TELEMETRY | _QUIET | dict(os.environ))
+    os.environ.update(NO_TELEMETRY | _QUIET | _IMPATIENT | dict(os.environ))
     warnings.simplefilter("ignore")
     with _api(0, ui=False) as address:
         from prefect.events.worker import EventsWorker
@@ -71,7 +67,7 @@ def prefect_session() -> Iterator[None]:
 
 
 def serve(settings: Settings, cron: str, port: int) -> None:
-    os.environ.update(_NO_TELEMETRY | dict(os.environ))
+    os.environ.update(NO_TELEMETRY | dict(os.environ))
     from prefect.client.schemas.schedules import CronSchedule
 
     try:

@@ -17,7 +17,12 @@ from trimtab.toolchain.process import tethered
 _START_SECONDS = 180
 _STOP_SECONDS = 10
 
-_SETTINGS = {
+NO_TELEMETRY = {
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+}
+_SETTINGS = NO_TELEMETRY | {
     # Leases kept in memory are lost with the server, and a run that died with it would hold its slot for ever.
     "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
 }
@@ -46,7 +51,8 @@ def own_server(port: int, *, ui: bool) -> Iterator[str]:
         while not _answers(address):
             if server.poll() is not None or time.monotonic() > deadline:
                 log.seek(0)
-                raise UserError(f"The Prefect server did not start: {first_error(log.read())}")
+                cause = first_error("\n".join(log.read().splitlines()[-8:]))  # a traceback ends with its cause
+                raise UserError(f"The Prefect server did not start: {cause}")
             time.sleep(0.2)
         try:
             yield address

@@ -49,11 +49,13 @@ class PrefectProgress(Progress):
             return
         self._updated, percent = time.monotonic(), min(round(100 * share), 100)
         description = f"About {saved_bytes:,} bytes saved"
-        with contextlib.suppress(httpx.HTTPError):  # the run's work matters more than its display
+        try:
             if self._artifact is None:
                 self._artifact = cast(UUID, create_progress_artifact(percent, "trimtab-progress", description))
             else:
                 update_progress_artifact(self._artifact, percent, description)
+        except httpx.HTTPError:
+            self._updated = float("inf")  # the run goes on, and spends no more time on a server that is gone
 
 
 @task(name="report", task_run_name="report", cache_policy=NO_CACHE, persist_result=False)

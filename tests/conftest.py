@@ -5,7 +5,7 @@ import pytest
 from helpers import BIN, Sample
 from hypothesis import settings
 
-from flows.server import own_server
+from flows.server import NO_TELEMETRY, own_server
 from trimtab.collect.pool import Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,9 +21,8 @@ def private_home(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("PREFECT_HOME", str(home / "prefect"))
-        patch.setenv("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
-        patch.setenv("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
-        patch.setenv("DO_NOT_TRACK", "1")
+        for name, value in NO_TELEMETRY.items():
+            patch.setenv(name, value)
         patch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
         yield home
 

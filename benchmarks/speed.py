@@ -5,7 +5,6 @@ import contextlib
 import os
 import resource
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
@@ -34,7 +33,7 @@ from trimtab.toolchain.probe import probe_once
 
 
 def _ratios(work: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
-    """The median wall time of each, over that of the first. They take turns, so that drift hits all alike."""
+    """The least wall time of each, over that of the first. They take turns, so that drift hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in work}
     for _ in range(repeats):
         for name, action in work.items():
@@ -42,7 +41,7 @@ def _ratios(work: dict[str, Callable[[], object]], repeats: int) -> dict[str, fl
             action()
             seconds[name].append(time.monotonic() - started)
     plain, *others = seconds
-    return {name: statistics.median(seconds[name]) / statistics.median(seconds[plain]) for name in others}
+    return {name: min(seconds[name]) / min(seconds[plain]) for name in others}
 
 
 def _run_all(commands: Sequence[Sequence[str]], cwd: str = ".", **variables: str) -> None:
@@ -92,21 +91,26 @@ def launcher(workspace: Path, report: Report) -> list[tuple[str, str]]:
     return [*rows, ("bytes built / bytes reported", f"{size:,} / {report.optimized_bytes:,}")]
 
 
+def demo(workspace: Path, budget: str) -> list[tuple[str, str]]:
+    shutil.rmtree(workspace, ignore_errors=True)
+    started = time.monotonic()
+    report = Report.model_validate_json(trimtab("demo", "--workspace", workspace, "--budget", budget, "--json"))
+    seconds = time.monotonic() - started
+    busy = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) / seconds / DEFAULTS.workers
+    return [
+        ("the demo", f"{report.optimized_bytes / report.baseline_bytes - 1:+.1%} in {seconds:.0f} s"),
+        (f"use of {DEFAULTS.workers} cores over the demo", f"{busy:.0%}"),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", default="5m", help="of the demo run that comes first")
-    workspace = Workspace(WORK / "speed")
-    shutil.rmtree(workspace.folder, ignore_errors=True)
-    started = time.monotonic()
-    printed = trimtab("demo", "--workspace", workspace.folder, "--budget", parser.parse_args().budget, "--json")
-    seconds, report = time.monotonic() - started, Report.model_validate_json(printed)
-    busy = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) / seconds / DEFAULTS.workers
-    rows = [
-        ("the demo", f"{report.optimized_bytes / report.baseline_bytes - 1:+.1%} in {seconds:.0f} s"),
-        (f"use of {DEFAULTS.workers} cores over the demo", f"{busy:.0%}"),
-        *collection(Corpus.load(workspace.corpus)),
-        *launcher(workspace.folder, report),
-    ]
+    parser.add_argument("--no-demo", action="store_true", help="use the workspace of the last one")
+    arguments, workspace = parser.parse_args(), Workspace(WORK / "speed")
+    rows = [] if arguments.no_demo else demo(workspace.folder, arguments.budget)
+    report = Report.model_validate_json((workspace.folder / "report.json").read_bytes())
+    rows += [*collection(Corpus.load(workspace.corpus)), *launcher(workspace.folder, report)]
     print_table(["what", "measured"], rows)
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 import io
 import itertools
+import re
+import struct
 import zipfile
 from collections.abc import Sequence
 from functools import cached_property
@@ -91,29 +93,32 @@ class Scorer:
     """Scores raw int64 observations one at a time, as a compile needs them.
 
     All features are ranked by one search of one table, in which each has a stretch of its own. Template
-    code asks the same question many times, so answers are remembered by their ranks.
+    code asks the same question many times, so answers are remembered.
     """
 
     _STRETCH = 1 << 40
 
     def __init__(self, policy: Policy, features: Sequence[str]) -> None:
-        self._policy = policy
+        self._forward = policy.forward
         self._columns = np.array(policy.columns(features))
         self._offsets = np.arange(len(policy.features)) * self._STRETCH
-        # A whole number reaches an edge exactly when it reaches the edge's ceiling.
-        self._table = (np.ceil(policy.edges).astype(np.int64) + self._offsets[:, None]).ravel()
-        self._first = np.arange(len(policy.features)) * policy.edges.shape[1]
-        self._known: dict[bytes, list[float]] = {}
+        # A whole number reaches an edge exactly when it reaches the edge's ceiling. One more edge, which no
+        # value reaches, closes each stretch, so that a place in the table also names a row of `_inputs`.
+        edges = np.pad(np.ceil(policy.edges).astype(np.int64), ((0, 0), (0, 1)), constant_values=self._STRETCH // 2)
+        self._table = (edges + self._offsets[:, None]).ravel()
+        self._inputs = np.tile(BASIS, (len(policy.features), 1))
+        used = ("8s" if name in policy.features else "8x" for name in features)
+        self._relevant = struct.Struct(re.sub("(8s)+", lambda run: f"{4 * len(run[0])}s", "".join(used))).unpack
+        self._known: dict[tuple[bytes, ...], list[float]] = {}
 
     def __call__(self, observation: bytes) -> list[float]:
-        values = np.frombuffer(observation + bytes(8), np.int64)[self._columns]
-        values += self._offsets
-        reached = self._table.searchsorted(values, "right")
-        key = reached.tobytes()
+        key = self._relevant(observation)
         scores = self._known.get(key)
         if scores is None:
-            inputs = BASIS.take(reached - self._first, axis=0, mode="clip").ravel()
-            scores = self._known[key] = self._policy.forward(inputs).tolist()
+            values = np.frombuffer(observation + bytes(8), np.int64).take(self._columns)
+            values += self._offsets
+            inputs = self._inputs.take(self._table.searchsorted(values, "right"), axis=0, mode="clip")
+            scores = self._known[key] = self._forward(inputs.ravel()).tolist()
         return scores
 
 

@@ -24,6 +24,8 @@ from trimtab.toolchain.process import tethered
 @pytest.mark.parametrize("flags", [[], ["-Os"], ["-g"], ["--target=thumbv7em-none-eabi"]], ids=str)
 def test_answering_the_default_gives_the_plain_object(tmp_path, compiler, flags):
     sample = Sample(tmp_path / "project", compiler, [*FLAGS, *flags])
+    calls = " ^ ".join(f"emit(x + {number})" for number in range(40))  # too many to inline at any level
+    sample.add("large.cc", f"int emit(int); int large(int x) {{ return {calls}; }} int user() {{ return large(1); }}")
     actions = set()
     for entry, job in zip(sample.entries, sample.jobs(tmp_path / "corpus", Default(), traced=True), strict=True):
         result = compile_module(job)

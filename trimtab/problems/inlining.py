@@ -26,6 +26,8 @@ def channel_flags(base: Path) -> list[str]:
         "-enable-ml-inliner=release",
         f"-inliner-interactive-channel-base={base}",
         "-inliner-interactive-include-default",
+        # Clang stops asking, and inlining, once a module has doubled. Its own decisions can go past that.
+        "-ml-advisor-size-increase-threshold=20",
     )
     return [word for option in options for word in ("-mllvm", option)]
 

@@ -14,6 +14,7 @@ demo: setup
 
 test: .venv/installed
 	@for program in $(TEST_PROGRAMS); do command -v $$program >/dev/null || missing="$$missing $$program"; done; \
+	[ -d /usr/lib/llvm-22/include/llvm ] || missing="$$missing llvm-22-dev"; \
 	[ -z "$$missing" ] || { $(APT_INSTALL) $$missing; } || { echo "The tests need:$$missing" >&2; exit 2; }
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -24,3 +24,17 @@ deployments:
       name: trimtab
       job_variables:
         working_dir: .
+
+  - name: on-demand
+    entrypoint: flows.pretrain_encoder.pretrain_encoder
+    description: Train the live-range encoder that the eviction policy can read.
+    parameters:
+      source: demo
+      workspace: trimtab-demo
+    concurrency_limit:
+      limit: 1
+      collision_strategy: CANCEL_NEW
+    work_pool:
+      name: trimtab
+      job_variables:
+        working_dir: .

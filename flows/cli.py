@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import platform
 import shlex
 import sys
@@ -11,11 +12,13 @@ from typing import Annotated, Any
 import typer
 
 from flows import local, terminal
+from trimtab.collect import plugin
 from trimtab.collect.job import compile_module
 from trimtab.corpus.extract import Build
 from trimtab.demo import is_demo, prepare_demo
 from trimtab.errors import CompileError, UserError
 from trimtab.policy import PRETRAINED_POLICY
+from trimtab.policy.encoder import Encoder
 from trimtab.policy.policy import Policy
 from trimtab.projects import FASTTEXT
 from trimtab.results.best import BestTrajectories
@@ -24,7 +27,7 @@ from trimtab.results.published import WORKSPACE_FILE
 from trimtab.results.report import Report
 from trimtab.results.rollback import roll_back
 from trimtab.results.workspace import Workspace
-from trimtab.settings import DEFAULTS, DEMO, HELP, Agent, Problem, Settings
+from trimtab.settings import DEFAULTS, DEMO, ENCODER_BUDGET, HELP, Agent, Objective, Problem, Settings
 from trimtab.stages.start import named_policy
 from trimtab.toolchain import survey
 
@@ -44,6 +47,8 @@ Budget = Annotated[str, typer.Option(help=HELP["budget"], metavar="TIME")]
 Link = Annotated[str | None, typer.Option(help=HELP["link"], metavar="CMD")]
 Check = Annotated[str | None, typer.Option(help=HELP["check"], metavar="CMD")]
 ProblemName = Annotated[Problem, typer.Option(help=HELP["problem"])]
+ObjectiveName = Annotated[Objective, typer.Option(help=HELP["objective"])]
+UsesEncoder = Annotated[bool, typer.Option("--encoder", help=HELP["encoder"])]
 AgentName = Annotated[Agent, typer.Option(help=HELP["agent"])]
 Scheduler = Annotated[str | None, typer.Option(help=HELP["scheduler"], metavar="ADDRESS")]
 CompileTimeLimit = Annotated[float, typer.Option(help=HELP["compile_time_limit"], metavar="SECONDS")]
@@ -59,6 +64,8 @@ def _vet(given: dict[str, Any]) -> Settings:
     Build(settings.path(settings.source))
     Workspace(settings.folder).verify()
     named_policy(settings)
+    if settings.encoder:
+        Encoder.load(Workspace(settings.folder).encoder)
     return settings
 
 
@@ -90,6 +97,8 @@ def optimize(
     link: Link = None,
     check: Check = None,
     problem: ProblemName = DEFAULTS.problem,
+    objective: ObjectiveName = DEFAULTS.objective,
+    encoder: UsesEncoder = False,
     agent: AgentName = DEFAULTS.agent,
     start: Start = DEFAULTS.start,
     jobs: Jobs = None,
@@ -112,6 +121,8 @@ def serve(
     link: Link = None,
     check: Check = None,
     problem: ProblemName = DEFAULTS.problem,
+    objective: ObjectiveName = DEFAULTS.objective,
+    encoder: UsesEncoder = False,
     agent: AgentName = DEFAULTS.agent,
     start: Start = DEFAULTS.start,
     jobs: Jobs = None,
@@ -122,6 +133,27 @@ def serve(
     """Optimize on a schedule, with Prefect's UI, until Ctrl-C."""
     given = {name: value for name, value in locals().items() if name in Settings.model_fields}
     local.serve(_vet(given | {"directory": str(Path.cwd())}), cron, port)
+
+
+@app.command()
+def encoder(
+    source: Source,
+    workspace: WorkspaceFolder,
+    budget: Budget = ENCODER_BUDGET,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    seed: Seed = DEFAULTS.seed,
+    compile_time_limit: CompileTimeLimit = DEFAULTS.compile_time_limit,
+    as_json: AsJson = False,
+) -> None:
+    """Train the live-range encoder, which `optimize --encoder` gives to the eviction policy."""
+    given = {name: value for name, value in locals().items() if name in Settings.model_fields}
+    Workspace(_vet(given).folder).require_idle()
+    with local.prefect_session():
+        from flows.pretrain_encoder import pretrain_encoder
+
+        report = pretrain_encoder(**given)
+    print(report.model_dump_json()) if as_json else terminal.show_encoder(report)
 
 
 @app.command()
@@ -226,6 +258,8 @@ def doctor() -> None:
     for family in ("clang", "gcc"):
         for compiler in survey.installed(family):
             say(f"{compiler.path}: {compiler.version}\n    {survey.describe(compiler)}")
+            if compiler.default_slot:
+                say(f"    plugin for register allocation: {plugin.describe(compiler)}")
     say(f"The demo will use {survey.usable_clang()}.")
 
 
@@ -235,6 +269,8 @@ def main() -> None:
         app()
     except UserError as error:
         terminal.errors.print(f"trimtab: {error}")
+        if isinstance(error, local.ServerLost):
+            os._exit(2)
         sys.exit(2)
     except OSError as error:
         terminal.errors.print(f"trimtab: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")

@@ -23,6 +23,10 @@ _IMPATIENT = {"PREFECT_CLIENT_MAX_RETRIES": "3"}  # Prefect's own 5 take minutes
 _RUNNER_STOP_SECONDS = 20
 
 
+class ServerLost(UserError):
+    """The process must then leave at once: on the way out, Prefect tries for minutes to send its events."""
+
+
 def start_clock() -> None:
     clock.started.set(time.monotonic())
 
@@ -60,7 +64,7 @@ def prefect_session() -> Iterator[None]:
         try:
             yield
         except httpx.HTTPError as error:
-            raise UserError(f"Lost the Prefect server at {address}. The workspace is whole; run again.") from error
+            raise ServerLost(f"Lost the Prefect server at {address}. The workspace is whole; run again.") from error
         finally:
             for worker in (EventsWorker, APILogWorker):  # they send in the background, and the server may be ours
                 worker.drain_all(timeout=3)

@@ -13,10 +13,9 @@ from tasks.shards import launch_as_task
 from trimtab import settings as s
 from trimtab.demo import is_demo
 from trimtab.results.report import Report
-from trimtab.stages.best import save_best
 from trimtab.stages.loop import Loop
 from trimtab.stages.run import Run
-from trimtab.stages.schedule import Stage
+from trimtab.stages.turns import turns
 
 
 @flow(name="optimize", persist_result=False)
@@ -34,8 +33,10 @@ def optimize(
     compile_time_limit: s.CompileTimeLimit = s.DEFAULTS.compile_time_limit,
     scheduler: s.Scheduler = None,
     directory: s.Directory = None,
+    objective: s.ObjectiveName = s.DEFAULTS.objective,
+    encoder: s.UsesEncoder = False,
 ) -> Report:
-    """Search and learn inlining decisions for one build, and publish the result if it is smaller."""
+    """Search and learn the compiler's decisions for one build, and publish the result if it is smaller."""
     given = dict(locals())
     started = clock.started.get() or time.monotonic()
     settings = s.Settings.of(**given | (stages.prepare_demo() if is_demo(source) else {}))
@@ -44,23 +45,20 @@ def optimize(
     with dask_client(scheduler) as cluster, Run.open(settings, started, progress, launch_as_task, cluster) as run:
         stages.extract_corpus(run)
         stages.measure_baseline(run)
-        stages.warm_start(run)
         stages.resume(run)
 
-        loop, trainings = Loop(run), []
-        for stage in loop.stages():
-            if stage is Stage.SEARCH:
-                loop.has_moves = stages.search_decisions(run)
-            elif stage is Stage.EXPLORE:
-                loop.episodes = stages.collect_episodes(run)
-            else:
-                stages.try_policy(run)
-            save_best(run)
-            if courses := loop.courses(after=stage):
-                trainings.append(stages.train.submit(loop, courses, run.next_round - 1))  # beside the next rounds
-        for training in trainings:
-            training.result()
+        for turn in turns(run):
+            stages.warm_start(turn)
+            loop, trainings = Loop(turn), []
+            for stage in loop.stages():
+                stages.rounds[stage](loop, stage)
+                if courses := loop.courses(after=stage):
+                    trainings.append(stages.train.submit(loop, courses, run.next_round - 1))  # beside the next rounds
+            for training in trainings:
+                training.result()
 
+        if run.allocations.problems:
+            stages.follow_inlining(run)
         evaluation = stages.link_and_check(run)
         published = stages.publish(run, evaluation)
         stages.sink_best(run)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from trimtab.progress import Progress
-from trimtab.results.report import Report
+from trimtab.results.report import EncoderReport, Report
 
 _SKIPPED_SHOWN = 10
 
@@ -39,6 +39,15 @@ def show_skipped(skipped: list[tuple[str, str]]) -> None:
         output.print(f"Skipped {module}: {reason}")
     if len(skipped) > _SKIPPED_SHOWN:
         output.print(f"Skipped {len(skipped) - _SKIPPED_SHOWN} more; --json lists them all.")
+
+
+def show_encoder(report: EncoderReport) -> None:
+    table = Table(*report.HEADER)
+    for row in report.rows():
+        table.add_row(*row)
+    output.print(table)
+    show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
+    output.print(f"{report.verdict()}\nTo use it, optimize in this workspace with --problem eviction --encoder.")
 
 
 def show_report(report: Report) -> None:

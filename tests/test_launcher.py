@@ -29,7 +29,7 @@ def published(sample, tmp_path, monkeypatch):
     results = {job: compile_module(job) for job in sample.jobs(tmp_path / "corpus", Explore(policy, 3, epsilon=1.0))}
     choices = [Choice(job.module, job.compiler.identity, "", result.episode) for job, result in results.items()]
     workspace.save_state()
-    publish(workspace.folder, choices, policy, None, {})
+    publish(workspace.folder, choices, {"inlining": policy} if policy else {}, None, {})
     monkeypatch.setenv("TRIMTAB_WORKSPACE", str(workspace.folder))
     return [result.object_code for result in results.values()]
 
@@ -67,7 +67,9 @@ def test_command_that_also_links_is_advised(sample):
 
 def test_trajectory_of_another_compiler_is_not_trusted(sample, tmp_path, published):
     module = sample.extract(tmp_path / "corpus").modules[0]
-    advisor = Published.current(tmp_path / "workspace").advisor(module.source, module.output, module.flags, "other")
+    advisor = (
+        Published.current(tmp_path / "workspace").advice(module.source, module.output, module.flags, "other").inlining
+    )
     assert advisor.trajectories == []
 
 

@@ -19,11 +19,11 @@ def publish_steps(workspace, steps):
     """A result that can be told by the length of its one trajectory."""
     episode = Episode("", ("x",), np.zeros((steps, 1), np.int64), np.ones(steps, np.int8))
     workspace.save_state()
-    publish(workspace.folder, [Choice(MODULE, "clang", "", episode)], None, None, {"optimized_bytes": steps})
+    publish(workspace.folder, [Choice(MODULE, "clang", "", episode)], {}, None, {"optimized_bytes": steps})
 
 
 def replayed_steps(published):
-    return len(published.advisor(MODULE.source, MODULE.output, (), "clang").trajectories[0].actions)
+    return len(published.advice(MODULE.source, MODULE.output, (), "clang").inlining.trajectories[0].actions)
 
 
 def test_reader_gets_a_whole_result_during_a_publish(tmp_path):

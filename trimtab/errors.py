@@ -10,7 +10,7 @@ class UserError(Exception):
 class CompileError(Exception):
     """One compile failed, hung or broke the channel's protocol."""
 
-    advice: Sequence[int] = ()
+    advice: Sequence[float] = ()
     """What the compiler had been told by then."""
 
 

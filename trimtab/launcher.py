@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from trimtab.collect.advisors import Advisor, Greedy
+from trimtab.collect.advisors import Advisor, Diverged, Greedy
+from trimtab.collect.allocation import Allocator, Plans, reads_opcodes
 from trimtab.errors import UserError
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.problems import inlining
-from trimtab.results.published import WORKSPACE_FILE, Published
+from trimtab.results.published import WORKSPACE_FILE, Advice, Published
 from trimtab.toolchain import command as commands
 from trimtab.toolchain.channel import Answerer, Header, converse
 from trimtab.toolchain.probe import INSTALL_HINT, Compiler, locate, probe_once
@@ -45,7 +46,7 @@ def main() -> NoReturn:
         sys.exit(127)
 
 
-def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advisor] | None:
+def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advice] | None:
     """The command to advise, or None if this one is not ours to change."""
     try:
         command = commands.parse(argv)
@@ -59,14 +60,14 @@ def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advisor] | N
         return None
     if compiler.default_slot is None:
         raise UserError(f"{compiler.version} has no inlining advisor channel. {INSTALL_HINT}")
-    advisor = _advisor(command, compiler)
-    return (command, compiler, advisor) if advisor else None
+    advice = _advice(command, compiler)
+    return (command, compiler, advice) if advice else None
 
 
-def _advisor(command: commands.Command, compiler: Compiler) -> Advisor | None:
+def _advice(command: commands.Command, compiler: Compiler) -> Advice | None:
     workspace = os.environ.get("TRIMTAB_WORKSPACE")
     if not workspace:
-        return Greedy(PRETRAINED_POLICY)
+        return Advice(Greedy(PRETRAINED_POLICY), {}, {})
     folder = Path(workspace).expanduser()
     if not (folder / WORKSPACE_FILE).exists():
         raise UserError(f"TRIMTAB_WORKSPACE names {folder.absolute()}, which is not a workspace")
@@ -74,29 +75,51 @@ def _advisor(command: commands.Command, compiler: Compiler) -> Advisor | None:
         return None
     source = os.path.normpath(Path(command.inputs[0]).absolute())
     output = command.object_path(str(Path.cwd()))
-    return published.advisor(source, output, tuple(command.codegen_flags()), compiler.identity)
+    return published.advice(source, output, tuple(command.codegen_flags()), compiler.identity)
 
 
-def _compile(argv: Sequence[str], command: commands.Command, compiler: Compiler, advisor: Advisor) -> int:
+def _advise(argv: Sequence[str], command: commands.Command, compiler: Compiler, advisor: Advisor, plans: Plans) -> int:
     def start(header: Header) -> Answerer:
         assert compiler.default_slot is not None
-        layout = inlining.Layout(header.features, compiler.default_slot, command.is_cxx)
+        layout = inlining.Inlining(header.features, compiler.default_slot, command.is_cxx)
         decide = advisor.start(layout)
-        return lambda raw: inlining.ADVICE[decide(layout.observe(raw))]
+        return lambda raw: layout.advice(decide(layout.observe(raw)))
 
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    plugin = None
+    if reads_opcodes(plans):
+        from trimtab.collect.plugin import NoPlugin, plugin_for
+
+        try:
+            plugin = plugin_for(compiler)
+        except NoPlugin as error:
+            raise UserError(f"the published eviction policy needs trimtab's plugin, but {error}") from error
     time_limit = float(os.environ.get("TRIMTAB_TIME_LIMIT", _TIME_LIMIT))
     # Diagnostics are held back until the compile has succeeded, so that a second attempt does not repeat them.
-    with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, tempfile.TemporaryFile() as log:
+    with (
+        tempfile.TemporaryDirectory(prefix="trimtab-") as scratch,
+        tempfile.TemporaryFile() as log,
+        Allocator(plans, Path(scratch), plugin, opcodes=True) as allocator,
+    ):
         base = Path(scratch, "channel")
         colour = ["-fcolor-diagnostics"] if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else []
         # A cache in front of the compiler is left out: it cannot see our advice, and would give a stale object.
-        ours = [command.compiler, *colour, *inlining.channel_flags(base), *argv[argv.index(command.compiler) + 1 :]]
-        status = converse(ours, base, start, log=log, time_limit=time_limit)
+        theirs = argv[argv.index(command.compiler) + 1 :]
+        ours = [command.compiler, *colour, *inlining.channel_flags(base), *allocator.flags, *theirs]
+        status = converse(ours, {base: start, **allocator.channels}, log=log, time_limit=time_limit)
         if status == 0:
             log.seek(0)
             sys.stderr.buffer.write(log.read())
-            return 0
+        return status
+
+
+def _compile(argv: Sequence[str], command: commands.Command, compiler: Compiler, advice: Advice) -> int:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        status = _advise(argv, command, compiler, advice.inlining, advice.allocation)
+    except Diverged:
+        status = _advise(argv, command, compiler, advice.inlining, advice.instead)
+    if status == 0:
+        return 0
     # Only a plain compile can tell whether the code is at fault or our advice.
     plain = subprocess.call(argv, close_fds=False)
     if plain == 0:

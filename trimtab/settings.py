@@ -20,9 +20,25 @@ class Agent(enum.StrEnum):
 
 class Problem(enum.StrEnum):
     INLINING = "inlining"
+    EVICTION = "eviction"
+    PRIORITY = "priority"
+    ALLOCATION = "allocation"
+    ALL = "all"
+
+
+class Objective(enum.StrEnum):
+    SIZE = "size"
+    SCORE = "score"
+
+
+_IN_TURN = {
+    Problem.ALLOCATION: (Problem.PRIORITY, Problem.EVICTION),
+    Problem.ALL: (Problem.INLINING, Problem.PRIORITY, Problem.EVICTION),
+}
 
 
 DEMO = "demo"
+ENCODER_BUDGET = "10m"
 PRETRAINED, SCRATCH = "pretrained", "scratch"
 
 HELP = {
@@ -31,7 +47,9 @@ HELP = {
     "budget": "Wall time for the whole run, evaluation included, such as 90s, 20m or 1h30m.",
     "link": "A shell command that links {objects} into {output}. Without it, sizes are estimates.",
     "check": "A shell command that must succeed on {output} before a result is published.",
-    "problem": "Which of the compiler's decisions to take over.",
+    "problem": "Which decisions to take over. 'allocation' is priority, then eviction; 'all' is the three in turn.",
+    "objective": "What register allocation lowers: each function's size or, for speed, its allocation score.",
+    "encoder": "Give the eviction policy the encodings of the encoder that `trimtab encoder` left in the workspace.",
     "agent": "What learns from whole episodes. With bc, the policy learns from the search alone.",
     "start": f"A new workspace's first policy: '{PRETRAINED}', '{SCRATCH}' (a clone of the default) or a file.",
     "directory": "Where relative paths start, and link and check run. The default is where trimtab was started.",
@@ -47,6 +65,8 @@ Budget = Annotated[str, Field(description=HELP["budget"], coerce_numbers_to_str=
 Link = Annotated[str | None, Field(description=HELP["link"])]
 Check = Annotated[str | None, Field(description=HELP["check"])]
 ProblemName = Annotated[Problem, Field(description=HELP["problem"])]
+ObjectiveName = Annotated[Objective, Field(description=HELP["objective"])]
+UsesEncoder = Annotated[bool, Field(description=HELP["encoder"])]
 AgentName = Annotated[Agent, Field(description=HELP["agent"])]
 Start = Annotated[str, Field(description=HELP["start"])]
 Jobs = Annotated[int | None, Field(description=HELP["jobs"], ge=1, le=1024)]
@@ -85,6 +105,8 @@ class Settings(pydantic.BaseModel):
     directory: Directory = None
     seed: Seed = 0
     compile_time_limit: CompileTimeLimit = 60.0
+    objective: ObjectiveName = Objective.SIZE
+    encoder: UsesEncoder = False
 
     @pydantic.field_validator("budget")
     @classmethod
@@ -106,6 +128,27 @@ class Settings(pydantic.BaseModel):
             raise ValueError("there is no program to check without --link")
         return check or None
 
+    @pydantic.field_validator("agent")
+    @classmethod
+    def _suits_action(cls, agent: Agent, info: pydantic.ValidationInfo) -> Agent:
+        if agent is Agent.DQN and info.data.get("problem") is Problem.PRIORITY:
+            raise ValueError("dqn needs a choice of actions, and a priority is a number. Use ppo or bc")
+        return agent
+
+    @pydantic.field_validator("objective")
+    @classmethod
+    def _has_allocation(cls, objective: Objective, info: pydantic.ValidationInfo) -> Objective:
+        if objective is Objective.SCORE and info.data.get("problem") is Problem.INLINING:
+            raise ValueError("only register allocation has a score. Add --problem allocation")
+        return objective
+
+    @pydantic.field_validator("encoder")
+    @classmethod
+    def _has_eviction(cls, encoder: bool, info: pydantic.ValidationInfo) -> bool:
+        if encoder and info.data.get("problem") in (Problem.INLINING, Problem.PRIORITY):
+            raise ValueError("only the eviction policy reads encodings. Add --problem eviction")
+        return encoder
+
     @classmethod
     def of(cls, **values: Any) -> "Settings":
         """Validate, with a message fit for the user."""
@@ -119,6 +162,11 @@ class Settings(pydantic.BaseModel):
     @property
     def seconds(self) -> float:
         return parse_duration(self.budget)
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """In the order of their turns."""
+        return _IN_TURN.get(self.problem, (self.problem,))
 
     @property
     def workers(self) -> int:

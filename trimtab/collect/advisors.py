@@ -1,28 +1,25 @@
-"""The ways to answer a compile's questions.
+"""The ways to answer an episode's questions, whatever the problem.
 
 The launcher imports this file, and most of its compiles only replay, so NumPy loads when a policy is needed.
 """
 
 import dataclasses
-import math
+import functools
 import random
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from trimtab.problems.inlining import Layout
+from trimtab.problems.layout import Action, Decide, Layout
 
 if TYPE_CHECKING:
     from trimtab.policy.policy import Policy
 
-Decide = Callable[[bytes], int]
-"""From an observation to an action."""
-
 
 class Advisor(Protocol):
     def start(self, layout: Layout) -> Decide:
-        """Begin one compile."""
+        """Begin one episode."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,43 +36,34 @@ class Greedy:
 
     policy: "Policy | Path"
 
+    @functools.cached_property
+    def loaded(self) -> "Policy":
+        from trimtab.policy.policy import Policy
+
+        return Policy.load(self.policy) if isinstance(self.policy, Path) else self.policy
+
     def start(self, layout: Layout) -> Decide:
-        from trimtab.policy.policy import Policy, Scorer
-
-        policy = Policy.load(self.policy) if isinstance(self.policy, Path) else self.policy
-        score = Scorer(policy, layout.features)
-
-        def decide(observation: bytes) -> int:
-            leave, inline = score(observation)
-            return 1 if inline > leave else 0
-
-        return decide
+        return layout.greedy(self.loaded)
 
 
 @dataclasses.dataclass(frozen=True)
 class Explore:
-    """A draw from a policy's distribution or, given `epsilon`, its best action with that share of coin flips."""
+    """A draw from a policy's distribution or, given `epsilon`, its best action with that share of arbitrary ones."""
 
     policy: "Policy"
     seed: int
     epsilon: float | None = None
 
     def start(self, layout: Layout) -> Decide:
-        from trimtab.policy.policy import Scorer
-
-        score, draw = Scorer(self.policy, layout.features), random.Random(self.seed).random
-
-        def decide(observation: bytes) -> int:
-            leave, inline = score(observation)
-            if self.epsilon is None:
-                return int(draw() < 0.5 + 0.5 * math.tanh((inline - leave) / 2))
-            return int(draw() < 0.5 if draw() < self.epsilon else inline > leave)
-
-        return decide
+        chance, epsilon = random.Random(self.seed), self.epsilon
+        if epsilon is None:
+            return layout.sampled(self.policy, chance)
+        best = layout.greedy(self.policy)
+        return lambda asked: layout.arbitrary(asked, chance) if chance.random() < epsilon else best(asked)
 
 
 class Trajectory(NamedTuple):
-    actions: Sequence[int]
+    actions: Sequence[Action]
     checksums: Sequence[int] | None = None
     """Of each question, where they are known."""
 
@@ -98,9 +86,9 @@ class Replay:
         fitting, step = list(self.trajectories), 0
         fallback: Decide | None = None
 
-        def decide(observation: bytes) -> int:
+        def decide(observation: bytes) -> Action:
             nonlocal fitting, step, fallback
-            asked = checksum(observation)
+            asked = layout.checksum(observation)
             fitting = [
                 known
                 for known in fitting
@@ -113,3 +101,48 @@ class Replay:
             return fitting[0].actions[step - 1]
 
         return decide
+
+
+class Occurrences(dict[int, int]):
+    """Names each question of an episode by its checksum, and by how often that has come up before."""
+
+    def name(self, asked: int) -> int:
+        self[asked] = self.get(asked, 0) + 1
+        return self[asked] << 32 | asked
+
+
+@dataclasses.dataclass(frozen=True)
+class Depart:
+    """The default, except at some questions. Unlike a replay, it keeps its meaning when earlier answers change."""
+
+    departures: Mapping[int, Action]
+    """By the name that `Occurrences` gives."""
+    varied: frozenset[int] = frozenset()
+    """The steps at which to try something else: the default in place of a departure, or any action."""
+    seed: int = 0
+
+    def start(self, layout: Layout) -> Decide:
+        seen, step, chance = Occurrences(), -1, random.Random(self.seed) if self.varied else None
+
+        def decide(observation: bytes) -> Action:
+            nonlocal step
+            step += 1
+            known = self.departures.get(seen.name(layout.checksum(observation))) if self.departures else None
+            if chance and step in self.varied:
+                undo = known is not None and chance.random() < 0.5
+                return layout.default(observation) if undo else layout.arbitrary(observation, chance)
+            return layout.default(observation) if known is None else known
+
+        return decide
+
+
+class Diverged(Exception):
+    """The compiler asked something for which there is no advice."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Refuse:
+    """Ends the compile, so that it can be repeated with the compiler deciding for itself."""
+
+    def start(self, layout: Layout) -> Decide:
+        raise Diverged

@@ -1,5 +1,6 @@
 """Compile on the workers of a Dask cluster, which share no files with us."""
 
+import asyncio
 import contextlib
 import dataclasses
 import functools
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 import distributed
 
 from trimtab.collect.job import Job, Result, compile_module
+from trimtab.collect.plugin import why_no_plugin
 from trimtab.collect.pool import Pool, Stop
 from trimtab.errors import CompileError, UserError
 from trimtab.files import write_atomically
@@ -72,6 +74,11 @@ def _inspect(run: str, version: str, compilers: list[Compiler], dask_worker: Any
         raise CompileError(f"it has trimtab {found}, not {version}")
     for compiler in compilers:
         dask_worker.plugins[run].compiler(compiler)
+
+
+async def _why_no_plugin(run: str, compiler: Compiler, dask_worker: Any) -> str | None:
+    # On a thread, or the worker would miss its heartbeats while the plugin builds.
+    return await asyncio.to_thread(why_no_plugin, dask_worker.plugins[run].compiler(compiler))
 
 
 def _stop(run: str, batch: int, dask_worker: Any) -> None:
@@ -133,6 +140,10 @@ class Cluster:
                 threading.Thread(target=self._relay, args=(stop,), daemon=True).start()
             batch = self._batches.get(stop, -1)
         return self._threads.submit(self._call, job, stop, batch)
+
+    def why_no_plugin(self, compiler: Compiler) -> str | None:
+        causes = self._client.run(_why_no_plugin, self._run, compiler)
+        return next((f"on the Dask worker {address}, {cause}" for address, cause in causes.items() if cause), None)
 
     def _relay(self, stop: Stop) -> None:
         stop.wait()

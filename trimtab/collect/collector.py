@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from trimtab.collect.gate import DEADLINE_FACTOR, Gate
-from trimtab.collect.job import Job, Result
+from trimtab.collect.job import Job, Phase, Result
 from trimtab.collect.pool import Stop, Workers
 from trimtab.collect.shard import Launch, Shard, launch_in_thread
 from trimtab.errors import CompileError
@@ -25,6 +25,8 @@ class Batch:
     cut: set[str]
     """The modules that were stopped by the gate or the budget."""
     waited: float
+    faults: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Why a compile failed, by module."""
 
     @property
     def results(self) -> dict[Job, Result]:
@@ -40,10 +42,10 @@ class Collector:
         self.owed: set[str] = set()
         """The modules that a gate cut and that have not had their turn since."""
         self.seconds: dict[str, float] = {}
-        """How long each module last took."""
+        """How long each module's whole compile last took."""
         self.set_aside: dict[str, str] = {}
         """The modules whose compiles keep failing, and how."""
-        self.failing_advice: dict[str, Sequence[int]] = {}
+        self.failing_advice: dict[str, Sequence[float]] = {}
         self.compiles = 0
 
     def wall_seconds(self, modules: Sequence[str]) -> float:
@@ -51,8 +53,13 @@ class Collector:
         times = [self.seconds.get(name, 0.0) for name in modules]
         return max(sum(times) / self.workers.size, max(times, default=0.0))
 
-    def collect(self, name: str, jobs: Sequence[Job], *, until: float, gated: bool = False) -> Batch:
-        """Whatever still runs at `until`, on the monotonic clock, is killed. What has finished is kept."""
+    def collect(
+        self, name: str, jobs: Sequence[Job], *, until: float, gated: bool = False, listed: bool = True
+    ) -> Batch:
+        """Whatever still runs at `until`, on the monotonic clock, is killed. What has finished is kept.
+
+        The shards of a batch that is not `listed` stay out of the run's graph.
+        """
         if not jobs:
             return Batch([], set(), 0.0)
         left = Counter(job.module.name for job in jobs)
@@ -76,13 +83,14 @@ class Collector:
                 for number, part in enumerate(self._split(jobs), 1)
             ]
             try:
-                waits = [self._launch(shard) for shard in shards]
+                waits = [self._launch(shard) if listed else launch_in_thread(shard) for shard in shards]
                 waited = gate.wait(until - time.monotonic())
             finally:
                 stop.set()
             for wait in waits:
                 wait()
-        batch = Batch([shard.results for shard in shards], set(+left), waited)
+        faults = {job.module.name: str(fault) for shard in shards for job, fault in shard.set_aside.items()}
+        batch = Batch([shard.results for shard in shards], set(+left), waited, faults)
         self._remember(batch, shards)
         if gated:
             self.owed = (self.owed - left.keys()) | batch.cut
@@ -98,9 +106,12 @@ class Collector:
     def _remember(self, batch: Batch, shards: Sequence[Shard]) -> None:
         for job, result in batch.results.items():
             self.compiles += 1
-            self.seconds[job.module.name] = result.seconds
+            if job.phase is Phase.WHOLE:
+                self.seconds[job.module.name] = result.seconds
         for shard in shards:
             for job, fault in shard.set_aside.items():
+                if job.expendable:
+                    continue
                 self.set_aside[job.module.name] = f"its compile fails: {fault}"
                 self.failing_advice[job.module.name] = fault.advice if isinstance(fault, CompileError) else ()
                 self._progress.say(f"Set aside {job.module.name}: {fault}")

@@ -9,23 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.files import digest, write_atomically
+from trimtab.problems.inlining import IDENTIFIER
+
+OPCODES = "opcodes"
+"""The extra that holds an eviction step's opcode names: spaces between names, and `;` between candidates."""
 
 _FEATURE, _EXTRA = "feature.", "extra."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Episode:
-    """The questions of one compile and the answers that it got."""
+    """The questions about one module or, in register allocation, one function, and the answers that they got."""
 
     module: str
     features: tuple[str, ...]
     observations: NDArray[Any]
-    """[step, feature]"""
+    """[step, feature], and for eviction [step, feature, candidate]"""
     actions: NDArray[Any]
     reward: float = 0.0
     extras: dict[str, NDArray[Any]] = dataclasses.field(default_factory=dict)
     """More values for each step: `logits`, or `loc` and `scale`, of the distribution that was sampled;
-    `site`, `kind`, `target`, `caller` and `callee` in a traced episode; `weight` in a lesson."""
+    `site`, `kind`, `target`, `caller` and `callee` in a traced episode; `weight` in a lesson;
+    `departs` in register allocation, true where the action is not the default."""
+    identifier: str = IDENTIFIER
+    """The function, in register allocation."""
 
     @classmethod
     def silent(cls, module: str) -> "Episode":
@@ -55,10 +62,17 @@ def write_episodes(path: Path, episodes: Sequence[Episode]) -> None:
         }
         for episode in episodes
     ]
-    columns: dict[str, Any] = {"module": [e.module for e in episodes], "reward": [e.reward for e in episodes]}
+    columns: dict[str, Any] = {
+        name: [getattr(e, name) for e in episodes] for name in ("module", "identifier", "reward")
+    }
     for name in dict.fromkeys(name for row in steps for name in row):
-        cells = (row.get(name) for row in steps)
-        columns[name] = [cell.tolist() if cell is not None and cell.ndim > 1 else cell for cell in cells]
+        cells = [row.get(name) for row in steps]
+        if all(cell is not None and cell.ndim == 2 for cell in cells):
+            joined = np.concatenate([row[name] for row in steps])
+            vectors = pa.ListArray.from_arrays(np.arange(len(joined) + 1) * joined.shape[1], joined.ravel())
+            columns[name] = pa.ListArray.from_arrays(np.cumsum([0, *map(len, episodes)]), vectors)
+        else:
+            columns[name] = [cell.tolist() if cell is not None and cell.ndim > 1 else cell for cell in cells]
     buffer = pa.BufferOutputStream()
     pq.write_table(pa.table(columns), buffer, compression="zstd")
     write_atomically(path, buffer.getvalue().to_pybytes())
@@ -72,17 +86,18 @@ def read_episodes(path: Path) -> list[Episode]:
     for row in range(len(table)):
         cells = {name: table[name][row] for name in table.column_names}
         module, reward = cells.pop("module").as_py(), cells.pop("reward").as_py()
+        identifier = cells.pop("identifier").as_py() if "identifier" in cells else IDENTIFIER
         steps = {name: _to_array(cell.values) for name, cell in cells.items() if cell.is_valid}
         features, extras = (
             {name.removeprefix(prefix): values for name, values in steps.items() if name.startswith(prefix)}
             for prefix in (_FEATURE, _EXTRA)
         )
         observations = np.stack(list(features.values()), axis=1) if features else np.empty((0, 0), np.int64)
-        episodes.append(Episode(module, tuple(features), observations, steps["action"], reward, extras))
+        episodes.append(Episode(module, tuple(features), observations, steps["action"], reward, extras, identifier))
     return episodes
 
 
 def _to_array(values: Any) -> NDArray[Any]:
     if values.type.num_fields:
-        return np.array(values.to_pylist(), np.float32)
+        return np.asarray(values.flatten(), np.float32).reshape(len(values), -1 if len(values) else 0)
     return np.asarray(values.to_numpy(zero_copy_only=False))

@@ -1,6 +1,8 @@
 """One compile of one module, as a worker carries it out."""
 
 import dataclasses
+import enum
+import functools
 import os
 import tempfile
 import time
@@ -11,17 +13,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.collect import sites
-from trimtab.collect.advisors import Advisor, Explore
-from trimtab.collect.episode import Episode
+from trimtab.collect.advisors import Advisor, Diverged, Explore
+from trimtab.collect.allocation import Allocator, reads_opcodes
+from trimtab.collect.episode import Episode, trajectory_digest
+from trimtab.collect.functions import Allocation, Function, read_functions
+from trimtab.collect.plugin import plugin_for
 from trimtab.corpus.corpus import Module
 from trimtab.errors import CompileError, first_error
+from trimtab.files import digest
 from trimtab.problems import inlining
+from trimtab.problems.layout import Action
 from trimtab.toolchain.atoms import ObjectGraph, read_atoms
-from trimtab.toolchain.channel import Answerer, Header, converse
+from trimtab.toolchain.channel import MAX_DECISIONS, Answerer, Header, converse
 from trimtab.toolchain.probe import Compiler
-from trimtab.toolchain.process import run
+from trimtab.toolchain.scores import read_scores, score_flags
 
-MAX_DECISIONS = 1_000_000
+
+class Phase(enum.Enum):
+    """How much of a compile to run. The two halves in turn give the same object as the whole."""
+
+    WHOLE = ()
+    OPTIMISE = ("-emit-llvm", "-Xclang", "-emit-llvm-uselists")
+    """Stops before code generation. The result's object is bitcode."""
+    GENERATE = ("-Xclang", "-disable-llvm-passes")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,7 +44,7 @@ class Job:
     bitcode: Path
     compiler: Compiler
     advisor: Advisor | None
-    """None compiles plainly, with no channel."""
+    """For inlining. None leaves that to the compiler."""
     time_limit: float
     traced: bool = False
     """Whether the episode names each step's site, caller and callee, as the search needs."""
@@ -38,18 +52,40 @@ class Job:
     """Actions by any of a site's names. The advisor is asked only about the rest."""
     sizes_only: bool = False
     """Whether the result leaves out the episode and the object, to spare memory and the network."""
+    allocation: Allocation = dataclasses.field(default_factory=lambda: Allocation({}))
+    phase: Phase = Phase.WHOLE
+    expendable: bool = False
+    """Whether the module stays in the run if this compile fails."""
 
     def argv(self, output: Path | str) -> list[str]:
-        flags = (*self.module.flags, "-w", "-Qunused-arguments")
+        flags = (*self.module.flags, "-w", "-Qunused-arguments", *self.phase.value)
         return [self.compiler.path, *flags, "-c", "-x", "ir", str(self.bitcode), "-o", str(output)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
     episode: Episode
+    """Of inlining."""
     object_code: bytes
     graph: ObjectGraph
     seconds: float = 0.0
+    functions: Mapping[str, Function] = dataclasses.field(default_factory=dict)
+    """Empty if the compiler allocated registers by itself."""
+
+    @functools.cached_property
+    def inlining_label(self) -> str:
+        return trajectory_digest(self.episode.actions)
+
+    @functools.cached_property
+    def label(self) -> str:
+        """Names all the advice that the compile got."""
+        advice = (
+            part
+            for name, function in self.functions.items()
+            for problem, trajectory in sorted(function.trajectories.items())
+            for part in (name, problem, np.asarray(trajectory.actions, float).tobytes())
+        )
+        return digest(self.inlining_label, *advice) if self.functions else self.inlining_label
 
 
 class _Recorder:
@@ -57,19 +93,20 @@ class _Recorder:
         self.job, self.log = job, log
         self.features: tuple[str, ...] = ()
         self.observations: list[bytes] = []
-        self.actions: list[int] = []
+        self.actions: list[Action] = []
         self.sites: list[sites.Names] = []
 
     def start(self, header: Header) -> Answerer:
         job = self.job
         assert job.advisor is not None and job.compiler.default_slot is not None
-        layout = inlining.Layout(header.features, job.compiler.default_slot, job.module.is_cxx)
+        layout = inlining.Inlining(header.features, job.compiler.default_slot, job.module.is_cxx)
         self.features = layout.features
         decide, settled = job.advisor.start(layout), job.settled or {}
         name = sites.SiteNamer(layout, self.log) if job.traced or settled else None
 
         def answer(raw: bytes) -> bytes:
-            observation, action = layout.observe(raw), None
+            observation = layout.observe(raw)
+            action: Action | None = None
             if name:
                 names = name(observation)
                 self.sites.append(names)
@@ -80,7 +117,7 @@ class _Recorder:
             self.actions.append(action)
             if len(self.actions) > MAX_DECISIONS:
                 raise CompileError(f"it asks more than {MAX_DECISIONS:,} questions")
-            return inlining.ADVICE[action]
+            return layout.advice(action)
 
         return answer
 
@@ -105,28 +142,44 @@ def _shared(names: list[str]) -> NDArray[np.object_]:
 
 def compile_module(job: Job) -> Result:
     """Raises CompileError, with a message that is the same each time for the same fault."""
+    try:
+        return _compile(job)
+    except Diverged:
+        return _compile(dataclasses.replace(job, allocation=Allocation(job.allocation.instead)))
+
+
+def _compile(job: Job) -> Result:
+    asked = job.allocation
+    opcodes = asked.opcodes or reads_opcodes(asked.plans) or asked.encoder is not None
+    plugin = plugin_for(job.compiler) if asked.plugin or opcodes else None
     started = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, tempfile.TemporaryFile() as log:
-        output, base, record = (Path(scratch, name) for name in ("module.o", "channel", "record.yaml"))
-        argv, recorder = job.argv(output), _Recorder(job, log.fileno())
+    with (
+        tempfile.TemporaryDirectory(prefix="trimtab-") as scratch,
+        tempfile.TemporaryFile() as log,
+        Allocator(asked.plans, Path(scratch), plugin, opcodes=opcodes) as allocator,
+    ):
+        output, base, record = (Path(scratch, name) for name in ("module.o", "channel", "record"))
+        argv, recorder, channels = job.argv(output), _Recorder(job, log.fileno()), allocator.channels
+        argv += allocator.flags + (score_flags(record, bool(plugin)) if asked.scored else [])
+        if job.advisor:
+            channels[base] = recorder.start
+            argv += inlining.channel_flags(base)
+            argv += sites.LIVE_REMARKS if job.traced or job.settled else ()
+            argv += sites.record_flags(record) if job.traced else ()
         try:
-            if job.advisor is None:
-                status, printed = run(argv, job.time_limit, scratch)
-            else:
-                argv += inlining.channel_flags(base)
-                argv += sites.LIVE_REMARKS if job.traced or job.settled else ()
-                argv += sites.record_flags(record) if job.traced else ()
-                status = converse(argv, base, recorder.start, log=log, time_limit=job.time_limit, cwd=scratch)
-                printed = os.pread(log.fileno(), log.tell(), 0).decode(errors="replace") if status else ""
-            if status != 0:
+            if status := converse(argv, channels, log=log, time_limit=job.time_limit, cwd=scratch):
+                printed = os.pread(log.fileno(), log.tell(), 0).decode(errors="replace")
                 raise CompileError(f"exit status {status}: {first_error(printed)}")
             code = output.read_bytes()
         except (OSError, CompileError) as error:
             failure = CompileError(str(error).replace(scratch + os.sep, ""))
             failure.advice = recorder.actions
             raise failure from error
-        episode = recorder.episode(record)
-    graph = read_atoms(code, job.module.identity)
+        episode, scores = recorder.episode(record), read_scores(record, bool(plugin)) if asked.scored else {}
+    scope = job.module.identity
+    graph = ObjectGraph.empty(scope) if job.phase is Phase.OPTIMISE else read_atoms(code, scope)
+    functions = read_functions(job.module.key, asked, allocator.advising, graph, scores)
     if job.sizes_only:
         episode, code = Episode.silent(job.module.key), b""
-    return Result(episode, code, graph, time.monotonic() - started)
+        graph = graph if job.phase is Phase.WHOLE else ObjectGraph.empty(scope)
+    return Result(episode, code, graph, time.monotonic() - started, functions)

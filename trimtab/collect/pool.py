@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from trimtab.collect.job import Job, Result, compile_module
+from trimtab.collect.plugin import why_no_plugin
 from trimtab.errors import CompileError
+from trimtab.toolchain.probe import Compiler
 from trimtab.toolchain.process import tethered
 
 Argument = TypeVar("Argument")
@@ -50,6 +52,9 @@ class Workers(Protocol):
     size: int
 
     def compile(self, job: Job, stop: Stop) -> Future[Result]: ...
+
+    def why_no_plugin(self, compiler: Compiler) -> str | None:
+        """Get the plugin ready wherever compiles run, or say why that cannot be done."""
 
     def close(self) -> None: ...
 
@@ -119,6 +124,9 @@ class Pool:
 
     def compile(self, job: Job, stop: Stop) -> Future[Result]:
         return self.submit(compile_module, job, stop)
+
+    def why_no_plugin(self, compiler: Compiler) -> str | None:
+        return why_no_plugin(compiler)
 
     def _call(self, function: Callable[[Any], Any], argument: object, stop: Stop) -> Any:
         if stop.is_set():

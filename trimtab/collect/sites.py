@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.errors import CompileError
-from trimtab.problems.inlining import MODULE_WIDE, Layout
+from trimtab.problems.inlining import MODULE_WIDE, Inlining
 
 LIVE_REMARKS = ("-Rpass-missed=^inline$", "-fno-caret-diagnostics", "-fno-color-diagnostics")
 
@@ -66,7 +66,7 @@ class Names(NamedTuple):
 class SiteNamer:
     """Follows one compile, giving each question numbers that are the same in any module and any compile."""
 
-    def __init__(self, layout: Layout, log: int) -> None:
+    def __init__(self, layout: Inlining, log: int) -> None:
         self._layout, self._log, self._read = layout, log, 0
         self._unsteady = [i for i, name in enumerate(layout.features) if name in _UNSTEADY]
         self._outline = [layout.features.index(name) for name in _OUTLINE]

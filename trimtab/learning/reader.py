@@ -40,7 +40,7 @@ class TrajectoryReader:
     def from_episodes(self, episodes: Sequence[Episode]) -> Iterator[Trajectory]:
         """A step that has a `weight` is drawn in proportion to it. A feature that an episode lacks is 0."""
         steps = [
-            dict.fromkeys(self.observation_spec, np.zeros(len(episode), np.int8))
+            {name: np.zeros((len(episode), *spec.shape), np.int8) for name, spec in self.observation_spec.items()}
             | episode_steps(episode, self.action_spec.name)
             for episode in episodes
         ]

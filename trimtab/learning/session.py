@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from trimtab.collect.episode import read_episodes
 from trimtab.policy.policy import Policy
-from trimtab.settings import Agent
+from trimtab.settings import Agent, Problem
 
 if TYPE_CHECKING:
     from trimtab.learning.trainer import Trainer
@@ -28,6 +28,7 @@ class Request:
     """The policy that the first checkpoint is made from."""
     courses: tuple[Course, ...]
     seed: int
+    problem: str = Problem.INLINING
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Trained:
 
 
 @functools.cache
-def _trainer(checkpoints: Path, start: Path) -> "Trainer":
+def _trainer(checkpoints: Path, start: Path, problem: str) -> "Trainer":
     import tensorflow as tf
 
     from trimtab.learning.trainer import Trainer
@@ -46,11 +47,11 @@ def _trainer(checkpoints: Path, start: Path) -> "Trainer":
     # The network is too small to gain from threads, and the other cores are compiling.
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
-    return Trainer(checkpoints, Policy.load(start))
+    return Trainer(checkpoints, Policy.load(start), problem)
 
 
 def train(request: Request) -> Trained:
-    trainer = _trainer(request.checkpoints, request.start)
+    trainer = _trainer(request.checkpoints, request.start, request.problem)
     losses, faults = {}, []
     for course in request.courses:
         episodes = [episode for path in course.files for episode in read_episodes(path)]

@@ -10,17 +10,13 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 from tf_agents.agents import BehavioralCloningAgent, DqnAgent, PPOAgent
-from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step_spec
 
 from trimtab.collect.episode import Episode
-from trimtab.learning.networks import Actor, Body, Scores, ZeroValue
+from trimtab.learning.networks import BODIES, Actor, Scores, ZeroValue
 from trimtab.learning.reader import TrajectoryReader
 from trimtab.policy.policy import Policy
-from trimtab.problems import inlining
-from trimtab.settings import Agent
-
-ACTION_SPEC = BoundedTensorSpec((), tf.int64, 0, 1, inlining.ACTION)
+from trimtab.settings import Agent, Problem
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +38,8 @@ HYPERPARAMETERS = {
 class Trainer:
     """Goes on from the checkpoint in `folder` if there is one, and otherwise from `start`."""
 
-    def __init__(self, folder: Path, start: Policy) -> None:
-        self.body = Body(start)
+    def __init__(self, folder: Path, start: Policy, problem: str = Problem.INLINING) -> None:
+        self.body = BODIES[problem](start)
         self.step = tf.Variable(0, dtype=tf.int64)
         self.optimisers = {
             agent.value: tf_keras.optimizers.AdamW(chosen.learning_rate, chosen.weight_decay, jit_compile=False)
@@ -64,13 +60,17 @@ class Trainer:
         self._checkpoint.restore(self._manager.latest_checkpoint).assert_existing_objects_matched()
 
     def _agent(self, kind: Agent) -> Any:
-        specs = time_step_spec(self.body.observation_spec), ACTION_SPEC
+        specs = time_step_spec(self.body.observation_spec), self.body.ACTION_SPEC
         shared = {"optimizer": self.optimisers[kind.value], "train_step_counter": self.step}
         if kind is Agent.BC:
-            return BehavioralCloningAgent(*specs, Scores(self.body), num_outer_dims=2, **shared)
+
+            def loss(steps: Any, training: bool = False) -> tf.Tensor:
+                return -self.body.distribution(steps.observation).log_prob(steps.action)
+
+            return BehavioralCloningAgent(*specs, Actor(self.body), num_outer_dims=2, loss_fn=loss, **shared)
         # Every step carries its episode's whole reward, so nothing is discounted from later steps.
         if kind is Agent.DQN:
-            target = Scores(Body(self._start))
+            target = Scores(type(self.body)(self._start))
             return DqnAgent(*specs, Scores(self.body), target_q_network=target, gamma=0.0, **shared)
         return PPOAgent(
             *specs,
@@ -98,9 +98,8 @@ class Trainer:
             agent.initialize()
             self._train_steps[kind] = tf.function(lambda batch: agent.train(batch).loss, autograph=False)
         chosen = HYPERPARAMETERS[kind]
-        reader = TrajectoryReader(
-            kind, self.body.observation_spec, ACTION_SPEC, chosen.batch_size, chosen.sequence_length, seed
-        )
+        body, size = self.body, int(chosen.batch_size * self.body.BATCH_SHARE)
+        reader = TrajectoryReader(kind, body.observation_spec, body.ACTION_SPEC, size, chosen.sequence_length, seed)
         try:
             batches = itertools.islice(reader.from_episodes(episodes), steps)
             losses = [float(self._train_steps[kind](batch)) for batch in batches]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from trimtab.errors import UserError
 from trimtab.files import digest, write_atomically
+from trimtab.policy.encoder import Encoder
 from trimtab.policy.quantiles import BASIS, normalise
 
 FORMAT = 1
@@ -25,7 +26,11 @@ Floats = NDArray[np.float32]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Policy:
-    """Quantile preprocessing, then dense layers with ReLU between them, giving one score an action."""
+    """Quantile preprocessing, then dense layers with ReLU between them, giving a row of features its outputs.
+
+    They are the scores of leaving and inlining a call, the score of one eviction candidate, or a priority's
+    mean and deviation.
+    """
 
     features: tuple[str, ...]
     edges: Floats
@@ -33,6 +38,8 @@ class Policy:
     """Each layer's kernel, then its bias."""
     trained_on: tuple[str, ...] = ()
     """The projects that a pretrained policy has seen."""
+    encoder: Encoder | None = None
+    """Supplies some of an eviction policy's features, from opcodes."""
 
     def __post_init__(self) -> None:
         if not all(np.isfinite(array).all() for array in (self.edges, *self.weights)):
@@ -72,6 +79,7 @@ class Policy:
             features=self.features,
             edges=self.edges,
             trained_on=np.array(self.trained_on, str),
+            **(self.encoder.arrays() if self.encoder else {}),
         )
         write_atomically(path, buffer.getvalue())
 
@@ -84,7 +92,8 @@ class Policy:
                 count = sum(name.startswith("arr_") for name in stored)
                 weights = tuple(stored[f"arr_{index}"] for index in range(count))
                 features, trained_on = (tuple(stored[name].tolist()) for name in ("features", "trained_on"))
-                return cls(features, stored["edges"], weights, trained_on)
+                encoder = Encoder.of(stored) if "opcodes" in stored else None
+                return cls(features, stored["edges"], weights, trained_on, encoder)
         except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise UserError(f"Cannot use the policy {path}: {error}.") from error
 
@@ -122,12 +131,12 @@ class Scorer:
         return scores
 
 
-def untrained(features: Sequence[str], edges: Floats, seed: int) -> Policy:
-    """A policy with random hidden layers that gives both actions the same score."""
+def untrained(features: Sequence[str], edges: Floats, seed: int, outputs: int = 2) -> Policy:
+    """A policy with random hidden layers that gives 0 for every output."""
     random = np.random.default_rng(seed)
     widths = (len(features) * BASIS.shape[1], *_HIDDEN)
     weights = []
-    for inputs, outputs in itertools.pairwise(widths):
-        weights += [random.normal(0, (2 / inputs) ** 0.5, (inputs, outputs)), np.zeros(outputs)]
-    weights += [np.zeros((widths[-1], 2)), np.zeros(2)]
+    for inputs, units in itertools.pairwise(widths):
+        weights += [random.normal(0, (2 / inputs) ** 0.5, (inputs, units)), np.zeros(units)]
+    weights += [np.zeros((widths[-1], outputs)), np.zeros(outputs)]
     return Policy(tuple(features), edges, tuple(array.astype(np.float32) for array in weights))

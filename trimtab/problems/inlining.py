@@ -1,14 +1,23 @@
 """Inlining: for each call site, 1 to inline it or 0 to leave it."""
 
+import math
+import random
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from trimtab.problems.layout import Action, Decide, Layout, llvm_flags
+
+if TYPE_CHECKING:
+    from trimtab.policy.policy import Policy
+
+NAME = "inlining"
 ACTION = "inlining_decision"
 DEFAULT = "inlining_default"
 IDENTIFIER = "default"
 """A module has one inlining trajectory, stored under this name."""
 
-ADVICE = ((0).to_bytes(8, "little"), (1).to_bytes(8, "little"))
+_ADVICE = ((0).to_bytes(8, "little"), (1).to_bytes(8, "little"))
 
 DEFAULT_SLOTS = (DEFAULT, "callee_basic_block_count")
 """Where a compiler may put its own decision. Clang 19 writes it over the callee's block count."""
@@ -22,17 +31,16 @@ MODULE_WIDE = ("node_count", "edge_count")
 
 
 def channel_flags(base: Path) -> list[str]:
-    options = (
+    return llvm_flags(
         "-enable-ml-inliner=release",
         f"-inliner-interactive-channel-base={base}",
         "-inliner-interactive-include-default",
         # Clang stops asking, and inlining, once a module has doubled. Its own decisions can go past that.
         "-ml-advisor-size-increase-threshold=20",
     )
-    return [word for option in options for word in ("-mllvm", option)]
 
 
-class Layout:
+class Inlining(Layout):
     """Turns one compile's raw observations into ours: the default where it belongs, and the language added."""
 
     def __init__(self, features: Sequence[str], default_slot: str, is_cxx: bool) -> None:
@@ -51,5 +59,32 @@ class Layout:
         return row.tobytes()
 
     def default(self, observation: bytes) -> int:
-        """The compiler's own decision."""
         return 1 if observation[8 * self._default] else 0
+
+    def advice(self, action: Action) -> bytes:
+        return _ADVICE[1 if action else 0]
+
+    def arbitrary(self, observation: bytes, chance: random.Random) -> Action:
+        return chance.getrandbits(1)
+
+    def greedy(self, policy: "Policy") -> Decide:
+        from trimtab.policy.policy import Scorer
+
+        score = Scorer(policy, self.features)
+
+        def decide(observation: bytes) -> Action:
+            leave, inline = score(observation)
+            return 1 if inline > leave else 0
+
+        return decide
+
+    def sampled(self, policy: "Policy", chance: random.Random) -> Decide:
+        from trimtab.policy.policy import Scorer
+
+        score, draw = Scorer(policy, self.features), chance.random
+
+        def decide(observation: bytes) -> Action:
+            leave, inline = score(observation)
+            return int(draw() < 0.5 + 0.5 * math.tanh((inline - leave) / 2))
+
+        return decide

@@ -14,7 +14,7 @@ from trimtab.toolchain.probe import probe
 _FILE = "failures.json"
 
 
-def save_failures(workspace: Workspace, advice: Mapping[str, Sequence[int]], time_limit: float) -> None:
+def save_failures(workspace: Workspace, advice: Mapping[str, Sequence[float]], time_limit: float) -> None:
     """`advice` is what each module had been told when it failed."""
     write_json(workspace.folder / _FILE, {"time_limit": time_limit, "advice": advice})
 

@@ -4,14 +4,16 @@ import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from trimtab.collect.advisors import checksum
 from trimtab.collect.episode import Episode
+from trimtab.collect.functions import Function
 from trimtab.corpus.corpus import Module
 from trimtab.files import write_json
 from trimtab.policy.policy import Policy
-from trimtab.results.published import CURRENT, FORMAT, MANIFEST, POLICY, trajectory_file
+from trimtab.results.published import CURRENT, FORMAT, MANIFEST, policy_file, trajectory_file
 from trimtab.results.workspace import keep_newest
 
 RESULTS_KEPT = 5
@@ -26,10 +28,15 @@ class Choice(NamedTuple):
     episode: Episode | None
     """None if the module is to be compiled plainly."""
     cost: int = 0
+    functions: Mapping[str, Function] = MappingProxyType({})
 
 
 def publish(
-    workspace: Path, choices: Sequence[Choice], policy: Policy | None, program: Path | None, facts: Mapping[str, object]
+    workspace: Path,
+    choices: Sequence[Choice],
+    policies: Mapping[str, Policy],
+    program: Path | None,
+    facts: Mapping[str, object],
 ) -> int:
     """Write a new numbered folder, point `published/current` at it, and return its number."""
     link = workspace / CURRENT
@@ -37,7 +44,7 @@ def publish(
     folder = link.with_name(".incoming")
     shutil.rmtree(folder, ignore_errors=True)
     files = defaultdict(list)
-    for module, compiler, _, episode, cost in choices:
+    for module, compiler, _, episode, cost, functions in choices:
         files[trajectory_file(module.source)].append(
             {
                 "module": module.key,
@@ -48,14 +55,15 @@ def publish(
                 "compiler": compiler,
                 "actions": None if episode is None else episode.actions.tolist(),
                 "checksums": None if episode is None else [checksum(row.tobytes()) for row in episode.observations],
+                "functions": {name: function.to_json() for name, function in functions.items()},
             }
         )
     for name, entries in files.items():
         write_json(folder / name, entries)
     write_json(folder / "modules.json", {choice.module.key: choice.label for choice in choices})
     write_json(folder / MANIFEST, {"format": FORMAT, **facts})
-    if policy:
-        policy.save(folder / POLICY)
+    for problem, policy in policies.items():
+        policy.save(folder / policy_file(problem))
     if program:
         shutil.copy(program, folder / "program")
     make_current(folder.rename(link.with_name(f"{number:06d}")))

@@ -1,12 +1,16 @@
 """Read a published result: how the launcher is to compile each source."""
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from trimtab.collect.advisors import Advisor, Default, Greedy, Replay, Trajectory
+from trimtab.collect.advisors import Advisor, Default, Greedy, Refuse, Replay, Trajectory
+from trimtab.collect.allocation import Plan, Plans
 from trimtab.files import digest, read_json, read_versioned
+from trimtab.problems import ALLOCATION, inlining
 
 if TYPE_CHECKING:
     from trimtab.policy.policy import Policy
@@ -14,7 +18,11 @@ if TYPE_CHECKING:
 FORMAT = 1
 WORKSPACE_FILE = "workspace.json"
 CURRENT = Path("published", "current")
-MANIFEST, POLICY = "manifest.json", "policy.npz"
+MANIFEST = "manifest.json"
+
+
+def policy_file(problem: str) -> str:
+    return "policy.npz" if problem == inlining.NAME else f"{problem}.npz"
 
 
 def trajectory_file(source: str) -> str:
@@ -25,6 +33,21 @@ def trajectory_file(source: str) -> str:
 def _common_tail(one: str, other: str) -> int:
     pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+class Advice(NamedTuple):
+    inlining: Advisor
+    allocation: Plans
+    instead: Plans
+    """The allocation to follow, in a second compile, if the code is not the recorded code."""
+
+
+def _recorded(functions: Mapping[str, Any]) -> Plans:
+    replays: dict[str, dict[str, Advisor]] = {}
+    for name, function in functions.items():
+        for problem, trajectory in function["trajectories"].items():
+            replays.setdefault(problem, {})[name] = Replay([Trajectory(**trajectory)], Refuse())
+    return {problem: Plan(advisors, Refuse()) for problem, advisors in replays.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,9 +68,11 @@ class Published:
     def number(self) -> int:
         return int(self.folder.name)
 
-    @property
-    def policy(self) -> Path | None:
-        return self.folder / POLICY if (self.folder / POLICY).exists() else None
+    @functools.cached_property
+    def policies(self) -> dict[str, Path]:
+        """By problem."""
+        paths = {problem: self.folder / policy_file(problem) for problem in (inlining.NAME, *ALLOCATION)}
+        return {problem: path for problem, path in paths.items() if path.exists()}
 
     def facts(self) -> dict[str, Any]:
         return read_versioned(self.folder / MANIFEST, FORMAT)
@@ -56,10 +81,18 @@ class Published:
         """The label of each module's compile, by module key."""
         return dict(read_json(self.folder / "modules.json"))
 
-    def advisor(
-        self, source: str, output: str, flags: tuple[str, ...], compiler: str, policy: "Policy | None" = None
-    ) -> Advisor | None:
-        """How to answer for a source, or None to compile it plainly. `compiler` is the compiler's identity."""
+    def advice(
+        self,
+        source: str,
+        output: str,
+        flags: tuple[str, ...],
+        compiler: str,
+        loaded: "Mapping[str, Policy] | None" = None,
+    ) -> Advice | None:
+        """How to answer for a source, or None to compile it plainly.
+
+        `compiler` is the compiler's identity. `loaded` stands in for the policies' files.
+        """
 
         def likeness(entry: dict[str, Any]) -> tuple[int, int, bool]:
             same_flags = tuple(entry["flags"]) == flags
@@ -71,5 +104,7 @@ class Published:
         if entries and entries[0]["actions"] is None:
             return None
         known = [Trajectory(entry["actions"], entry["checksums"]) for entry in entries if entry["actions"]]
-        fallback = policy or self.policy
-        return Replay(known, Greedy(fallback) if fallback else Default())
+        greedy = {problem: Greedy(policy) for problem, policy in (loaded or self.policies).items()}
+        replay = Replay(known, greedy.pop(inlining.NAME, Default()))
+        by_policy = {problem: Plan({}, advisor) for problem, advisor in greedy.items()}
+        return Advice(replay, _recorded(entries[0].get("functions", {})) if entries else by_policy, by_policy)

@@ -1,6 +1,6 @@
 """What a run reports."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import pydantic
 
@@ -31,6 +31,13 @@ class Round(pydantic.BaseModel):
     """The baseline's size less all that had been saved by then."""
     rewards: dict[str, float] = {}
     gate: dict[str, float] = {}
+    problem: str = "inlining"
+    gain: float | None = None
+    """In register allocation, by the objective. It counts even while a module is still behind the compiler's."""
+
+    @property
+    def earned(self) -> float:
+        return self.saved_bytes if self.gain is None else self.gain
 
 
 class Report(pydantic.BaseModel):
@@ -57,6 +64,8 @@ class Report(pydantic.BaseModel):
     notes: list[str]
     workspace: str
     seconds: float
+    score_ratio: float | None = None
+    """With the score as the objective, the mean over functions of their score over the compiler's own."""
 
     def rows(self) -> list[tuple[str, str, str]]:
         """The closing table: what was measured, its bytes, and its change from the baseline."""
@@ -75,8 +84,47 @@ class Report(pydantic.BaseModel):
 
     def verdict(self) -> str:
         checked = "It passed the check." if self.check == "passed" else "It is unchecked: no --check was given."
+        if self.score_ratio is not None:
+            checked = f"The mean allocation score is {self.score_ratio:.1%} of the compiler's. {checked}"
         if self.published:
             return f"Published a result {self.baseline_bytes - self.optimized_bytes:,} bytes smaller. {checked}"
         if self.optimized_bytes < self.baseline_bytes:
             return f"No further gain, so the published result stays. {checked}"
         return "No gain was found, so nothing is published and trimtab-cc compiles plainly."
+
+
+class EncoderReport(pydantic.BaseModel):
+    """Losses and accuracies are on the held-out modules."""
+
+    HEADER: ClassVar = ("head, on held-out modules", "loss", "accuracy")
+
+    modules: int
+    skipped: list[Skipped]
+    mlm_accuracy: float
+    mlm_majority_accuracy: float
+    """Of always guessing the opcode that is commonest in training."""
+    action_accuracy: float
+    next_action_accuracy: float
+    mlm_loss: float
+    action_loss: float
+    next_action_loss: float
+    state_loss: float
+    next_state_loss: float
+    trained_modules: int
+    held_out_modules: int
+    pairs: int
+    opcodes: int
+    steps: int
+    encoder: str
+    seconds: float
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        values, heads = self.model_dump(), ("mlm", "state", "action", "next_state", "next_action")
+        accuracies = {head: f"{values[f'{head}_accuracy']:.1%}" for head in heads if f"{head}_accuracy" in values}
+        return [(head, f"{values[f'{head}_loss']:.3f}", accuracies.get(head, "")) for head in heads]
+
+    def verdict(self) -> str:
+        return (
+            f"The encoder gets {self.mlm_accuracy:.1%} of the hidden opcodes right in {self.held_out_modules}"
+            f" held-out module(s). Always guessing the commonest gets {self.mlm_majority_accuracy:.1%}."
+        )

@@ -1,8 +1,10 @@
 """Go back to an earlier published result."""
 
+from trimtab.collect.functions import Function
 from trimtab.errors import UserError
 from trimtab.files import read_json
 from trimtab.problems.inlining import IDENTIFIER
+from trimtab.results.allocations import Allocations
 from trimtab.results.best import BestTrajectories
 from trimtab.results.publish import NUMBERED, make_current
 from trimtab.results.published import CURRENT, WORKSPACE_FILE, Published
@@ -25,10 +27,16 @@ def roll_back(workspace: Workspace, number: int | None) -> Published:
             listed = ", ".join(map(str, sorted(kept))) or "none"
             raise UserError(f"There is no such result to go back to. The workspace keeps these: {listed}.")
         workspace.accept()
-        store = BestTrajectories()
+        store, allocations = BestTrajectories(), Allocations(workspace)
+        allocations.keep_only([])
         for entry in (entry for path in kept[number].glob("trajectories/*.json") for entry in read_json(path)):
             if entry["actions"]:
                 store.update(entry["module"], IDENTIFIER, entry["cost"], entry["actions"])
+            functions = entry.get("functions", {})
+            allocations.replace(entry["module"], {name: Function.from_json(f) for name, f in functions.items()})
+        allocations.save(csv=True)
+        workspace.state.allocated.clear()
+        workspace.save_state()
         store.save(workspace.best)
         store.write_csv(workspace.best.with_suffix(".csv"))
         make_current(kept[number])

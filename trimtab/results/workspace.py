@@ -9,10 +9,12 @@ from pathlib import Path
 import filelock
 
 from trimtab.collect.episode import read_episodes, write_episodes
+from trimtab.collect.functions import Function
 from trimtab.collect.job import Result
 from trimtab.corpus.corpus import Module
 from trimtab.errors import UserError
-from trimtab.files import read_versioned, write_atomically, write_json
+from trimtab.files import read_json, read_versioned, write_atomically, write_json
+from trimtab.problems import inlining
 from trimtab.results.published import WORKSPACE_FILE
 from trimtab.toolchain.atoms import read_atoms
 
@@ -36,13 +38,16 @@ class State:
     """The moving average of sampled episodes' costs."""
     owed: list[str] = dataclasses.field(default_factory=list)
     """The names of the modules that a gate cut."""
+    allocated: dict[str, tuple[str, str, str]] = dataclasses.field(default_factory=dict)
+    """The inlining label and the allocation recipe that were last put together, and the label of the best
+    compile on that inlining, which is empty if the compiler's own allocation won."""
 
 
-class Workspace:
+class Shelf:
+    """Where one problem's best trajectories, training data and policies are."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.corpus = folder / "corpus"
-        self.compiles = folder / "compiles"
         self.episodes = folder / "episodes"
         self.lessons = folder / "lessons"
         self.checkpoints = folder / "training" / "checkpoints"
@@ -50,11 +55,24 @@ class Workspace:
         self.latest_policy = folder / "training" / "latest.npz"
         self.best_policy = folder / "training" / "best.npz"
         self.best = folder / "best.json"
+
+
+class Workspace(Shelf):
+    """It is itself the shelf of inlining."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.corpus = folder / "corpus"
+        self.compiles = folder / "compiles"
+        self.encoder = folder / "encoder.npz"
         self.training_log = folder / "training.log"
         self.scratch = folder / ".scratch"
         """Emptied when a run ends and, in case it was killed, when the next begins."""
         self._accepted = False
         self.state = State()
+
+    def shelf(self, problem: str) -> Shelf:
+        return self if problem == inlining.NAME else Shelf(self.folder / problem)
 
     def verify(self) -> None:
         """Refuse a folder that is something else, and read the state of one that is ours."""
@@ -125,6 +143,8 @@ class Workspace:
         path = self.object_path(module, label)
         if not path.exists():
             write_episodes(path.with_suffix(".parquet"), [result.episode])
+            if result.functions:
+                write_json(path.with_suffix(".json"), {name: f.to_json() for name, f in result.functions.items()})
             write_atomically(path, result.object_code)
         return path
 
@@ -133,11 +153,14 @@ class Workspace:
         if not path.exists():
             return None
         code = path.read_bytes()
-        return Result(read_episodes(path.with_suffix(".parquet"))[0], code, read_atoms(code, module.identity))
+        stored = read_json(path.with_suffix(".json")) if path.with_suffix(".json").exists() else {}
+        functions = {name: Function.from_json(function) for name, function in stored.items()}
+        episode = read_episodes(path.with_suffix(".parquet"))[0]
+        return Result(episode, code, read_atoms(code, module.identity), functions=functions)
 
     def prune_compiles(self, wanted: Collection[Path]) -> None:
         # Objects go first: one that is present vouches for its episode.
-        for path in sorted(self.compiles.glob("*"), key=lambda path: path.suffix):
+        for path in sorted(self.compiles.glob("*"), key=lambda path: path.suffix != ".o"):
             if path.with_suffix(".o") not in wanted:
                 path.unlink()
 

@@ -11,6 +11,7 @@ from trimtab.errors import UserError
 from trimtab.results.workspace import PLAIN, keep_newest
 from trimtab.search.cost import Linkage, assume_linkage, infer_linkage
 from trimtab.search.program import Program
+from trimtab.settings import Problem
 from trimtab.stages.run import Run
 from trimtab.toolchain.atoms import read_atoms
 from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
@@ -56,7 +57,7 @@ def measure_baseline(run: Run) -> None:
     linkage = _link_baseline(run)
     labels = {module.name: state.default.get(module.key) for module in run.corpus.usable if module.name in found}
     run.default = _compile(run, "default traces", labels)
-    if not run.active:
+    if not run.default or not (run.active or run.settings.problem is not Problem.INLINING):
         cause = next((f"{name}: {why}" for name, why in run.collector.set_aside.items()), None)
         raise UserError(
             f"No module could be compiled with an advisor. {cause}."

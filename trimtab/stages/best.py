@@ -26,10 +26,18 @@ def save_best(run: Run) -> None:
     keys = {module.key: module for module in run.modules.values()}
     state.seconds = {run.modules[name].key: run.collector.seconds[name] for name in run.default}
     state.baselines = {key: cost for key, cost in state.baselines.items() if key in keys}
+    state.allocated = {key: known for key, known in state.allocated.items() if key in keys}
     state.owed = sorted(run.collector.owed & run.modules.keys())
     workspace.save_state()
     published = Published.current(workspace.folder)
-    for labels in (dict.fromkeys(keys, PLAIN), state.default, state.policy, published.labels() if published else {}):
+    allocated = {key: label for key, (_, _, label) in state.allocated.items()}
+    for labels in (
+        dict.fromkeys(keys, PLAIN),
+        state.default,
+        state.policy,
+        allocated,
+        published.labels() if published else {},
+    ):
         wanted.update(workspace.object_path(keys[key], label) for key, label in labels.items() if key in keys)
     workspace.prune_compiles(wanted)
 
@@ -37,3 +45,4 @@ def save_best(run: Run) -> None:
 def sink_best(run: Run) -> None:
     save_best(run)
     BestTrajectories.load(run.workspace.best).write_csv(run.workspace.best.with_suffix(".csv"))
+    run.allocations.save(csv=True)

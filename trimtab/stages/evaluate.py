@@ -6,10 +6,13 @@ from pathlib import Path
 
 from trimtab.collect.job import Result
 from trimtab.files import digest
+from trimtab.policy.policy import Policy
 from trimtab.results.publish import Choice, publish, withdraw
 from trimtab.results.workspace import PLAIN
 from trimtab.search.program import Selection
+from trimtab.settings import Objective, Problem
 from trimtab.stages.run import Run
+from trimtab.stages.start import published_policies
 from trimtab.toolchain.link import Rejected
 
 _SLOWER_AT_MOST = 10
@@ -31,6 +34,8 @@ class Evaluation:
     standing: Measured | None
     """The published result on today's code, if there is one and it still passes."""
     policy: Measured | None
+    policies: dict[str, Policy]
+    """Those that the launcher is to ask about new code, by problem."""
 
 
 def _fingerprint(run: Run, selection: Selection) -> str:
@@ -96,28 +101,71 @@ class _Judge:
 
 
 def evaluate(run: Run) -> Evaluation:
-    judge = _Judge(run)
+    judge, wanted = _Judge(run), run.program.with_(run.allocated)
     standing = judge.measure(run.standing, "the published result on today's code") if run.standing else None
-    searched = judge.measure(run.program.chosen, "the best trajectories")
-    is_whole = run.by_policy.keys() >= set(run.active)
+    searched = judge.measure(wanted, "the best trajectories")
+    is_whole = bool(run.by_policy) and run.by_policy.keys() >= set(run.active)
     policy = judge.measure(run.by_policy, "the policy's own program") if is_whole and judge.has_time() else None
-    best = min(filter(None, (judge.baseline, standing, searched, policy)), key=lambda found: found.size)
+    inlined = judge.measure(run.program.chosen) if run.allocated and not searched and judge.has_time() else None
+    best = min(filter(None, (judge.baseline, standing, searched, policy, inlined)), key=lambda found: found.size)
     if searched is None:
-        best = judge.salvage(best, run.program.chosen)
-        # Otherwise every later run would build on trajectories that cannot be published.
-        run.program.replace(
-            {n: run.default.get(n, r) if r is run.baseline[n] else r for n, r in best.selection.items()}
-        )
-    return Evaluation(best, standing, policy)
+        best = judge.salvage(best, wanted)
+        _return_to(run, best.selection)
+    elif run.settings.objective is Objective.SCORE and run.allocated and searched.size <= run.baseline_bytes:
+        best = searched
+    return Evaluation(best, standing, policy, _sound_policies(run, judge, policy))
+
+
+def _return_to(run: Run, passed: Selection) -> None:
+    """Otherwise every later run would build on trajectories that cannot be published."""
+    inlined = {}
+    for name, result in passed.items():
+        module = run.modules[name]
+        if result is run.baseline[name]:
+            inlined[name] = run.default.get(name, result)
+        elif not result.functions:
+            inlined[name] = result
+        elif result.inlining_label != run.program.chosen[name].inlining_label:
+            inlined[name] = run.workspace.recall(module, result.inlining_label) or run.default[name]
+        if name in run.allocated and run.allocated[name].label != result.label:
+            run.allocations.replace(module.key, result.functions)
+            run.workspace.state.allocated.pop(module.key, None)
+    run.program.replace(inlined)
+
+
+def _sound_policies(run: Run, judge: _Judge, alone: Measured | None) -> dict[str, Policy]:
+    """New code is better off with the compiler's default than with a policy that loses to it or fails the check.
+
+    The problems that this run did not try keep what is published.
+    """
+    policies = published_policies(run)
+    if Problem.INLINING in run.settings.problems:
+        policies.pop(Problem.INLINING, None)
+        if alone and alone.size <= run.baseline_bytes:
+            policies[Problem.INLINING] = run.policy
+    for problem, tried in run.allocation_policies.items():
+        policies.pop(problem, None)
+        if tried and judge.has_time():
+            policy, results = tried
+            is_smaller = run.program.link(run.program.with_(results)).size <= run.program.image.size
+            if is_smaller and judge.measure(run.program.with_(results), f"the {problem} policy's own program"):
+                policies[problem] = policy
+    return policies
+
+
+def _is_gain(run: Run, best: Measured, over: Selection, size: int) -> bool:
+    if run.settings.objective is Objective.SCORE and run.allocated:
+        return _fingerprint(run, best.selection) != _fingerprint(run, over)
+    return best.size < size
 
 
 def publish_best(run: Run, evaluation: Evaluation) -> bool:
     """Say whether a new result was published."""
-    best, alone = evaluation.best, evaluation.policy
-    if best.size >= run.baseline_bytes:
+    best, standing = evaluation.best, evaluation.standing
+    if not _is_gain(run, best, run.baseline, run.baseline_bytes):
         withdraw(run.workspace.folder)
         return False
-    if evaluation.standing and best.size >= evaluation.standing.size and _standing_is_whole(run):
+    if standing and not _is_gain(run, best, standing.selection, standing.size) and _standing_is_whole(run):
         return False
     choices, image = [], run.program.link(best.selection)
     for name, result in best.selection.items():
@@ -125,15 +173,13 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
         run.store(name, result)
         compiler = run.build.compilers.get(module.compiler)
         identity, cost = compiler.identity if compiler else "", image.marginal(result.graph)
-        choices.append(Choice(module, identity, run.label(name, result), episode, cost))
-    # New code is better off with the compiler's default than with a policy that loses to it or fails the check.
-    policy = run.policy if alone and alone.size <= run.baseline_bytes else None
+        choices.append(Choice(module, identity, run.label(name, result), episode, cost, result.functions))
     facts = {
         "baseline_bytes": run.baseline_bytes,
         "optimized_bytes": best.size,
         "fingerprint": _fingerprint(run, best.selection),
     }
-    number = publish(run.workspace.folder, choices, policy, best.program, facts)
+    number = publish(run.workspace.folder, choices, evaluation.policies, best.program, facts)
     run.progress.event("published", result=number, baseline_bytes=run.baseline_bytes, optimized_bytes=best.size)
     return True
 
@@ -141,6 +187,5 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
 def _standing_is_whole(run: Run) -> bool:
     """Whether the launcher's outcome is known for every module that it would advise."""
     labels = run.published.labels() if run.published else {}
-    silent = {name for name, result in run.default.items() if not len(result.episode)}
-    unknown = run.baseline.keys() - run.standing.keys() - silent
+    unknown = run.baseline.keys() - run.standing.keys()
     return all(labels.get(run.modules[name].key) == PLAIN for name in unknown)

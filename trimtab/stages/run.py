@@ -1,13 +1,13 @@
 """The state that the stages of one run share."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from trimtab.collect.advisors import Advisor
 from trimtab.collect.collector import Collector
-from trimtab.collect.episode import trajectory_digest
 from trimtab.collect.job import Job, Result
 from trimtab.collect.monitor import Board
 from trimtab.collect.pool import Pool, Stop, Workers
@@ -17,14 +17,17 @@ from trimtab.corpus.extract import Build
 from trimtab.errors import UserError
 from trimtab.policy.policy import Policy
 from trimtab.progress import Progress
+from trimtab.results.allocations import Allocations
 from trimtab.results.published import Published
 from trimtab.results.report import Round
 from trimtab.results.workspace import PLAIN, Workspace
+from trimtab.search.ledger import Ledger
 from trimtab.search.memory import Memory
 from trimtab.search.program import Program
-from trimtab.settings import Settings
+from trimtab.settings import Problem, Settings
 from trimtab.stages.schedule import Schedule
 from trimtab.toolchain.link import Linker
+from trimtab.toolchain.probe import Compiler
 
 _TRAINER_NICENESS = 3  # it runs beside the compiles, and mostly in the gaps between their batches
 
@@ -43,7 +46,6 @@ class Run:
     program: Program
     policy: Policy
     """The one that has done best alone."""
-    latest_policy: Policy
 
     def __init__(
         self,
@@ -63,7 +65,9 @@ class Run:
         """How long the baseline took to link and check."""
         self.linker = Linker(settings.link, settings.check, settings.path()) if settings.link else None
         self.board = Board(settings.folder / "tensorboard")
-        self.schedule = Schedule()
+        self.rounds: list[Round] = []
+        self.problem, self.turn_ends, self.schedule = settings.problems[0], math.inf, Schedule()
+        """Of the turn that is going on."""
         self.memory = Memory(settings.folder / "search.npz")
         self.trainer = Pool(1, niceness=_TRAINER_NICENESS, log=workspace.training_log, scratch=workspace.scratch)
         self.stop_training = Stop()
@@ -72,6 +76,14 @@ class Run:
         self.standing: dict[str, Result] = {}
         """What the launcher makes of each module with the result that is published now."""
         self.published: Published | None = None
+        self.allocations = Allocations(workspace)
+        self.ledgers: dict[str, Ledger] = {}
+        self.allocated: dict[str, Result] = {}
+        """The program's compiles with advised register allocation on top, where that gains."""
+        self.allocation_saved = 0
+        self.allocation_policies: dict[str, tuple[Policy, dict[str, Result]] | None] = {}
+        """By problem, a policy that beats the compiler alone, with its compiles; None if the one tried did not."""
+        self._plugins: dict[Compiler, bool] = {}
         self.notes: list[str] = []
 
     @classmethod
@@ -101,8 +113,13 @@ class Run:
 
     @property
     def until(self) -> float:
-        """When improving must give way to evaluation."""
-        return self.ends - self.reserve
+        """When improving must give way to the next turn, or to evaluation."""
+        return min(self.turn_ends, self.ends - self.reserve)
+
+    @property
+    def size(self) -> int:
+        """By the link-aware cost."""
+        return self.program.image.size - self.allocation_saved
 
     @property
     def left(self) -> float:
@@ -114,7 +131,7 @@ class Run:
 
     @property
     def active(self) -> list[str]:
-        """The modules that ask questions and have not been set aside."""
+        """The modules that ask about inlining and have not been set aside."""
         aside = self.collector.set_aside
         return [name for name, result in self.default.items() if len(result.episode) and name not in aside]
 
@@ -139,8 +156,16 @@ class Run:
             sizes_only=bool(settled) and not traced,
         )
 
+    def has_plugin(self, name: str) -> bool:
+        compiler = self.build.compilers[self.modules[name].compiler]
+        if compiler not in self._plugins:
+            if cause := self.collector.workers.why_no_plugin(compiler):
+                self.progress.say(f"Going on without the plugin, and gaining less: {cause}.")
+            self._plugins[compiler] = not cause
+        return self._plugins[compiler]
+
     def label(self, name: str, result: Result) -> str:
-        return PLAIN if result is self.baseline[name] else trajectory_digest(result.episode.actions)
+        return PLAIN if result is self.baseline[name] else result.label
 
     def store(self, name: str, result: Result) -> Path:
         """Keep a compile in the workspace, and return its object file."""
@@ -166,19 +191,24 @@ class Run:
     @contextlib.contextmanager
     def round(self, stage: str) -> Iterator[Round]:
         """Number a round, and record what it cost and earned."""
-        started, compiles, size = time.monotonic(), self.collector.compiles, self.program.image.size
+        started, compiles, size = time.monotonic(), self.collector.compiles, self.size
         self.workspace.state.rounds += 1
         done = Round(number=self.workspace.state.rounds, stage=stage, seconds=0, compiles=0, saved_bytes=0)
+        done.problem = self.problem
         yield done
+        if self.ledgers and not self.allocated:
+            self.allocation_saved = sum(ledger.saved_bytes() for ledger in self.ledgers.values())
         done.seconds, done.ended = time.monotonic() - started, time.monotonic() - self.started
-        done.compiles, done.saved_bytes = self.collector.compiles - compiles, size - self.program.image.size
-        saved_so_far = self.baseline_cost - self.program.image.size
+        done.compiles, done.saved_bytes = self.collector.compiles - compiles, size - self.size
+        saved_so_far = self.baseline_cost - self.size
         done.estimated_bytes = self.baseline_bytes - saved_so_far
+        self.rounds.append(done)
         self.schedule.rounds.append(done)
         sizes = {"program": {"estimated_bytes": done.estimated_bytes}, stage: {"saved_bytes": done.saved_bytes}}
         self.board.write(done.number, {**sizes, "reward": done.rewards, "gate": done.gate})
         self.progress.budget_spent(min(done.ended / self.settings.seconds, 0.99), saved_so_far)
+        named = stage if self.problem is Problem.INLINING or stage == "follow" else f"{self.problem} {stage}"
         self.progress.say(
-            f"Round {done.number}, {stage}: saved {done.saved_bytes:,} bytes"
+            f"Round {done.number}, {named}: saved {done.saved_bytes:,} bytes"
             f" with {done.compiles} compiles in {done.seconds:.0f} s"
         )

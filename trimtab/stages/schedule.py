@@ -31,7 +31,7 @@ class Schedule:
 
     def is_spent(self, stage: Stage) -> bool:
         recent = self.of(stage)[-_PATIENCE[stage] :]
-        return len(recent) == _PATIENCE[stage] and not any(done.saved_bytes for done in recent)
+        return len(recent) == _PATIENCE[stage] and not any(done.earned for done in recent)
 
     def choose(self, possible: Collection[Stage]) -> Stage | None:
         """The next stage, or None if nothing earns any more."""
@@ -46,4 +46,4 @@ class Schedule:
 
     def _rate(self, stage: Stage) -> float:
         recent = self.of(stage)[-_RECENT:]
-        return sum(done.saved_bytes for done in recent) / sum(done.seconds for done in recent)
+        return sum(done.earned for done in recent) / sum(done.seconds for done in recent)

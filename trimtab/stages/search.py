@@ -5,6 +5,7 @@ import math
 from trimtab.collect.advisors import Greedy
 from trimtab.collect.episode import write_episodes
 from trimtab.collect.job import Job, Result
+from trimtab.policy.policy import Policy
 from trimtab.search import lessons
 from trimtab.search.compounds import compound_moves
 from trimtab.search.moves import Move, list_moves
@@ -26,12 +27,12 @@ def affordable_trials(run: Run) -> int:
     return math.floor((run.left - 1) / one_pass - _CLOSING_PASSES)
 
 
-def search_decisions(run: Run) -> bool:
+def search_decisions(run: Run, policy: Policy) -> bool:
     """Say whether there was a move left to try."""
     program = run.program
     with run.round(Stage.SEARCH) as this:
         number = this.number
-        simple = list_moves(program, run.active, run.latest_policy)
+        simple = list_moves(program, run.active, policy)
         moves = run.memory.worth_trying(simple)
         if len(moves) < _THIN * len(simple):
             moves += run.memory.worth_trying(compound_moves(simple, run.memory, run.settings.seed + number))

@@ -1,10 +1,12 @@
 """Get a first policy, and take up where the last run on the workspace stopped."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
-from trimtab.collect.advisors import Advisor, Greedy, Replay, Trajectory
+from trimtab.collect.advisors import Greedy, Replay, Trajectory
 from trimtab.collect.episode import Episode, trajectory_digest, write_episodes
-from trimtab.collect.job import Result
+from trimtab.collect.functions import Allocation
+from trimtab.collect.job import Job, Result
 from trimtab.learning.session import Course
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.policy import Policy, untrained
@@ -15,6 +17,7 @@ from trimtab.results.published import Published
 from trimtab.settings import PRETRAINED, SCRATCH, Agent, Settings
 from trimtab.stages.run import Run
 from trimtab.stages.training import study
+from trimtab.stages.turn import Turn
 
 _CLONING_STEPS = 300
 
@@ -26,19 +29,24 @@ def named_policy(settings: Settings) -> Policy | None:
     return Policy.load(PRETRAINED_POLICY if settings.start == PRETRAINED else settings.path(settings.start))
 
 
-def warm_start(run: Run) -> None:
+def warm_start(turn: Turn) -> None:
     """Load the workspace's policies. A new one starts from a given policy, or clones the compiler's default."""
-    workspace = run.workspace
+    run, workspace = turn.run, turn.run.workspace
     if not workspace.best_policy.exists():
         traces = [run.default[name].episode for name in run.training]
         first = named_policy(run.settings) or untrained_for(traces, run.settings.seed)
         for path in (workspace.first_policy, workspace.latest_policy, workspace.best_policy):
             first.save(path)
-    run.policy, run.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))
+    run.policy, turn.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))
     if run.policy.is_untrained:
         write_episodes(run.scratch / "default.parquet", [run.default[name].episode for name in run.training])
-        study(run, [Course(Agent.BC, (run.scratch / "default.parquet",), _CLONING_STEPS)])
-        run.policy, workspace.state.policy = run.latest_policy, {}
+        study(turn, [Course(Agent.BC, (run.scratch / "default.parquet",), _CLONING_STEPS)])
+        run.policy, workspace.state.policy = turn.latest_policy, {}
+    with run.round("start"):
+        labels = workspace.state.policy
+        wanted = {name: (labels.get(run.modules[name].key), run.job(name, Greedy(run.policy))) for name in run.active}
+        adopt_policy(run, run.policy, _obtain(run, "policy", wanted))
+        run.program.offer(run.by_policy)
 
 
 def untrained_for(episodes: Sequence[Episode], seed: int) -> Policy:
@@ -51,24 +59,20 @@ def untrained_for(episodes: Sequence[Episode], seed: int) -> Policy:
 
 
 def resume(run: Run) -> None:
-    """Bring in the best trajectories, the published result and the policy. Only changed modules are compiled."""
+    """Bring in the best trajectories and the published result. Only changed modules are compiled."""
     workspace = run.workspace
     store = BestTrajectories.load(workspace.best) if workspace.best.exists() else BestTrajectories()
-    best: dict[str, tuple[str | None, Advisor]] = {}
+    best: dict[str, tuple[str | None, Job]] = {}
     for name in run.active:
         if entry := store.get(run.modules[name].key, IDENTIFIER):
             actions = [int(bool(action)) for action in entry.actions]
-            best[name] = trajectory_digest(actions), Replay([Trajectory(actions)])
+            best[name] = trajectory_digest(actions), run.job(name, Replay([Trajectory(actions)]))
     run.program.replace(_obtain(run, "best trajectories", best))
-    with run.round("start"):
-        run.published = Published.current(workspace.folder)
-        if run.published:
-            run.standing = _standing(run, run.published)
-        labels = workspace.state.policy
-        wanted = {name: (labels.get(run.modules[name].key), Greedy(run.policy)) for name in run.active}
-        adopt_policy(run, run.policy, _obtain(run, "policy", wanted))
-        for results in (run.by_policy, run.standing):
-            run.program.offer({name: result for name, result in results.items() if name in run.default})
+    run.published = Published.current(workspace.folder)
+    if run.published:
+        run.standing = _standing(run, run.published)
+        inlined = {name: found for name, found in run.standing.items() if name in run.default and not found.functions}
+        run.program.offer(inlined)
 
 
 def adopt_policy(run: Run, policy: Policy, results: dict[str, Result]) -> None:
@@ -80,27 +84,34 @@ def adopt_policy(run: Run, policy: Policy, results: dict[str, Result]) -> None:
     run.workspace.save_state()
 
 
+def published_policies(run: Run) -> dict[str, Policy]:
+    return {problem: Policy.load(path) for problem, path in run.published.policies.items()} if run.published else {}
+
+
 def _standing(run: Run, published: Published) -> dict[str, Result]:
     labels, wanted = published.labels(), {}
-    policy = Policy.load(published.policy) if published.policy else None  # a remote worker could not read the file
+    loaded = published_policies(run)  # a remote worker could not read the files
     for name in run.baseline:
         module = run.modules[name]
-        if module.skipped or not (name in run.active or module.key in labels):
+        if module.skipped or not (name in run.default or module.key in labels):
             continue
         compiler = run.build.compilers[module.compiler].identity
-        if advisor := published.advisor(module.source, module.output, module.flags, compiler, policy):
-            wanted[name] = labels.get(module.key), advisor
+        if advice := published.advice(module.source, module.output, module.flags, compiler, loaded):
+            is_silent = name in run.default and not len(run.default[name].episode) and not advice.allocation
+            job = run.job(name, advice.inlining)
+            job = dataclasses.replace(job, allocation=Allocation(advice.allocation, advice.instead))
+            wanted[name] = run.default[name].label if is_silent else labels.get(module.key), job
     return _obtain(run, "published result", wanted)
 
 
-def _obtain(run: Run, stage: str, wanted: Mapping[str, tuple[str | None, Advisor]]) -> dict[str, Result]:
-    """For each module, the stored compile with that label, or else a new one with that advisor, if there is time."""
+def _obtain(run: Run, stage: str, wanted: Mapping[str, tuple[str | None, Job]]) -> dict[str, Result]:
+    """For each module, the stored compile with that label, or else that job's, if there is time."""
     found, jobs = {}, []
-    for name, (label, advisor) in wanted.items():
+    for name, (label, job) in wanted.items():
         held = (run.program.chosen[name], run.default.get(name, run.baseline[name]))
         known = next((result for result in held if run.label(name, result) == label), None)
         if known := known or run.workspace.recall(run.modules[name], label):
             found[name] = known
         else:
-            jobs.append(run.job(name, advisor))
+            jobs.append(job)
     return found | run.collector.collect(stage, jobs, until=run.until).by_module()

@@ -11,6 +11,7 @@ from trimtab.results.failures import save_failures
 from trimtab.results.history import record_night
 from trimtab.results.report import HeldOut, Report, Skipped
 from trimtab.stages.evaluate import Evaluation
+from trimtab.stages.follow import score_ratio
 from trimtab.stages.run import Run
 
 _WINNERS = 10
@@ -28,6 +29,7 @@ def report(run: Run, evaluation: Evaluation, published: bool) -> Report:
         policy_bytes=sum(alone.marginal(run.by_policy[name].graph) for name in held),
     )
     saved = {name: before.marginal(run.baseline[name].graph) - after.marginal(best[name].graph) for name in run.default}
+    first = run.workspace.first_policy
     return Report(
         modules=len(run.corpus.modules) - len(reasons),
         skipped=[Skipped(module=name, reason=reason) for name, reason in reasons.items()],
@@ -41,11 +43,12 @@ def report(run: Run, evaluation: Evaluation, published: bool) -> Report:
         held_out=held_out if held else None,
         estimated_saved_bytes=before.size - after.size,
         winners={name: saved[name] for name in heapq.nlargest(_WINNERS, saved, saved.__getitem__) if saved[name] > 0},
-        pretrained_on=list(Policy.load(run.workspace.first_policy).trained_on),
-        rounds=run.schedule.rounds,
+        pretrained_on=list(Policy.load(first).trained_on) if first.exists() else [],
+        rounds=run.rounds,
         notes=run.notes,
         workspace=str(run.workspace.folder),
         seconds=time.monotonic() - run.started,
+        score_ratio=score_ratio(run, best),
     )
 
 

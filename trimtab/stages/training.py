@@ -1,35 +1,31 @@
-"""Have the training process update the policy, while compiles go on."""
+"""Have the training process update a policy, while compiles go on."""
 
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
 
-from trimtab.collect.episode import write_episodes
 from trimtab.errors import CompileError, UserError
 from trimtab.learning.session import Course, Request, train
-from trimtab.search import lessons
-from trimtab.settings import Agent
-from trimtab.stages.run import Run
+from trimtab.settings import Agent, Problem
+from trimtab.stages.turn import Turn
 
 _EPISODE_STEPS = 30
 _LESSON_STEPS = 600
 
 
-def plan_courses(run: Run, episodes: Path | None) -> list[Course]:
+def plan_courses(turn: Turn, episodes: Path | None) -> list[Course]:
     """The agent's update on new episodes, if there are any, and then cloning of all the lessons."""
-    if best := lessons.from_best(run.program, run.training):
-        write_episodes(run.workspace.lessons / "best.parquet", best)
-    courses = [Course(run.settings.agent, (episodes,), _EPISODE_STEPS)] if episodes else []
-    if files := tuple(sorted(run.workspace.lessons.glob("*.parquet"))):
+    courses = [Course(turn.agent, (episodes,), _EPISODE_STEPS)] if episodes else []
+    if files := turn.lessons():
         courses.append(Course(Agent.BC, files, _LESSON_STEPS))
     return courses
 
 
-def study(run: Run, courses: Sequence[Course]) -> None:
-    """Train, and make the outcome the run's latest policy. A failure here costs only that outcome."""
-    workspace, number = run.workspace, run.workspace.state.rounds
-    request = Request(workspace.checkpoints, workspace.first_policy, tuple(courses), run.settings.seed + number)
+def study(turn: Turn, courses: Sequence[Course]) -> None:
+    """Train, and make the outcome the turn's latest policy. A failure here costs only that outcome."""
+    run, shelf, number = turn.run, turn.shelf, turn.run.workspace.state.rounds
+    request = Request(shelf.checkpoints, shelf.first_policy, tuple(courses), run.settings.seed + number, turn.problem)
     started = time.monotonic()
     try:
         trained = run.trainer.submit(train, request, run.stop_training).result(max(run.left, 0))
@@ -37,11 +33,12 @@ def study(run: Run, courses: Sequence[Course]) -> None:
         run.stop_training.set()
         return
     except (CompileError, RuntimeError, UserError) as error:
-        run.note(f"Training failed ({str(error).splitlines()[0]}). See {workspace.training_log}.")
+        run.note(f"Training failed ({str(error).splitlines()[0]}). See {run.workspace.training_log}.")
         run.stop_training.set()
         return
     for fault in trained.faults:
         run.note(f"{fault}.")
-    trained.policy.save(workspace.latest_policy)
-    run.latest_policy = trained.policy
-    run.board.write(number, {"loss": trained.losses, "training": {"seconds": time.monotonic() - started}})
+    trained.policy.save(shelf.latest_policy)
+    turn.latest_policy = trained.policy
+    group = "loss" if turn.problem == Problem.INLINING else f"{turn.problem} loss"
+    run.board.write(number, {group: trained.losses, "training": {"seconds": time.monotonic() - started}})

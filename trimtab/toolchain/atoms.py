@@ -52,6 +52,10 @@ class ObjectGraph:
     kept: tuple[str, ...]
     """Atoms that survive garbage collection unreferenced."""
 
+    @classmethod
+    def empty(cls, scope: str) -> "ObjectGraph":
+        return cls(scope, {}, (), (), ())
+
     def function(self, name: str) -> Atom | None:
         return self.symbols.get(name) or self.symbols.get(f"{self.scope}:{name}")
 

@@ -5,26 +5,54 @@ import json
 import math
 import os
 import select
+import struct
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from trimtab.errors import CompileError
 from trimtab.toolchain.process import exit_signal, tethered
 
-_ITEM_BYTES = {"int64_t": 8, "uint64_t": 8, "double": 8, "int32_t": 4, "uint32_t": 4, "float": 4}
+MAX_DECISIONS = 1_000_000
+"""On one channel of one compile."""
+
+_TYPE_CODES = {"int64_t": "q", "uint64_t": "Q", "double": "d", "int32_t": "i", "uint32_t": "I", "float": "f"}
 _LONGEST_LINE = 1 << 20
 
 
+class Tensor(NamedTuple):
+    name: str
+    code: str
+    """Its type, as `struct` spells it."""
+    length: int
+    offset: int
+
+
 class Header(NamedTuple):
-    features: tuple[str, ...]
+    tensors: tuple[Tensor, ...]
     observation_bytes: int
+    context: str = ""
+    """The function that the register allocator is asking about."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(tensor.name for tensor in self.tensors)
+
+    def reader(self, feature: str) -> Callable[[bytes], tuple[Any, ...]]:
+        """Takes one feature's values out of an observation."""
+        if feature not in self.features:
+            raise CompileError(f"the channel has no feature {feature}")
+        tensor = self.tensors[self.features.index(feature)]
+        return struct.Struct(f"={tensor.offset}x{tensor.length}{tensor.code}").unpack_from
 
 
 Answerer = Callable[[bytes], bytes]
 """Turns a raw observation into raw advice."""
+
+Start = Callable[[Header], Answerer]
+"""Called before the first question of each context. A module may ask none."""
 
 
 class ChannelReader:
@@ -50,6 +78,7 @@ class ChannelReader:
                 observations.append(stream[body:end])
                 start = end + 1
             elif stream.startswith(b'{"context"', start):
+                self.header = self.header._replace(context=_parse_context(stream[start:body]))
                 start = body
             else:
                 raise CompileError(f"unexpected line on the channel: {stream[start:body][:60]!r}")
@@ -64,48 +93,64 @@ class ChannelReader:
 
 
 def _parse_header(line: bytes) -> Header:
+    tensors, size = [], 0
     try:
-        features = json.loads(line)["features"]
-        size = sum(_ITEM_BYTES[spec["type"]] * math.prod(map(abs, spec["shape"])) for spec in features)
-        return Header(tuple(spec["name"] for spec in features), int(size))
+        for spec in json.loads(line)["features"]:
+            code, length = _TYPE_CODES[spec["type"]], int(math.prod(map(abs, spec["shape"])))
+            tensors.append(Tensor(spec["name"], code, length, size))
+            size += struct.calcsize(code) * length
     except (ValueError, KeyError, TypeError) as error:
         raise CompileError(f"unreadable channel header: {line[:60]!r}") from error
+    return Header(tuple(tensors), size)
+
+
+def _parse_context(line: bytes) -> str:
+    try:
+        return str(json.loads(line)["context"])
+    except ValueError as error:
+        raise CompileError(f"unreadable context on the channel: {line[:60]!r}") from error
+
+
+class _Channel:
+    def __init__(self, stack: contextlib.ExitStack, base: Path, start: Start) -> None:
+        self._advice, self.questions = (_open_fifo(stack, f"{base}.{end}") for end in ("in", "out"))
+        self.reader, self._start = ChannelReader(), start
+        self._header: Header | None = None
+
+    def serve(self) -> None:
+        for observation in self.reader.feed(os.read(self.questions, 65536)):
+            if self.reader.header is not self._header:
+                self._header = self.reader.header
+                assert self._header is not None
+                self._answer = self._start(self._header)
+            os.write(self._advice, self._answer(observation))
 
 
 def converse(
-    argv: Sequence[str],
-    base: Path,
-    start: Callable[[Header], Answerer],
-    *,
-    log: IO[bytes],
-    time_limit: float,
-    cwd: str | None = None,
+    argv: Sequence[str], starts: Mapping[Path, Start], *, log: IO[bytes], time_limit: float, cwd: str | None = None
 ) -> int:
-    """Run a compiler whose channel is at `base`, answer its questions, and return its exit status.
+    """Run a compiler that has a channel at each of these paths, answer it, and return its exit status.
 
-    `start` is called once, before the first question; a module may ask none. Raises TimeoutError.
+    Raises TimeoutError.
     """
     deadline = time.monotonic() + time_limit
     with contextlib.ExitStack() as stack:
-        advice, questions = (_open_fifo(stack, f"{base}.{end}") for end in ("in", "out"))
+        opened = [_Channel(stack, base, start) for base, start in starts.items()]
+        channels = {channel.questions: channel for channel in opened}
         child = stack.enter_context(tethered(argv, cwd=cwd, stdin=subprocess.DEVNULL, stderr=log))
         stack.callback(_ask_to_stop, child)
         poller = select.poll()
-        poller.register(questions, select.POLLIN)
-        poller.register(stack.enter_context(exit_signal(child)), select.POLLIN)
-        reader = ChannelReader()
-        answer: Answerer | None = None
+        for descriptor in (*channels, stack.enter_context(exit_signal(child))):
+            poller.register(descriptor, select.POLLIN)
         while (left := deadline - time.monotonic()) > 0 and (ready := poller.poll(left * 1000)):
-            if ready[0][0] != questions:
-                status = child.wait()
-                if status == 0:
-                    reader.finish()
-                return status
-            for observation in reader.feed(os.read(questions, 65536)):
-                if answer is None:
-                    assert reader.header is not None
-                    answer = start(reader.header)
-                os.write(advice, answer(observation))
+            if ready[0][0] in channels:
+                channels[ready[0][0]].serve()
+                continue
+            status = child.wait()
+            if status == 0:
+                for channel in opened:
+                    channel.reader.finish()
+            return status
         raise TimeoutError(f"no result after {time_limit:g} s")
 
 

@@ -81,7 +81,7 @@ def _self_test(path: Path) -> str | None:
             for slot in inlining.DEFAULT_SLOTS:
                 echo = _Echo(slot)
                 flags = inlining.channel_flags(base)
-                status = converse(argv + flags, base, echo.start, log=log, time_limit=_TIME_LIMIT)
+                status = converse(argv + flags, {base: echo.start}, log=log, time_limit=_TIME_LIMIT)
                 if status == 0 and echo.asked and output.read_bytes() == plain:
                     return slot
     return None
@@ -94,5 +94,5 @@ class _Echo:
 
     def start(self, header: Header) -> Answerer:
         self.asked = True
-        layout = inlining.Layout(header.features, self.slot, is_cxx=False)
-        return lambda observation: inlining.ADVICE[layout.default(layout.observe(observation))]
+        layout = inlining.Inlining(header.features, self.slot, is_cxx=False)
+        return lambda observation: layout.advice(layout.default(layout.observe(observation)))

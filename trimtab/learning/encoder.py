@@ -1,0 +1,108 @@
+"""The TensorFlow twin of `Encoder`, with the five heads that train it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from trimtab.policy.encoder import ENCODING, EPSILON, HEADS, LAYERS, LENGTH, PAD, WIDTH, Encoder, Vocabulary
+from trimtab.problems.eviction import CANDIDATES, ILLEGAL
+
+LOSS_WEIGHTS = {"state": 1.0, "action": 1.0, "next_state": 1.0, "next_action": 1.0, "mlm": 10.0}
+_SHORT = 16
+"""Most candidates have few opcodes. Those with no more than this are run apart, without their padding."""
+
+Tensors = Mapping[str, tf.Tensor]
+
+
+def _normed(units: tf.Tensor) -> tf.Tensor:
+    mean, variance = tf.nn.moments(units, -1, keepdims=True)
+    return (units - mean) * tf.math.rsqrt(variance + EPSILON)
+
+
+class Model:
+    def __init__(self, vocabulary: Vocabulary, state_width: int, seed: int) -> None:
+        chance, self._vocabulary = np.random.default_rng(seed), vocabulary
+        body = {"encode": (WIDTH, ENCODING)}
+        for layer in range(LAYERS):
+            body |= {f"attend{layer}": (WIDTH, 3 * WIDTH), f"merge{layer}": (WIDTH, WIDTH)}
+            body |= {f"widen{layer}": (WIDTH, 2 * WIDTH), f"narrow{layer}": (2 * WIDTH, WIDTH)}
+        heads = {"state": (ENCODING, state_width), "action": (ENCODING, 1), "mlm": (WIDTH, len(vocabulary))}
+        heads |= {"next": (2 * ENCODING + 1, WIDTH), "next_state": (WIDTH, state_width), "next_action": (WIDTH, 1)}
+        angles = np.arange(LENGTH)[:, None] / LENGTH ** np.linspace(-0.15, 1, WIDTH // 2)
+        arrays = {
+            "tokens": chance.normal(0, 0.7, (len(vocabulary), WIDTH)),
+            "positions": np.concatenate([np.sin(angles), np.cos(angles)], axis=1),
+        }
+        for name, shape in (body | heads).items():
+            arrays |= {f"{name}.kernel": chance.normal(0, shape[0] ** -0.5, shape), f"{name}.bias": np.zeros(shape[1])}
+        self.weights = {name: tf.Variable(array, dtype=tf.float32) for name, array in arrays.items()}
+        self._exported = [name for name in arrays if name.partition(".")[0] not in heads]
+
+    def export(self) -> Encoder:
+        return Encoder(self._vocabulary, {name: self.weights[name].numpy() for name in self._exported})
+
+    def _dense(self, name: str, units: tf.Tensor) -> tf.Tensor:
+        return tf.tensordot(units, self.weights[f"{name}.kernel"], 1) + self.weights[f"{name}.bias"]
+
+    def _transform(self, tokens: tf.Tensor, length: int) -> tf.Tensor:
+        """From [row, length] to [row, length, WIDTH]."""
+        units = tf.gather(self.weights["tokens"], tokens) + self.weights["positions"][:length]
+        padding = tf.where(tokens == PAD, ILLEGAL, 0.0)[:, None, None, :]
+        for layer in range(LAYERS):
+            projected = tf.reshape(
+                self._dense(f"attend{layer}", _normed(units)), [-1, length, 3, HEADS, WIDTH // HEADS]
+            )
+            query, key, value = tf.unstack(tf.transpose(projected, [2, 0, 3, 1, 4]))
+            attention = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) / (WIDTH // HEADS) ** 0.5 + padding)
+            mixed = tf.reshape(tf.transpose(attention @ value, [0, 2, 1, 3]), [-1, length, WIDTH])
+            units += self._dense(f"merge{layer}", mixed)
+            units += self._dense(f"narrow{layer}", tf.nn.relu(self._dense(f"widen{layer}", _normed(units))))
+        return _normed(units)
+
+    def encode(self, opcodes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Encodings [pair, candidate, ENCODING], and a state for each opcode that is not padding, in order."""
+        rows = tf.reshape(opcodes, [-1, LENGTH])
+        counts = tf.math.count_nonzero(rows != PAD, 1)
+        places, states = [], []
+        for fewest, length in ((0, _SHORT), (_SHORT, LENGTH)):
+            chosen = tf.where((counts > fewest) & (counts <= length))[:, 0]
+            tokens = tf.gather(rows, chosen)[:, :length]
+            states.append(tf.boolean_mask(self._transform(tokens, length), tokens != PAD))
+            places.append(tf.boolean_mask(chosen[:, None] * LENGTH + np.arange(length), tokens != PAD))
+        place, state = tf.concat(places, 0), tf.concat(states, 0)
+        pooled = tf.math.unsorted_segment_mean(state, place // LENGTH, tf.shape(rows)[0])
+        encodings = self._dense("encode", pooled) * tf.cast(counts > 0, tf.float32)[:, None]
+        return tf.reshape(encodings, [-1, CANDIDATES, ENCODING]), tf.gather(state, tf.argsort(place))
+
+    def __call__(self, inputs: Tensors) -> dict[str, tf.Tensor]:
+        """`mlm` has a row for each opcode that is not padding."""
+        encodings, states = self.encode(inputs["opcodes"])
+        is_chosen = tf.one_hot(inputs["action"], CANDIDATES)[..., None]
+        chosen = tf.broadcast_to(tf.reduce_sum(encodings * is_chosen, 1, keepdims=True), tf.shape(encodings))
+        after = tf.nn.relu(self._dense("next", tf.concat([encodings, chosen, is_chosen], -1)))
+        return {
+            "state": self._dense("state", encodings),
+            "action": tf.where(inputs["mask"], self._dense("action", encodings)[..., 0], ILLEGAL),
+            "next_state": self._dense("next_state", after),
+            "next_action": tf.where(inputs["next_mask"], self._dense("next_action", after)[..., 0], ILLEGAL),
+            "mlm": self._dense("mlm", states),
+        }
+
+    def tally(self, inputs: Tensors, labels: Tensors, weights: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
+        """For each head's loss, and each accuracy, its weighted sum and the sum of its weights."""
+        outputs, real = self(inputs), inputs["opcodes"] != PAD
+        labels = {**labels, "mlm": tf.boolean_mask(labels["mlm"], real)}
+        weights = {**weights, "mlm": tf.boolean_mask(weights["mlm"][..., 0], real)}
+        values = {}
+        for head, output in outputs.items():
+            if head.endswith("state"):
+                values[head, "loss"] = tf.reduce_mean(tf.square(output - labels[head]), -1)
+            else:
+                values[head, "loss"] = tf.nn.sparse_softmax_cross_entropy_with_logits(labels[head], output)
+                values[head, "accuracy"] = tf.argmax(output, -1, labels[head].dtype) == labels[head]
+        values["mlm", "majority_accuracy"] = labels["mlm"] == self._vocabulary.tokens(self._vocabulary.names[0])[0]
+        return {
+            f"{head}_{kind}": (tf.reduce_sum(tf.cast(value, tf.float32) * weights[head]), tf.reduce_sum(weights[head]))
+            for (head, kind), value in values.items()
+        }

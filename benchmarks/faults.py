@@ -28,6 +28,7 @@ _MARK = "TRIMTAB_FAULT_MARK"
 _MODULES = 12
 _BUDGET = 25
 _LATEST_MOMENT = 12
+_HUNG_SECONDS = 180
 
 
 def marked(mark: str) -> list[psutil.Process]:
@@ -80,8 +81,12 @@ def break_once(folder: Path, fault: str, moment: float, server: str) -> list[str
         time.sleep(moment)
         with contextlib.suppress(psutil.NoSuchProcess):
             _inject(fault, run)
-        if b"Traceback" in run.communicate()[1]:
-            problems.append("traceback")
+        try:
+            if b"Traceback" in run.communicate(timeout=_HUNG_SECONDS)[1]:
+                problems.append("traceback")
+        except subprocess.TimeoutExpired:
+            problems.append("hang")
+            run.kill()
     if orphans := psutil.wait_procs(marked(mark), timeout=3)[1]:
         problems.append("orphan")
         for orphan in orphans:
@@ -117,7 +122,7 @@ def main() -> None:
             problems = break_once(folder, fault, moment, server)
             print(f"{fault} after {moment:.1f} s: {', '.join(problems) or 'sound'}", flush=True)
             counts[fault].update(["runs", *problems])
-    columns = ["runs", "orphan", "damage", "failed restart", "traceback"]
+    columns = ["runs", "orphan", "damage", "failed restart", "traceback", "hang"]
     print_table(["fault", *columns], ([fault, *(str(n[column]) for column in columns)] for fault, n in counts.items()))
 
 

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import shutil
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
@@ -12,19 +13,43 @@ import psutil
 
 from benchmarks.common import TRIMTAB, WORK, print_table
 from benchmarks.generated import generate
+from flows.local import prefect_session
 from trimtab.results.report import Report
+
+_EMPTY_TASKS = 200
 
 
 def _megabytes(folder: Path) -> str:
-    return f"{sum(path.stat().st_size for path in folder.rglob('*') if path.is_file()) / 1e6:.0f} MB"
+    return f"{sum(path.stat().st_size for path in folder.rglob('*') if path.is_file()) / 1e6:.1f} MB"
 
 
-def measure(modules: int, budget: str) -> list[str]:
+def client_costs() -> tuple[float, float]:
+    """CPU seconds that Prefect takes in the flow's own process: to load and start a flow, and for each task."""
+    os.environ["PREFECT_HOME"], started = str(WORK / "scale" / "prefect"), time.process_time()
+    (WORK / "scale").mkdir(parents=True, exist_ok=True)
+    with prefect_session():
+        from prefect import flow, task
+
+        @task
+        def empty() -> None:
+            pass
+
+        @flow
+        def calibrate() -> float:
+            begun = time.process_time()
+            for _ in range(_EMPTY_TASKS):
+                empty.submit().result()
+            return begun
+
+        begun: float = calibrate()
+    return begun - started, (time.process_time() - begun) / _EMPTY_TASKS
+
+
+def measure(modules: int, budget: str, costs: tuple[float, float]) -> dict[str, str]:
     folder = WORK / "scale" / str(modules)
     shutil.rmtree(folder, ignore_errors=True)
     options = [*generate(folder / "source", modules), "--workspace", str(folder / "workspace"), "--budget", budget]
     environment = {**os.environ, "PREFECT_HOME": str(folder / "prefect")}
-    environment.pop("PREFECT_API_URL", None)
     peak, server_seconds, flow_seconds = 0, 0.0, 0.0
     with subprocess.Popen([TRIMTAB, "optimize", *options], env=environment, stdout=subprocess.DEVNULL) as run:
         flow = psutil.Process(run.pid)
@@ -38,19 +63,26 @@ def measure(modules: int, budget: str) -> list[str]:
                         server_seconds = sum(child.cpu_times()[:2])
             time.sleep(0.5)
     report = Report.model_validate_json((folder / "workspace" / "report.json").read_bytes())
+    with contextlib.closing(sqlite3.connect(folder / "prefect" / "prefect.db")) as database:
+        (tasks,) = database.execute("select count(*) from task_run").fetchone()
     start, *rest = report.rounds
     compiles, cores = sum(done.compiles for done in rest), len(os.sched_getaffinity(0))
-    return [
-        f"{modules:,}",
-        f"{start.ended:.0f} s",
-        f"{1000 * sum(done.seconds for done in rest) / compiles:.0f} ms" if compiles else "no round",
-        f"{report.seconds:.0f} s",
-        f"{peak / 1e9:.2f} GB",
-        f"{server_seconds / (cores * report.seconds):.1%}",
-        f"{1000 * flow_seconds / (compiles + 3 * modules):.1f} ms",
-        _megabytes(folder / "workspace"),
-        _megabytes(folder / "prefect"),
-    ]
+    prefect_seconds = server_seconds + costs[0] + costs[1] * tasks
+    return {
+        "modules": f"{modules:,}",
+        "time until the first search": f"{start.ended:.0f} s",
+        "wall time a compile, in rounds": f"{1000 * sum(done.seconds for done in rest) / compiles:.1f} ms",
+        "whole run": f"{report.seconds:.0f} s",
+        "rounds, and their compiles": f"{len(rest)}, {compiles:,}",
+        "peak memory, all processes": f"{peak / 1e9:.2f} GB",
+        "Prefect tasks": str(tasks),
+        "Prefect's CPU time, and its share of the cores": (
+            f"{prefect_seconds:.0f} s, {prefect_seconds / (cores * report.seconds):.1%}"
+        ),
+        "the flow's own CPU time a compile": f"{1000 * flow_seconds / (compiles + 3 * modules):.1f} ms",
+        "workspace": _megabytes(folder / "workspace"),
+        "Prefect's database": _megabytes(folder / "prefect"),
+    }
 
 
 def main() -> None:
@@ -58,11 +90,11 @@ def main() -> None:
     parser.add_argument("--modules", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--budget", default="20m")
     arguments = parser.parse_args()
-    header = [
-        *("modules", "until the first round", "wall time a compile", "whole run", "peak memory, all processes"),
-        *("Prefect server's share of the cores", "flow's CPU a compile", "workspace", "Prefect's database"),
-    ]
-    print_table(header, [measure(modules, arguments.budget) for modules in arguments.modules])
+    os.environ.pop("PREFECT_API_URL", None)
+    costs = client_costs()
+    columns = [measure(modules, arguments.budget, costs) for modules in arguments.modules]
+    header, *rows = ([name, *(column[name] for column in columns)] for name in columns[0])
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import shlex
 import socket
 import subprocess
 import sys
@@ -119,3 +121,44 @@ def is_gone(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def crowded(name, seed, values=18):
+    """A function that keeps more values alive than there are registers."""
+    chance = random.Random(seed)
+    lines = [f"long v{i} = p[{i}];" for i in range(values)] + ["while (n-- > 0) {"]
+    for _ in range(values):
+        a, b, c = (f"v{chance.randrange(values)}" for _ in range(3))
+        step = chance.choice(
+            [f"{a} += emit({b}) * {c};", f"{a} ^= {b} >> ({c} & 7);", f"p[{a} & 7] = {b} / ({c} | 1);"]
+        )
+        lines.append(f"if ({b} & 1) {step}" if chance.random() < 0.4 else step)
+    body = "\n".join([*lines, "}", f"return {' ^ '.join(f'v{i}' for i in range(values))};"])
+    return f"long {name}(long *p, int n) {{\n{body.replace('long v', 'unsigned long v')}\n}}\n"
+
+
+class Crowded(Sample):
+    """The sample, with modules that keep the register allocator busy."""
+
+    def __init__(self, folder, compiler="clang++-22", modules=3):
+        super().__init__(folder, compiler)
+        names = [f"busy{module}_{part}" for module in range(modules) for part in range(3)]
+        for module in range(modules):
+            own = "".join(crowded(name, name) for name in names[3 * module : 3 * module + 3])
+            self.add(f"busy{module}.cc", f'#include "sample.h"\n{own}int last{module}(int x) {{ return twice(x); }}\n')
+        declared = "".join(f"long {name}(long *, int);\n" for name in names)
+        calls = " ^ ".join(f"{name}(p, 5)" for name in names)
+        start = f'long p[32]; for (int i = 0; i < 32; i++) p[i] = i * i + n; printf("%ld\\n", {calls});'
+        main = SOURCES["main.cc"].replace("{ ", f"{{ {start} ", 1)
+        self.write("main.cc", f'#include "sample.h"\n{declared}{main}\n')
+
+
+def optimize(sample, workspace, server, *options, budget="30s"):
+    options = ("--workspace", workspace, "--budget", budget, "--json", *options)
+    done = run("trimtab", "optimize", sample.folder, *options, cwd=sample.folder, **server)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout) | {"progress": done.stderr}
+
+
+def checked(sample):
+    return "--link", sample.link, "--check", f'[ "$({{output}})" = {shlex.quote(sample.build()[1].strip())} ]'

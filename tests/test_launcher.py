@@ -9,7 +9,7 @@ from trimtab.collect.job import compile_module
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.policy import Policy
 from trimtab.results.publish import Choice, publish
-from trimtab.results.published import CURRENT, POLICY, Published
+from trimtab.results.published import CURRENT, Published
 from trimtab.results.workspace import Workspace
 from trimtab.toolchain.link import loadable_size
 
@@ -29,7 +29,7 @@ def published(sample, tmp_path, monkeypatch):
     results = {job: compile_module(job) for job in sample.jobs(tmp_path / "corpus", Explore(policy, 3, epsilon=1.0))}
     choices = [Choice(job.module, job.compiler.identity, "", result.episode) for job, result in results.items()]
     workspace.save_state()
-    publish(workspace.folder, choices, {"inlining": policy} if policy else {}, None, {})
+    publish(workspace.folder, choices, {"inlining": policy}, None, {})
     monkeypatch.setenv("TRIMTAB_WORKSPACE", str(workspace.folder))
     return [result.object_code for result in results.values()]
 
@@ -120,7 +120,7 @@ def test_our_failure_warns_once_and_compiles_plainly(sample, tmp_path, published
     if fault == "no workspace":
         shutil.rmtree(tmp_path / "workspace")
     elif fault in ("manifest", "policy"):
-        (current / (POLICY if fault == "policy" else "manifest.json")).write_text("damaged")
+        (current / ("policy.npz" if fault == "policy" else "manifest.json")).write_text("damaged")
     else:
         compiler = faulty_compiler(tmp_path / "clang++", "kill -SEGV $$" if fault == "crash" else "sleep 600")
     sample.write("new.cc", '#include "sample.h"\nint added(int x) { return once<9>(x) * 3; }')

@@ -1,27 +1,15 @@
 """The whole flow, through the command line and a real Prefect server."""
 
 import json
-import shlex
 
 import httpx
 import pytest
-from helpers import MARK, ROOT, Sample, faulty_compiler, run, snapshot
+from helpers import MARK, ROOT, Sample, checked, eventually, faulty_compiler, optimize, run, snapshot
 
 from trimtab.policy.policy import Policy
 from trimtab.results.published import CURRENT
 from trimtab.results.workspace import Workspace
 from trimtab.toolchain.process import tethered
-
-
-def optimize(sample, workspace, server, *options, budget="30s"):
-    options = ("--workspace", workspace, "--budget", budget, "--json", *options)
-    done = run("trimtab", "optimize", sample.folder, *options, cwd=sample.folder, **server)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout) | {"progress": done.stderr}
-
-
-def checked(sample):
-    return "--link", sample.link, "--check", f'[ "$({{output}})" = {shlex.quote(sample.build()[1].strip())} ]'
 
 
 def test_nights_on_one_workspace(sample, tmp_path, server):
@@ -77,6 +65,13 @@ def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server)
     assert not (tmp_path / "workspace" / CURRENT).exists()
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace") == plain
 
+    def causes():
+        wanted = {"resource": {"id": [f"trimtab.workspace.{tmp_path / 'workspace'}"]}}
+        events = httpx.post(f"{server['PREFECT_API_URL']}/events/filter", json={"filter": wanted}).json()["events"]
+        return {(event["event"], event["payload"]["cause"][:19]) for event in events}
+
+    assert eventually(lambda: causes() == {("trimtab.check-failed", "the --check command")})
+
 
 def test_check_with_a_bad_night_takes_nothing_away(sample, tmp_path, server):
     sample.build()
@@ -123,6 +118,7 @@ def test_nightly_deployment_runs_on_a_worker(sample, tmp_path, server, monkeypat
     assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
     # The schedule must not start the demo if this test happens to run at that hour.
     httpx.post(f"{server['PREFECT_API_URL']}/deployments/{deployment['id']}/pause_deployment").raise_for_status()
+    assert httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/pretrain-encoder/on-demand").is_success
     given = {"source": str(sample.folder), "workspace": "nightly", "budget": "20s", "link": sample.link}
     (tmp_path / "tasks.py").write_text("raise SystemExit('a file of the project was imported')")
     with tethered(["prefect", "worker", "start", "--pool", "trimtab"], cwd=tmp_path):

@@ -1,0 +1,117 @@
+"""The encoder, and the cloned eviction policy with and without it, on modules that neither was trained on."""
+
+import argparse
+import contextlib
+import dataclasses
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import programs
+from benchmarks.common import WORK, print_table
+from trimtab.collect.advisors import Greedy
+from trimtab.collect.allocation import Plan
+from trimtab.collect.collector import Collector
+from trimtab.collect.episode import OPCODES, Episode
+from trimtab.collect.functions import Allocation
+from trimtab.collect.job import Job
+from trimtab.collect.pool import Pool
+from trimtab.collect.traces import Survey, stream, trace_evictions
+from trimtab.corpus.corpus import Corpus, held_out
+from trimtab.learning import live_ranges
+from trimtab.learning.pretraining import Pretraining
+from trimtab.learning.trainer import Trainer
+from trimtab.policy.encoder import Encoder
+from trimtab.problems.eviction import LIGHTEST, Eviction
+from trimtab.progress import Progress
+from trimtab.settings import DEFAULTS, Agent
+from trimtab.stages.allocation_turn import untrained_on
+from trimtab.toolchain.probe import probe_once
+
+_CLONING_STEPS = 1200
+
+
+def _jobs() -> dict[str, Job]:
+    jobs = {}
+    for name in programs.NAMES:
+        corpus = Corpus.load(WORK / "size" / name / "workspace" / "corpus")
+        for module in corpus.usable:
+            named = dataclasses.replace(module, name=f"{name}/{module.name}")
+            jobs[named.name] = Job(named, corpus.folder / module.file, probe_once(Path(module.compiler)), None, 600)
+    return jobs
+
+
+def _pretrain(training: list[Path], held: list[Path], seconds: float, seed: int) -> tuple[Encoder, dict[str, float]]:
+    survey, streams = Survey.of(training), []
+    for files, passes in ((training, None), (held, 1)):
+        pairs = live_ranges.roll(live_ranges.read(files, survey.features, survey.vocabulary, seed).repeat(passes))
+        pairs = live_ranges.preprocess(live_ranges.split(pairs), survey.features, survey.edges)
+        streams.append(live_ranges.mlm(live_ranges.shuffle(pairs, seed), len(survey.vocabulary), seed=seed))
+    pretraining = Pretraining(survey, seed)
+    list(pretraining.train(streams[0], time.monotonic() + seconds))
+    return pretraining.model.export(), pretraining.measure(streams[1])
+
+
+def _encoded(episode: Episode, encoder: Encoder | None) -> Episode:
+    if encoder is None:
+        return episode
+    opcodes = [step.split(";") for step in episode.extras[OPCODES]]
+    features, table = encoder.extend(episode.features, episode.observations, opcodes)
+    return dataclasses.replace(episode, features=features, observations=table)
+
+
+def _code_bytes(collector: Collector, jobs: Sequence[Job], asked: Allocation) -> int:
+    batch = collector.collect("", [dataclasses.replace(job, allocation=asked) for job in jobs], until=math.inf)
+    if batch.faults:
+        raise SystemExit(f"Compiles failed: {batch.faults}")
+    return sum(atom.code for result in batch.results.values() for atom in set(result.graph.symbols.values()))
+
+
+def measure(collector: Collector, folder: Path, seconds: float, seeds: int) -> None:
+    jobs = _jobs()
+    files = trace_evictions(collector, list(jobs.values()), folder, math.inf)
+    held = sorted(held_out([jobs[name].module for name in files]))
+    sides = [path for name, path in files.items() if name not in held], [files[name] for name in held]
+    shown, unseen = (list(stream(side)) for side in sides)
+    default, held_jobs = np.concatenate([episode.actions for episode in unseen]), [jobs[name] for name in held]
+    plain, rows = _code_bytes(collector, held_jobs, Allocation({})), []
+
+    def results(chosen: Sequence[np.ndarray], plan: Plan) -> list[str]:
+        size = _code_bytes(collector, held_jobs, Allocation({Eviction.NAME: plan}))
+        return [f"{np.mean(np.concatenate(chosen) == default):.1%}", f"{size / plain - 1:+.3%}"]
+
+    lightest = results([episode.column(LIGHTEST).argmax(1) for episode in unseen], Plan())
+    for seed in range(seeds):
+        trained, metrics = _pretrain(*sides, seconds, seed)
+        rows.append([str(seed), f"{metrics['mlm_accuracy']:.1%}", f"{metrics['mlm_majority_accuracy']:.1%}"])
+        for encoder in (None, trained):
+            lessons, tests = ([_encoded(episode, encoder) for episode in side] for side in (shown, unseen))
+            start = untrained_on(Eviction.NAME, lessons, seed, encoder)
+            trainer = Trainer(folder / f"{seed}-{start.identity}", start, Eviction.NAME)
+            trainer.train(Agent.BC, lessons, _CLONING_STEPS, seed)
+            policy = trainer.body.export()
+            chosen = [Eviction.distribution(policy, e.features, e.observations)["logits"].argmax(1) for e in tests]
+            rows[-1] += results(chosen, Plan({}, Greedy(policy)))
+    print(f"Trained on {sum(map(len, shown)):,} decisions of {len(sides[0])} modules.")
+    print(f"Held out: {len(default):,} decisions of {len(held)} modules, with {plain:,} bytes of code.")
+    print("Lowest weight agrees in {} and changes code by {}.\n".format(*lightest))
+    header = ["agreement", "code", "agreement with the encoder", "code with the encoder"]
+    print_table(["seed", "MLM accuracy", "commonest opcode", *header], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=90, help="for training each encoder")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    shutil.rmtree(WORK / "encoder", ignore_errors=True)
+    with contextlib.closing(Pool(DEFAULTS.workers)) as pool:
+        measure(Collector(pool, Progress()), WORK / "encoder", arguments.seconds, arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""The three problems in one workspace, through the command line and the launcher."""
+
+import json
+
+from helpers import Crowded, checked, crowded, optimize, run
+
+from trimtab.results.published import CURRENT
+
+
+def built(sample, workspace):
+    return sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace)
+
+
+def allocated(workspace):
+    """The functions whose allocation is published."""
+    entries = [e for path in (workspace / CURRENT).glob("trajectories/*") for e in json.loads(path.read_text())]
+    return {name for entry in entries for name in entry["functions"]}
+
+
+def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
+    sample, workspace = Crowded(tmp_path / "project"), tmp_path / "workspace"
+    options, printed = (*checked(sample), "--agent", "bc"), sample.build()[1]
+
+    first = optimize(sample, workspace, server, *options, "--problem", "allocation", budget="40s")
+    assert first["optimized_bytes"] < first["baseline_bytes"]
+    earned = {done["problem"] for done in first["rounds"] if done["stage"] == "search" and done["saved_bytes"]}
+    assert (earned, first["notes"]) == ({"priority", "eviction"}, [])
+    assert built(sample, workspace) == (first["optimized_bytes"], printed)
+    (functions, *_) = json.loads((workspace / "eviction" / "best.json").read_text()).values()
+    assert functions.keys() == {f"_Z7busy0_{part}Pli" for part in range(3)}
+    assert len((workspace / "eviction" / "best.csv").read_text().splitlines()) >= 9
+
+    second = optimize(sample, workspace, server, *options, budget="25s")
+    assert second["optimized_bytes"] < first["optimized_bytes"]
+    assert "_Z7busy0_0Pli" in allocated(workspace)
+    assert built(sample, workspace) == (second["optimized_bytes"], printed)
+
+    # Until the next run, the compiler allocates an edited module itself. Then its other functions gain again.
+    source = sample.folder / "busy0.cc"
+    source.write_text(source.read_text().replace(crowded("busy0_0", "busy0_0"), crowded("busy0_0", "edited")))
+    options, printed = (*checked(sample), "--agent", "bc"), sample.build()[1]
+    edited, still_printed = built(sample, workspace)
+    third = optimize(sample, workspace, server, *options, "--problem", "all", budget="25s")
+    assert {done["problem"] for done in third["rounds"]} == {"inlining", "priority", "eviction"}
+    assert third["optimized_bytes"] < edited
+    assert built(sample, workspace) == (third["optimized_bytes"], printed) == (third["optimized_bytes"], still_printed)
+
+    run("trimtab", "rollback", "--workspace", workspace, "--to", 2).check_returncode()
+    assert built(sample, workspace)[0] == edited
+
+
+def test_without_the_plugin_on_remarks(tmp_path, server):
+    sample, workspace = Crowded(tmp_path / "project", "clang++-19"), tmp_path / "workspace"
+    options = (*checked(sample), "--problem", "eviction", "--objective", "score", "--agent", "bc")
+    report = optimize(sample, workspace, server, *options, budget="22s")
+    assert "without the plugin" in report["progress"]
+    assert report["score_ratio"] < 1
+    assert built(sample, workspace)[0] == report["optimized_bytes"] <= report["baseline_bytes"]
+
+    done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, **server)
+    assert (done.returncode, "llvm-22-dev" in done.stderr) == (2, True)

@@ -43,6 +43,8 @@ def optimize(
     progress = reporting.PrefectProgress(str(settings.folder))
 
     with dask_client(scheduler) as cluster, Run.open(settings, started, progress, launch_as_task, cluster) as run:
+        if encoder:
+            stages.require_encoder(run)
         stages.extract_corpus(run)
         stages.measure_baseline(run)
         stages.resume(run)

@@ -12,7 +12,7 @@ from prefect.cache_policies import NO_CACHE
 
 from trimtab import demo
 from trimtab.learning.session import Course
-from trimtab.stages import baseline, best, evaluate, follow, pooling, start
+from trimtab.stages import baseline, best, encoding, evaluate, follow, pooling, start
 from trimtab.stages.loop import Loop
 from trimtab.stages.schedule import Stage
 from trimtab.stages.turn import Turn
@@ -38,6 +38,7 @@ def _play(loop: Loop, kind: Stage) -> None:
 
 
 prepare_demo = stage("download fastText", demo.prepare_demo)
+require_encoder = stage("check encoder", encoding.require_encoder)
 extract_corpus = stage("extract corpus", baseline.extract_corpus)
 measure_baseline = stage("baseline and default traces", baseline.measure_baseline)
 resume = stage("resume", start.resume)

@@ -51,6 +51,9 @@ class Function:
     def cost(self) -> float:
         return self.size if self.score is None else self.score
 
+    def actions(self) -> dict[str, list[Action]]:
+        return {problem: list(trajectory.actions) for problem, trajectory in self.trajectories.items()}
+
     def to_json(self) -> dict[str, Any]:
         advice = {
             p: {"actions": list(t.actions), "checksums": list(t.checksums or ())} for p, t in self.trajectories.items()

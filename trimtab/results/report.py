@@ -88,7 +88,7 @@ class Report(pydantic.BaseModel):
             checked = f"The mean allocation score is {self.score_ratio:.1%} of the compiler's. {checked}"
         if self.published:
             return f"Published a result {self.baseline_bytes - self.optimized_bytes:,} bytes smaller. {checked}"
-        if self.optimized_bytes < self.baseline_bytes:
+        if self.optimized_bytes < self.baseline_bytes or (self.score_ratio or 1) < 1:
             return f"No further gain, so the published result stays. {checked}"
         return "No gain was found, so nothing is published and trimtab-cc compiles plainly."
 

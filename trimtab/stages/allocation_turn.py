@@ -50,7 +50,7 @@ class AllocationTurn(Turn):
         self._encoder = (
             Encoder.load(run.workspace.encoder) if run.settings.encoder and problem == Problem.EVICTION else None
         )
-        self._policy_gain = -float("inf")
+        self._policy_gain: float | None = None
         self._held = held_out([run.modules[name] for name in run.default])
         self._active: list[str] = []
 
@@ -82,14 +82,14 @@ class AllocationTurn(Turn):
         with run.round("start"):
             default = restore(run, list(run.default), self._problems, dict.fromkeys(cloned, self._recording({})))
         self._active = [name for name, ledger in run.ledgers.items() if ledger.steps(self.problem)]
-        if not self._active:
+        if self._active and not shelf.best_policy.exists():
+            self._first_policy([default[name] for name in cloned if name in default])
+        if not (self._active and shelf.best_policy.exists()):
             cause = "the budget ran out first" if run.left <= 0 else "the compiler asks no such question of this build"
             run.note(f"There was no turn for {self.problem}: {cause}.")
+            self._active = []
             return
-        if not shelf.best_policy.exists():
-            self._first_policy([default[name] for name in cloned if name in default])
-        if shelf.best_policy.exists():
-            self.policy, self.latest_policy = map(Policy.load, (shelf.best_policy, shelf.latest_policy))
+        self.policy, self.latest_policy = map(Policy.load, (shelf.best_policy, shelf.latest_policy))
 
     def _first_policy(self, defaults: list[Result]) -> None:
         """An untrained policy, and the default's episodes as its first lessons."""
@@ -99,11 +99,11 @@ class AllocationTurn(Turn):
             self._held.clear()
             jobs = [generate_job(self.run, name, self._recording({self.problem: Plan()})) for name in self.active]
             results = self.run.collector.collect(
-                "default episodes", jobs[:_CLONED_MODULES], until=self.run.ends
+                "default episodes", jobs[:_CLONED_MODULES], until=self.run.until
             ).results
             episodes = [f.episode for result in results.values() for f in result.functions.values() if f.episode]
         if not episodes:
-            raise self.run.too_short(f"recording the default's {self.problem}")
+            return
         write_episodes(self.shelf.lessons / "default.parquet", [self._lesson(episode, 0) for episode in episodes])
         first = untrained_on(self.problem, episodes, self.run.settings.seed, self._encoder)
         for path in (self.shelf.first_policy, self.shelf.latest_policy, self.shelf.best_policy):
@@ -172,21 +172,27 @@ class AllocationTurn(Turn):
         return episodes
 
     def try_policy(self) -> None:
-        run, policy = self.run, self.latest_policy
-        asked = Allocation({self.problem: Plan({}, Greedy(policy))})
-        with run.round(Stage.POLICY) as this:
-            jobs = [generate_job(run, name, asked, whole_result=True) for name in self.active]
-            results = run.collector.collect(f"policy round {this.number}", jobs, until=run.until).by_module()
-            gain = sum(run.ledgers[name].gain(result.functions) for name, result in results.items())
-            run.board.write(this.number, {f"{self.problem} policy": {"gain": gain}})
-            if self._problems == [self.problem]:
-                this.gain = sum(sum(run.ledgers[n].take(r.functions).values()) for n, r in results.items())
-            if len(results) == len(jobs) and gain > self._policy_gain:
-                self.policy, self._policy_gain = policy, gain
-                policy.save(self.shelf.best_policy)
-                chosen = run.program.chosen
-                alone = {n: dataclasses.replace(r, episode=chosen[n].episode) for n, r in results.items()}
-                run.allocation_policies[self.problem] = (policy, alone) if gain > 0 else None
+        with self.run.round(Stage.POLICY) as this:
+            this.gain = 0.0
+            if self._policy_gain is None and not self.policy.is_untrained:
+                this.gain += self._try(self.policy, this.number)  # an earlier run's, on today's code
+            this.gain += self._try(self.latest_policy, this.number)
+
+    def _try(self, policy: Policy, number: int) -> float:
+        """Returns what its episodes add to the best trajectories."""
+        run, asked = self.run, Allocation({self.problem: Plan({}, Greedy(policy))})
+        jobs = [generate_job(run, name, asked, whole_result=True) for name in self.active]
+        results = run.collector.collect(f"policy round {number}", jobs, until=run.until).by_module()
+        gain = sum(run.ledgers[name].gain(result.functions) for name, result in results.items())
+        run.board.write(number, {f"{self.problem} policy": {"gain": gain}})
+        if len(results) == len(jobs) and (self._policy_gain is None or gain > self._policy_gain):
+            self.policy, self._policy_gain = policy, gain
+            policy.save(self.shelf.best_policy)
+            alone = {n: dataclasses.replace(r, episode=run.program.chosen[n].episode) for n, r in results.items()}
+            run.allocation_policies[self.problem] = (policy, alone) if gain > 0 else None
+        if self._problems != [self.problem]:  # these compiles have no trajectories for the other problems
+            return 0.0
+        return sum(sum(run.ledgers[name].take(result.functions).values()) for name, result in results.items())
 
     def lessons(self) -> tuple[Path, ...]:
         return tuple(sorted(self.shelf.lessons.glob("*.parquet")))

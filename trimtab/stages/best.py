@@ -30,11 +30,12 @@ def save_best(run: Run) -> None:
     state.owed = sorted(run.collector.owed & run.modules.keys())
     workspace.save_state()
     published = Published.current(workspace.folder)
-    allocated = {key: label for key, (_, _, label) in state.allocated.items()}
+    beneath, allocated = ({key: known[part] for key, known in state.allocated.items()} for part in (0, 2))
     for labels in (
         dict.fromkeys(keys, PLAIN),
         state.default,
         state.policy,
+        beneath,
         allocated,
         published.labels() if published else {},
     ):

@@ -13,6 +13,7 @@ from trimtab.collect.traces import Survey, trace_evictions
 from trimtab.corpus.corpus import held_out
 from trimtab.errors import UserError
 from trimtab.files import write_json
+from trimtab.policy.encoder import Encoder
 from trimtab.results.report import EncoderReport, Skipped
 from trimtab.stages.run import Run
 
@@ -32,6 +33,11 @@ def require_plugin(run: Run) -> None:
     for compiler in {compiler for compiler in run.build.compilers.values() if compiler.default_slot}:
         if cause := run.collector.workers.why_no_plugin(compiler):
             raise UserError(f"Opcodes come from trimtab's plugin, but {cause}.")
+
+
+def require_encoder(run: Run) -> None:
+    Encoder.load(run.workspace.encoder)
+    require_plugin(run)
 
 
 def trace(run: Run) -> Traces:

@@ -127,7 +127,9 @@ def _return_to(run: Run, passed: Selection) -> None:
             inlined[name] = result
         elif result.inlining_label != run.program.chosen[name].inlining_label:
             inlined[name] = run.workspace.recall(module, result.inlining_label) or run.default[name]
-        if name in run.allocated and run.allocated[name].label != result.label:
+        if (result.functions or name in run.allocated) and run.allocated.get(
+            name, run.baseline[name]
+        ).label != result.label:
             run.allocations.replace(module.key, result.functions)
             run.workspace.state.allocated.pop(module.key, None)
     run.program.replace(inlined)

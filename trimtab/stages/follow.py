@@ -87,8 +87,11 @@ def restore(
     batch = run.collector.collect("stored allocation", jobs, until=run.until)
     replayed = batch.by_module()
     for name in names:
-        ledger = run.ledgers.pop(name)
-        if name in default and name not in batch.cut:  # otherwise what is stored waits for another run
+        ledger = run.ledgers[name]
+        if name not in default or name in batch.cut:
+            if not ledger.best:  # what is stored waits for another run
+                del run.ledgers[name]
+        else:
             ledger = run.ledgers[name] = Ledger(ledger.bitcode, ledger.own, seconds=default[name].seconds)
             for results in (replayed, default):
                 ledger.take(results[name].functions if name in results else {})
@@ -103,6 +106,10 @@ def save_ledgers(run: Run) -> None:
     run.allocations.save()
 
 
+def _recipe(run: Run, name: str) -> str:
+    return digest(run.settings.objective, run.allocations.recipe(run.modules[name]))
+
+
 def follow(run: Run) -> None:
     """Compile each module as the launcher will, with all its trajectories, and keep those that gain."""
     with run.round("follow"):
@@ -113,7 +120,7 @@ def follow(run: Run) -> None:
             inlining, recipe, label = state.allocated.get(module.key, ("", "", ""))
             if inlining == chosen[name].inlining_label and (known := run.workspace.recall(module, label)):
                 found[name] = known
-            is_current = (inlining, recipe) == (chosen[name].inlining_label, run.allocations.recipe(module))
+            is_current = (inlining, recipe) == (chosen[name].inlining_label, _recipe(run, name))
             if not (is_current and (name in found or not label)) and run.allocations.plans(module):
                 stale.append(name)
         restore(run, [name for name in stale if name not in run.ledgers], run.allocations.problems)
@@ -133,7 +140,7 @@ def follow(run: Run) -> None:
             found |= {name: result} if wins else {}
         for name in ledgers.keys() - ({job.module.name for job in jobs} - made.keys()):
             label = found[name].label if name in found else ""
-            recipe = run.allocations.recipe(run.modules[name])
+            recipe = _recipe(run, name)
             state.allocated[run.modules[name].key] = (chosen[name].inlining_label, recipe, label)
         for name, result in found.items():
             run.store(name, result)
@@ -143,10 +150,10 @@ def follow(run: Run) -> None:
 
 def score_ratio(run: Run, selection: Mapping[str, Result]) -> float | None:
     """The mean over functions of the allocation score, as a share of the compiler's own."""
-    ratios = [
-        (ledger.best.get(function, own).cost if selection[name].functions else own.cost) / own.cost
-        for name, ledger in run.ledgers.items()
-        for function, own in ledger.own.items()
-        if own.score
-    ]
+    ratios = []
+    for name, ledger in run.ledgers.items():
+        for function, own in ledger.own.items():
+            best, built = ledger.best.get(function, own), selection[name].functions.get(function, own)
+            if own.score:
+                ratios.append(best.cost / own.cost if best.actions() == built.actions() else 1.0)
     return statistics.fmean(ratios) if ratios else None

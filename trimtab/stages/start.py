@@ -71,8 +71,14 @@ def resume(run: Run) -> None:
     run.published = Published.current(workspace.folder)
     if run.published:
         run.standing = _standing(run, run.published)
-        inlined = {name: found for name, found in run.standing.items() if name in run.default and not found.functions}
-        run.program.offer(inlined)
+        inlined = {name: found for name, found in run.standing.items() if name in run.default}
+        beneath = {
+            name: (found.inlining_label, run.job(name, Replay([Trajectory(found.episode.actions.tolist())])))
+            for name, found in inlined.items()
+            if found.functions
+        }
+        inlined = {name: found for name, found in inlined.items() if not found.functions}
+        run.program.offer(inlined | _obtain(run, "published inlining", beneath))
 
 
 def adopt_policy(run: Run, policy: Policy, results: dict[str, Result]) -> None:

@@ -38,3 +38,17 @@ deployments:
       name: trimtab
       job_variables:
         working_dir: .
+
+  - name: on-demand
+    entrypoint: flows.tune_flags.tune_flags
+    description: Search for one set of compiler flags that is smaller and passes the check.
+    parameters:
+      sources: [lua]
+      workspace: trimtab-flags
+    concurrency_limit:
+      limit: 1
+      collision_strategy: CANCEL_NEW
+    work_pool:
+      name: trimtab
+      job_variables:
+        working_dir: .

@@ -5,22 +5,13 @@ import shlex
 from pathlib import Path
 
 from benchmarks.common import WORK
-from trimtab.demo import prepare_demo
+from trimtab.demo import prepare_demo, prepare_lua
 from trimtab.files import write_atomically
-from trimtab.projects import Project
+from trimtab.projects import LUA, Project
 from trimtab.toolchain.survey import usable_clang
 
 _CHECKS = Path(__file__).with_name("checks")
 
-LUA = Project(
-    "Lua",
-    "lupa",
-    "2.8",
-    "d8022641b9ec8ecf2c5ecbe9f47e5a70e0b87c4b5ae921b92cb02a638e0acd08",
-    ("third-party/lua54/l*.c", "!third-party/lua54/ltests.c"),
-    ("-DLUA_USE_LINUX",),
-    "-lm -ldl",
-)
 LIBSASS = Project(
     "LibSass",
     "libsass",
@@ -59,9 +50,8 @@ def prepare(name: str) -> dict[str, str]:
     clang, folder = usable_clang(), WORK / "programs" / name
     same_output = ["sh", _CHECKS / "same_output.sh", folder / "expected"]
     if name == LUA.name:
-        project, database = LUA, LUA.write_database(folder, clang)
-        check = f"cd {_words(LUA.fetch() / 'third-party/lua54/testes')} && {{output}} -e_U=true all.lua"
-    elif name == LIBSASS.name:
+        return prepare_lua(clang, LUA.level)
+    if name == LIBSASS.name:
         project, database = LIBSASS, LIBSASS.write_database(folder, clang, _CHECKS / "sass_driver.c")
         check = f"{_words(*same_output)} {{output}} {_words(_CHECKS / 'style.scss')}"
     elif name == SENTENCEPIECE.name:

@@ -15,6 +15,7 @@ from benchmarks.common import TRIMTAB, WORK, print_table
 from benchmarks.generated import generate
 from flows.local import prefect_session
 from trimtab.results.report import Report
+from trimtab.settings import parse_duration
 
 _EMPTY_TASKS = 200
 
@@ -70,10 +71,12 @@ def measure(modules: int, budget: str, costs: tuple[float, float]) -> dict[str, 
     prefect_seconds = server_seconds + costs[0] + costs[1] * tasks
     return {
         "modules": f"{modules:,}",
+        "budget": budget,
         "time until the first search": f"{start.ended:.0f} s",
-        "wall time a compile, in rounds": f"{1000 * sum(done.seconds for done in rest) / compiles:.1f} ms",
+        "wall time a compile, in rounds": f"{1000 * sum(done.seconds for done in rest) / max(compiles, 1):.1f} ms",
         "whole run": f"{report.seconds:.0f} s",
         "rounds, and their compiles": f"{len(rest)}, {compiles:,}",
+        "bytes saved": f"{1 - report.optimized_bytes / report.baseline_bytes:.1%}",
         "peak memory, all processes": f"{peak / 1e9:.2f} GB",
         "Prefect tasks": str(tasks),
         "Prefect's CPU time, and its share of the cores": (
@@ -88,11 +91,12 @@ def measure(modules: int, budget: str, costs: tuple[float, float]) -> dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--modules", type=int, nargs="+", default=[500, 5000])
-    parser.add_argument("--budget", default="20m")
+    parser.add_argument("--budget", default="20m", help="of the largest; the others get their share by modules")
     arguments = parser.parse_args()
     os.environ.pop("PREFECT_API_URL", None)
     costs = client_costs()
-    columns = [measure(modules, arguments.budget, costs) for modules in arguments.modules]
+    each = parse_duration(arguments.budget) / max(arguments.modules)
+    columns = [measure(modules, f"{each * modules:.0f}s", costs) for modules in arguments.modules]
     header, *rows = ([name, *(column[name] for column in columns)] for name in columns[0])
     print_table(header, rows)
 

@@ -17,6 +17,7 @@ from trimtab.collect.job import compile_module
 from trimtab.corpus.extract import Build
 from trimtab.demo import is_demo, prepare_demo
 from trimtab.errors import CompileError, UserError
+from trimtab.flags.benchmarks import KNOWN, list_benchmarks
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.encoder import Encoder
 from trimtab.policy.policy import Policy
@@ -27,12 +28,26 @@ from trimtab.results.published import WORKSPACE_FILE
 from trimtab.results.report import Report
 from trimtab.results.rollback import roll_back
 from trimtab.results.workspace import Workspace
-from trimtab.settings import DEFAULTS, DEMO, ENCODER_BUDGET, HELP, Agent, Objective, Problem, Settings
+from trimtab.settings import (
+    DEFAULTS,
+    DEMO,
+    ENCODER_BUDGET,
+    FLAG_DEFAULTS,
+    HELP,
+    Agent,
+    FlagObjective,
+    FlagSettings,
+    Objective,
+    Problem,
+    SearchName,
+    Settings,
+    UnsafeGroup,
+)
 from trimtab.stages.start import named_policy
 from trimtab.toolchain import survey
 
 app = typer.Typer(
-    help="Make C and C++ programs smaller than -Oz does, with the clang that you already have.",
+    help="Make C and C++ programs smaller than -Oz does, with the compiler that you already have.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -133,6 +148,53 @@ def serve(
     """Optimize on a schedule, with Prefect's UI, until Ctrl-C."""
     given = {name: value for name, value in locals().items() if name in Settings.model_fields}
     local.serve(_vet(given | {"directory": str(Path.cwd())}), cron, port)
+
+
+@app.command()
+def flags(
+    sources: Annotated[
+        list[str] | None, typer.Argument(help=f"{HELP['sources']} With none, lists the known projects.")
+    ] = None,
+    workspace: Annotated[str | None, typer.Option(help=HELP["workspace"], metavar="DIR")] = None,
+    search: Annotated[SearchName, typer.Option(help=HELP["search"])] = FLAG_DEFAULTS.search,
+    candidates: Annotated[
+        int, typer.Option("-n", "--candidates", help=HELP["candidates"], metavar="COUNT")
+    ] = FLAG_DEFAULTS.candidates,
+    link: Link = None,
+    check: Check = None,
+    objective: Annotated[FlagObjective, typer.Option(help=HELP["measure"])] = FLAG_DEFAULTS.measure,
+    allow: Annotated[list[UnsafeGroup] | None, typer.Option(help=f"{HELP['allow']} Repeat it for each.")] = None,
+    compiler: Annotated[str, typer.Option(help=HELP["compiler"], metavar="CC")] = FLAG_DEFAULTS.compiler,
+    budget: Budget = FLAG_DEFAULTS.budget,
+    batch: Annotated[int, typer.Option(help=HELP["batch"], metavar="N")] = FLAG_DEFAULTS.batch,
+    actions: Annotated[int, typer.Option(help=HELP["actions"], metavar="N")] = FLAG_DEFAULTS.actions,
+    max_values: Annotated[int, typer.Option(help=HELP["max_values"], metavar="N")] = FLAG_DEFAULTS.max_values,
+    population: Annotated[int, typer.Option(help=HELP["population"], metavar="N")] = FLAG_DEFAULTS.population,
+    log: Annotated[str | None, typer.Option(help=HELP["log"], metavar="FILE")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    seed: Seed = DEFAULTS.seed,
+    compile_time_limit: CompileTimeLimit = FLAG_DEFAULTS.compile_time_limit,
+    as_json: AsJson = False,
+) -> None:
+    """Find one set of GCC's or clang's flags that makes a program smaller, and publish it."""
+    given: dict[str, Any] = {name: value for name, value in locals().items() if name != "as_json"}
+    given["allow"] = tuple(allow or ())
+    if not sources:
+        known = {name: description for name, (description, _) in KNOWN.items()}
+        print(json.dumps({"benchmarks": known}) if as_json else "\n".join(f"{n:10}{text}" for n, text in known.items()))
+        return
+    if workspace is None:
+        raise UserError("Give --workspace, a folder for the search and its result.")
+    for settings in list_benchmarks(sources, FlagSettings.from_parameters(given)).values():
+        Build(settings.path(settings.source), with_gcc=True)
+        Workspace(settings.folder).verify()
+        Workspace(settings.folder).require_idle()
+    with local.prefect_session():
+        from flows.tune_flags import tune_flags
+
+        report = tune_flags(**given)
+    print(report.model_dump_json()) if as_json else terminal.show_flags(report)
 
 
 @app.command()

@@ -3,13 +3,15 @@
 import contextlib
 import shlex
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import rich.progress
 from rich.console import Console
 from rich.table import Table
 
 from trimtab.progress import Progress
-from trimtab.results.report import EncoderReport, Report
+from trimtab.results.published import CURRENT
+from trimtab.results.report import EncoderReport, FlagsReport, Report
 
 _SKIPPED_SHOWN = 10
 
@@ -50,6 +52,20 @@ def show_encoder(report: EncoderReport) -> None:
     output.print(f"{report.verdict()}\nTo use it, optimize in this workspace with --problem eviction --encoder.")
 
 
+def show_flags(report: FlagsReport) -> None:
+    for name, own in (report.benchmarks or {"": report}).items():
+        output.print(f"\n{name}: {own.search_summary()}" if name else own.search_summary())
+        if own.flags:
+            table = Table("flag")
+            table.add_column("bytes that it saves", justify="right")
+            for row in own.flag_rows():
+                table.add_row(*row)
+            output.print(table)
+        show_report(own)
+        if own.flags:
+            output.print(f"Or take the flags from flags.rsp or flags.cmake in {Path(own.workspace) / CURRENT}.")
+
+
 def show_report(report: Report) -> None:
     table = Table(f"{report.modules} modules")
     table.add_column(f"{report.measured} bytes", justify="right")
@@ -64,5 +80,5 @@ def show_report(report: Report) -> None:
             "\nTo use it, build through trimtab-cc:\n"
             f"  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}\n"
             "  cmake -DCMAKE_C_COMPILER_LAUNCHER=trimtab-cc -DCMAKE_CXX_COMPILER_LAUNCHER=trimtab-cc ...\n"
-            '  or: make CC="trimtab-cc clang" CXX="trimtab-cc clang++"'
+            '  or: make CC="trimtab-cc $CC" CXX="trimtab-cc $CXX", with your own compilers'
         )

@@ -58,12 +58,16 @@ class PrefectProgress(Progress):
             self._updated = float("inf")  # the run goes on, and spends no more time on a server that is gone
 
 
-@task(name="report", task_run_name="report", cache_policy=NO_CACHE, persist_result=False)
-def report(run: Run, evaluation: Evaluation, published: bool) -> Report:
-    found = summary.report(run, evaluation, published)
+def show(run: Run, found: Report) -> None:
     sections = summary.write_report(run, found)
     run.progress.budget_spent(1, found.baseline_bytes - found.optimized_bytes)
     for section in sections:
         create_markdown_artifact(section.markdown(), f"trimtab-{section.key}", section.title)
     get_run_logger().info("%s", found.verdict())
+
+
+@task(name="report", task_run_name="report", cache_policy=NO_CACHE, persist_result=False)
+def report(run: Run, evaluation: Evaluation, published: bool) -> Report:
+    found = summary.report(run, evaluation, published)
+    show(run, found)
     return found

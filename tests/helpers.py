@@ -140,8 +140,8 @@ def crowded(name, seed, values=18):
 class Crowded(Sample):
     """The sample, with modules that keep the register allocator busy."""
 
-    def __init__(self, folder, compiler="clang++-22", modules=3):
-        super().__init__(folder, compiler)
+    def __init__(self, folder, compiler="clang++-22", modules=3, level="-Oz"):
+        super().__init__(folder, compiler, [level, *FLAGS[1:]])
         names = [f"busy{module}_{part}" for module in range(modules) for part in range(3)]
         for module in range(modules):
             own = "".join(crowded(name, name) for name in names[3 * module : 3 * module + 3])

@@ -119,6 +119,7 @@ def test_nightly_deployment_runs_on_a_worker(sample, tmp_path, server, monkeypat
     # The schedule must not start the demo if this test happens to run at that hour.
     httpx.post(f"{server['PREFECT_API_URL']}/deployments/{deployment['id']}/pause_deployment").raise_for_status()
     assert httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/pretrain-encoder/on-demand").is_success
+    assert httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/tune-flags/on-demand").is_success
     given = {"source": str(sample.folder), "workspace": "nightly", "budget": "20s", "link": sample.link}
     (tmp_path / "tasks.py").write_text("raise SystemExit('a file of the project was imported')")
     with tethered(["prefect", "worker", "start", "--pool", "trimtab"], cwd=tmp_path):

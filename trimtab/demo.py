@@ -1,11 +1,12 @@
-"""The demo: fastText at -Oz, with a check that trains a small model and compares what it predicts."""
+"""Programs that come ready to run. fastText's check trains a small model and compares what it predicts."""
 
+import dataclasses
 import random
 import shlex
 from pathlib import Path
 
 from trimtab.files import cache_folder, digest, write_atomically
-from trimtab.projects import FASTTEXT
+from trimtab.projects import FASTTEXT, LUA
 from trimtab.settings import DEMO
 from trimtab.toolchain.survey import usable_clang
 
@@ -39,15 +40,23 @@ def _training_text() -> str:
     return "".join(lines)
 
 
-def prepare_demo() -> dict[str, str]:
+def prepare_demo(compiler: Path | None = None, level: str = FASTTEXT.level) -> dict[str, str]:
     """Download fastText if need be, and return the settings `source`, `link` and `check`."""
-    clang = usable_clang()
-    folder = cache_folder() / "demo" / digest(str(clang.resolve()), _CHECK)
-    database = FASTTEXT.write_database(folder, clang)
+    compiler = compiler or usable_clang()
+    folder = cache_folder() / "demo" / digest(str(compiler.resolve()), _CHECK)
+    database = dataclasses.replace(FASTTEXT, level=level).write_database(folder, compiler)
     write_atomically(folder / "train.txt", _training_text().encode())
     write_atomically(folder / "check.sh", _CHECK.encode())
     check = f"sh {shlex.quote(str(folder / 'check.sh'))} {{output}}"
-    return {"source": str(database), "link": FASTTEXT.link_command(clang), "check": check}
+    return {"source": str(database), "link": FASTTEXT.link_command(compiler), "check": check}
+
+
+def prepare_lua(compiler: Path, level: str) -> dict[str, str]:
+    """Likewise for Lua, which brings its own tests."""
+    folder = cache_folder() / "lua" / digest(str(compiler.resolve()))
+    database = dataclasses.replace(LUA, level=level).write_database(folder, compiler)
+    check = f"cd {shlex.quote(str(LUA.fetch() / 'third-party/lua54/testes'))} && {{output}} -e_U=true all.lua"
+    return {"source": str(database), "link": LUA.link_command(compiler), "check": check}
 
 
 def is_demo(source: str) -> bool:

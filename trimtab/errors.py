@@ -14,6 +14,10 @@ class CompileError(Exception):
     """What the compiler had been told by then."""
 
 
+class WorkerDied(CompileError):
+    """Which says nothing about the compile."""
+
+
 def first_error(output: str) -> str:
     """The line of a tool's output that best says why it failed."""
     lines = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("remark:")]

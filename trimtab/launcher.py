@@ -12,6 +12,7 @@ from typing import NoReturn
 from trimtab.collect.advisors import Advisor, Diverged, Greedy
 from trimtab.collect.allocation import Allocator, Plans, reads_opcodes
 from trimtab.errors import UserError
+from trimtab.flags.names import named_by, option_name
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.problems import inlining
 from trimtab.results.published import WORKSPACE_FILE, Advice, Published
@@ -53,15 +54,17 @@ def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advice] | No
     except UserError:
         return None  # the compiler will say what is wrong with it
     path = locate(command.compiler)
-    if command.obstacle() or command.output == "-" or path is None:
+    if command.obstacle(any_level=True) or command.output == "-" or path is None:
+        return None
+    if command.obstacle() and not os.environ.get("TRIMTAB_WORKSPACE"):
         return None
     compiler = probe_once(path)
-    if not compiler.is_clang:
+    if compiler.is_clang and command.obstacle():
         return None
-    if compiler.default_slot is None:
+    if compiler.is_clang and compiler.default_slot is None:
         raise UserError(f"{compiler.version} has no inlining advisor channel. {INSTALL_HINT}")
     advice = _advice(command, compiler)
-    return (command, compiler, advice) if advice else None
+    return (command, compiler, advice) if advice and (compiler.is_clang or advice.tuning) else None
 
 
 def _advice(command: commands.Command, compiler: Compiler) -> Advice | None:
@@ -75,7 +78,18 @@ def _advice(command: commands.Command, compiler: Compiler) -> Advice | None:
         return None
     source = os.path.normpath(Path(command.inputs[0]).absolute())
     output = command.object_path(str(Path.cwd()))
-    return published.advice(source, output, tuple(command.codegen_flags()), compiler.identity)
+    advice = published.advice(source, output, tuple(command.codegen_flags()), compiler.identity)
+    if advice is None or not advice.tuning:
+        return advice
+    # Another level means another kind of build, such as one for debugging. The command's own choices stand.
+    taken, is_alike = named_by(command.options), command.level in published.facts()["levels"]
+    return advice._replace(tuning=tuple(flag for flag in advice.tuning if is_alike and option_name(flag) not in taken))
+
+
+def _with_flags(argv: Sequence[str], flags: Sequence[str]) -> list[str]:
+    """They go last, so that a level overrides the command's own."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    return [*argv[:end], *flags, *argv[end:]]
 
 
 def _advise(argv: Sequence[str], command: commands.Command, compiler: Compiler, advisor: Advisor, plans: Plans) -> int:
@@ -101,11 +115,14 @@ def _advise(argv: Sequence[str], command: commands.Command, compiler: Compiler, 
         Allocator(plans, Path(scratch), plugin, opcodes=True) as allocator,
     ):
         base = Path(scratch, "channel")
-        colour = ["-fcolor-diagnostics"] if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else []
+        colour = ["-fdiagnostics-color"] if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else []
         # A cache in front of the compiler is left out: it cannot see our advice, and would give a stale object.
         theirs = argv[argv.index(command.compiler) + 1 :]
         ours = [command.compiler, *colour, *inlining.channel_flags(base), *allocator.flags, *theirs]
-        status = converse(ours, {base: start, **allocator.channels}, log=log, time_limit=time_limit)
+        channels = {base: start, **allocator.channels}
+        if not compiler.is_clang:  # flags are all that it gets, and a cache can see those
+            ours, channels = [*argv[: len(argv) - len(theirs)], *colour, *theirs], {}
+        status = converse(ours, channels, log=log, time_limit=time_limit)
         if status == 0:
             log.seek(0)
             sys.stderr.buffer.write(log.read())
@@ -114,16 +131,19 @@ def _advise(argv: Sequence[str], command: commands.Command, compiler: Compiler, 
 
 def _compile(argv: Sequence[str], command: commands.Command, compiler: Compiler, advice: Advice) -> int:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    tuned = _with_flags(argv, advice.tuning)
     try:
-        status = _advise(argv, command, compiler, advice.inlining, advice.allocation)
+        status = _advise(tuned, command, compiler, advice.inlining, advice.allocation)
     except Diverged:
-        status = _advise(argv, command, compiler, advice.inlining, advice.instead)
+        status = _advise(tuned, command, compiler, advice.inlining, advice.instead)
     if status == 0:
         return 0
     # Only a plain compile can tell whether the code is at fault or our advice.
     plain = subprocess.call(argv, close_fds=False)
     if plain == 0:
-        _warn(f"the compiler exited with status {status} when advised")
+        _warn(
+            f"the compiler exited with status {status} {'when advised' if compiler.is_clang else 'on the tuned flags'}"
+        )
     return plain if plain >= 0 else 128 - plain
 
 

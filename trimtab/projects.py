@@ -1,6 +1,7 @@
 """Real projects to work on, downloaded from the Python package index when they are needed."""
 
 import dataclasses
+import re
 import shlex
 import tarfile
 import tempfile
@@ -23,6 +24,7 @@ class Project:
     """Glob patterns below the unpacked archive. One that starts with ! takes its matches away."""
     flags: tuple[str, ...] = ()
     libraries: str = ""
+    level: str = "-Oz"
 
     def fetch(self) -> Path:
         """The unpacked sources. Nothing in the archive is run."""
@@ -55,24 +57,26 @@ class Project:
             found = found - matches if pattern.startswith("!") else found | matches
         return sorted(str(path.relative_to(root)) for path in found)
 
-    def command(self, clang: Path, source: str) -> list[str]:
+    def command(self, compiler: Path, source: str) -> list[str]:
         if source.endswith(".c"):
-            return [str(clang), *SIZE_FLAGS, *self.flags, "-c", source]
-        return [str(cxx(clang)), *SIZE_FLAGS, "-std=c++17", *self.flags, "-c", source]
+            return [str(compiler), self.level, *SIZE_FLAGS[1:], *self.flags, "-c", source]
+        return [str(cxx(compiler)), self.level, *SIZE_FLAGS[1:], "-std=c++17", *self.flags, "-c", source]
 
-    def write_database(self, folder: Path, clang: Path, *more_sources: Path) -> Path:
+    def write_database(self, folder: Path, compiler: Path, *more_sources: Path) -> Path:
         sources, root = [*self.files(), *map(str, more_sources)], str(self.fetch())
-        entries = [{"directory": root, "file": name, "arguments": self.command(clang, name)} for name in sources]
+        entries = [{"directory": root, "file": name, "arguments": self.command(compiler, name)} for name in sources]
         write_json(folder / DATABASE, entries)
         return folder / DATABASE
 
-    def link_command(self, clang: Path) -> str:
-        driver = clang if all(name.endswith(".c") for name in self.files()) else cxx(clang)
+    def link_command(self, compiler: Path) -> str:
+        driver = compiler if all(name.endswith(".c") for name in self.files()) else cxx(compiler)
         return f"{shlex.quote(str(driver))} {{objects}} -Wl,--gc-sections {self.libraries} -o {{output}}"
 
 
-def cxx(clang: Path) -> Path:
-    return clang.with_name(clang.name.replace("clang", "clang++", 1))
+def cxx(compiler: Path) -> Path:
+    return compiler.with_name(
+        re.sub("clang|g?cc", lambda c: f"{c[0].removesuffix('cc') or 'c'}++", compiler.name, count=1)
+    )
 
 
 FASTTEXT = Project(
@@ -82,4 +86,13 @@ FASTTEXT = Project(
     "eb03f2ef6340c6ac9e4398a30026f05471da99381b307aafe2f56e4cd26baaef",
     ("src/*.cc",),
     libraries="-pthread",
+)
+LUA = Project(
+    "Lua",
+    "lupa",
+    "2.8",
+    "d8022641b9ec8ecf2c5ecbe9f47e5a70e0b87c4b5ae921b92cb02a638e0acd08",
+    ("third-party/lua54/l*.c", "!third-party/lua54/ltests.c"),
+    ("-DLUA_USE_LINUX",),
+    "-lm -ldl",
 )

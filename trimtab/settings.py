@@ -3,8 +3,9 @@
 import enum
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 from pydantic import Field
@@ -29,6 +30,28 @@ class Problem(enum.StrEnum):
 class Objective(enum.StrEnum):
     SIZE = "size"
     SCORE = "score"
+
+
+class SearchName(enum.StrEnum):
+    AUTO = "auto"
+    RANDOM = "random"
+    ACTION_WALK = "action-walk"
+    ACTION_CLIMB = "action-climb"
+    GENETIC = "genetic"
+
+
+class FlagObjective(enum.StrEnum):
+    SIZE = "size"
+    OBJ_SIZE = "obj_size"
+    ASM_SIZE = "asm_size"
+
+
+class UnsafeGroup(enum.StrEnum):
+    ABI = "abi"
+    FLOATING_POINT = "floating-point"
+    LANGUAGE = "language"
+    UNWINDING = "unwinding"
+    LINKAGE = "linkage"
 
 
 _IN_TURN = {
@@ -57,6 +80,17 @@ HELP = {
     "scheduler": "The address of a Dask scheduler whose workers do the compiling, such as tcp://host:8786.",
     "seed": "Seeds sampling and training.",
     "compile_time_limit": "Seconds after which one compile is killed.",
+    "sources": "Builds as for optimize, source files, known projects, or 'all' of those. Each is a benchmark.",
+    "search": "How to choose the candidates.",
+    "candidates": "How many sets of flags to try on each benchmark.",
+    "measure": "What to lower: loadable bytes, or the length of the object or the assembly file.",
+    "allow": "Groups of GCC's unsafe options to search as well.",
+    "compiler": "The compiler for source files and known projects. A build names its own.",
+    "batch": "Candidates measured at a time. A seed gives the same search only with the same batch.",
+    "actions": "Random actions in each step of action-walk and action-climb.",
+    "max_values": "The most values that one option may take.",
+    "population": "Of the genetic search. It is held to a quarter of the candidates.",
+    "log": "A file for the CSV log, besides the one in the workspace.",
 }
 
 Source = Annotated[str, Field(description=HELP["source"], min_length=1)]
@@ -74,6 +108,17 @@ Scheduler = Annotated[str | None, Field(description=HELP["scheduler"])]
 Directory = Annotated[str | None, Field(description=HELP["directory"])]
 Seed = Annotated[int, Field(description=HELP["seed"], ge=0)]
 CompileTimeLimit = Annotated[float, Field(description=HELP["compile_time_limit"], gt=0, le=86400)]
+Sources = Annotated[list[str], Field(description=HELP["sources"], min_length=1)]
+SearchKind = Annotated[SearchName, Field(description=HELP["search"])]
+Candidates = Annotated[int, Field(description=HELP["candidates"], ge=1, le=20_000)]
+Measure = Annotated[FlagObjective, Field(description=HELP["measure"])]
+Allow = Annotated[tuple[UnsafeGroup, ...], Field(description=HELP["allow"])]
+CompilerName = Annotated[str, Field(description=HELP["compiler"], min_length=1)]
+BatchSize = Annotated[int, Field(description=HELP["batch"], ge=1, le=1024)]
+Actions = Annotated[int, Field(description=HELP["actions"], ge=1, le=10_000)]
+MaxValues = Annotated[int, Field(description=HELP["max_values"], ge=2, le=10_000)]
+Population = Annotated[int, Field(description=HELP["population"], ge=1)]
+Log = Annotated[str | None, Field(description=HELP["log"])]
 
 _AMOUNT = r"(\d+(?:\.\d+)?) *(h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
 _LONGEST_BUDGET = 14 * 86400
@@ -150,7 +195,7 @@ class Settings(pydantic.BaseModel):
         return encoder
 
     @classmethod
-    def of(cls, **values: Any) -> "Settings":
+    def of(cls, **values: Any) -> Self:
         """Validate, with a message fit for the user."""
         try:
             return cls(**values)
@@ -180,4 +225,27 @@ class Settings(pydantic.BaseModel):
         return self.path(self.workspace)
 
 
+class FlagSettings(Settings):
+    """What a flag search adds. `source` is one benchmark's."""
+
+    budget: Budget = "12h"
+    compile_time_limit: CompileTimeLimit = 20.0
+    search: SearchKind = SearchName.AUTO
+    candidates: Candidates = 100
+    measure: Measure = FlagObjective.SIZE
+    allow: Allow = ()
+    compiler: CompilerName = "gcc"
+    batch: BatchSize = 4
+    actions: Actions = 10
+    max_values: MaxValues = 256
+    population: Population = 100
+    log: Log = None
+
+    @classmethod
+    def from_parameters(cls, given: Mapping[str, Any]) -> Self:
+        values = {name: value for name, value in given.items() if name in cls.model_fields and name != "objective"}
+        return cls.of(**values, source=given["sources"][0], measure=given["objective"])
+
+
 DEFAULTS = Settings(source=DEMO, workspace="trimtab-demo")
+FLAG_DEFAULTS = FlagSettings(source=DEMO, workspace="trimtab-flags")

@@ -112,7 +112,7 @@ class _Parcel:
 class Cluster:
     """Takes the place of the local pool. A worker is sent a module's bitcode when it first asks for it."""
 
-    def __init__(self, client: Any, compilers: Iterable[Compiler]) -> None:
+    def __init__(self, client: Any, compilers: Iterable[Compiler], *, with_gcc: bool = False) -> None:
         self._client, self._run = client, f"trimtab-{uuid.uuid4().hex}"
         try:
             client.wait_for_workers(1, _WAIT_FOR_WORKERS)
@@ -126,7 +126,7 @@ class Cluster:
         self._lock = threading.Lock()
         self.sent: list[tuple[str, str]] = []
         """The worker and the module of each transfer."""
-        usable = [compiler for compiler in set(compilers) if compiler.default_slot]
+        usable = [compiler for compiler in set(compilers) if compiler.default_slot or (compiler.is_gcc and with_gcc)]
         version = importlib.metadata.version("trimtab")
         for address, fault in client.run(_inspect, self._run, version, usable, on_error="return").items():
             if fault:

@@ -6,8 +6,9 @@ import functools
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,8 @@ class Phase(enum.Enum):
     OPTIMISE = ("-emit-llvm", "-Xclang", "-emit-llvm-uselists")
     """Stops before code generation. The result's object is bitcode."""
     GENERATE = ("-Xclang", "-disable-llvm-passes")
+    ASSEMBLY = ("-S",)
+    """The result's object is assembly text."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,10 +59,20 @@ class Job:
     phase: Phase = Phase.WHOLE
     expendable: bool = False
     """Whether the module stays in the run if this compile fails."""
+    tuning: tuple[str, ...] = ()
+    """Flags that a search has added to the module's own."""
+    keeps_episode: bool = True
 
     def argv(self, output: Path | str) -> list[str]:
-        flags = (*self.module.flags, "-w", "-Qunused-arguments", *self.phase.value)
-        return [self.compiler.path, *flags, "-c", "-x", "ir", str(self.bitcode), "-o", str(output)]
+        module, language = self.module, ("-Qunused-arguments", "-x", "ir")
+        if module.preprocessed:
+            language = ("-pipe", "-x", "c++-cpp-output" if module.is_cxx else "cpp-output")
+        flags = (*module.flags, *self.tuning, "-w", "-c", *self.phase.value, *language)
+        return [self.compiler.path, *flags, str(self.bitcode), "-o", str(output)]
+
+
+def inlining_label(actions: Sequence[float] | NDArray[Any], tuning: Sequence[str]) -> str:
+    return digest(trajectory_digest(actions), *tuning) if tuning else trajectory_digest(actions)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,10 +84,11 @@ class Result:
     seconds: float = 0.0
     functions: Mapping[str, Function] = dataclasses.field(default_factory=dict)
     """Empty if the compiler allocated registers by itself."""
+    tuning: tuple[str, ...] = ()
 
     @functools.cached_property
     def inlining_label(self) -> str:
-        return trajectory_digest(self.episode.actions)
+        return inlining_label(self.episode.actions, self.tuning)
 
     @functools.cached_property
     def label(self) -> str:
@@ -177,9 +191,11 @@ def _compile(job: Job) -> Result:
             raise failure from error
         episode, scores = recorder.episode(record), read_scores(record, bool(plugin)) if asked.scored else {}
     scope = job.module.identity
-    graph = ObjectGraph.empty(scope) if job.phase is Phase.OPTIMISE else read_atoms(code, scope)
+    graph = ObjectGraph.empty(scope) if job.phase in (Phase.OPTIMISE, Phase.ASSEMBLY) else read_atoms(code, scope)
     functions = read_functions(job.module.key, asked, allocator.advising, graph, scores)
+    if job.sizes_only or not job.keeps_episode:
+        episode = Episode.silent(job.module.key)
     if job.sizes_only:
-        episode, code = Episode.silent(job.module.key), b""
+        code = b""
         graph = graph if job.phase is Phase.WHOLE else ObjectGraph.empty(scope)
-    return Result(episode, code, graph, time.monotonic() - started, functions)
+    return Result(episode, code, graph, time.monotonic() - started, functions, job.tuning)

@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypeVar
 
 from trimtab.collect.job import Job, Result, compile_module
 from trimtab.collect.plugin import why_no_plugin
-from trimtab.errors import CompileError
+from trimtab.errors import WorkerDied
 from trimtab.toolchain.probe import Compiler
 from trimtab.toolchain.process import tethered
 
@@ -90,7 +90,7 @@ class _Worker:
             reply = connection.recv()
         except (EOFError, ConnectionError) as error:
             self.kill()
-            raise CompileError("its worker process died") from error
+            raise WorkerDied("its worker process died") from error
         if isinstance(reply, Exception):
             raise reply
         return reply

@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 
 from trimtab.collect.job import Job, Result
 from trimtab.collect.pool import Stop, Workers
+from trimtab.errors import CompileError
 
 RETRY_DELAYS = (0.5, 2.0)
 
@@ -38,7 +39,8 @@ class Shard:
             except CancelledError:
                 continue
             except Exception as error:  # whatever it is, the gate must hear that this job is over
-                if self._faults.get(job) != str(error) and self._attempts <= len(RETRY_DELAYS):
+                is_final = job.expendable and type(error) is CompileError  # an experiment may well fail
+                if not is_final and self._faults.get(job) != str(error) and self._attempts <= len(RETRY_DELAYS):
                     self._faults[job] = str(error)
                     passing.append(f"{job.module.name}: {error}")
                     continue

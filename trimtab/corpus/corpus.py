@@ -31,6 +31,8 @@ class Module:
     """Digest of the preprocessed source and the command, which tells when to extract again."""
     skipped: str | None = None
     """Why it is compiled as the build compiles it."""
+    preprocessed: bool = False
+    """Whether its file is preprocessed source, which is what GCC can take in place of bitcode."""
 
     @property
     def key(self) -> str:
@@ -39,7 +41,7 @@ class Module:
 
     @property
     def file(self) -> str:
-        return f"modules/{self.content}.{'o' if self.skipped else 'bc'}"
+        return f"modules/{self.content}.{'o' if self.skipped else 'i' if self.preprocessed else 'bc'}"
 
     def identified(self, compiler_identity: str) -> "Module":
         return dataclasses.replace(self, identity=digest(self.name, self.content, compiler_identity, *self.flags))
@@ -59,7 +61,7 @@ class Corpus:
         modules = [dataclasses.asdict(module) for module in self.modules]
         write_json(self.folder / CORPUS_FILE, {"format": FORMAT, "modules": modules})
         for path in set(self.folder.glob("modules/*")) - {self.folder / m.file for m in self.modules}:
-            if re.fullmatch(r"[0-9a-f]{20}\.(bc|o)", path.name):
+            if re.fullmatch(r"[0-9a-f]{20}\.(bc|i|o)", path.name):
                 path.unlink()
 
     @classmethod

@@ -6,7 +6,7 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from trimtab.corpus.corpus import CORPUS_FILE, Corpus, Module
 from trimtab.corpus.database import DATABASE, Entry, read_database
 from trimtab.errors import CompileError, UserError, first_error
 from trimtab.files import digest, write_atomically
+from trimtab.flags.names import named_by
 from trimtab.toolchain.command import Command, parse
 from trimtab.toolchain.probe import INSTALL_HINT, Compiler, locate, probe
 from trimtab.toolchain.process import run
@@ -33,7 +34,9 @@ class _Step:
 class Build:
     """A source that has been read and found worth extracting. Nothing has been compiled or written yet."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, source: Path, *, with_gcc: bool = False) -> None:
+        """`with_gcc` also takes what GCC compiles, at any level. Of GCC and clang, the one with more modules counts."""
+        self._with_gcc = with_gcc
         self.compilers: dict[str, Compiler] = {}
         self._extracted: Corpus | None = None
         self._steps: list[_Step] = []
@@ -49,6 +52,11 @@ class Build:
                 f"{database} does not exist. Give a {DATABASE}, a folder that holds one, or an extracted corpus."
             )
         self._steps = [self._plan(entry) for entry in read_database(database)]
+        usable = [step.compiler.is_gcc for step in self._steps if step.compiler and not step.obstacle]
+        is_gcc = 2 * sum(usable) > len(usable)
+        for place, step in enumerate(self._steps):
+            if step.compiler and not step.obstacle and step.compiler.is_gcc != is_gcc:
+                self._steps[place] = dataclasses.replace(step, obstacle="most of the build uses another compiler")
         if all(step.obstacle for step in self._steps):
             raise _nothing_usable(self._steps[0].entry.name, self._steps[0].obstacle)
 
@@ -67,6 +75,8 @@ class Build:
         except UserError as error:
             return _Step(entry, None, None, str(error))
         compiler = self._compiler(command.compiler, entry.directory)
+        if self._with_gcc and compiler and compiler.is_gcc:
+            return _Step(entry, command, compiler, command.obstacle(any_level=True))
         return _Step(entry, command, compiler, _unfit(command.compiler, compiler) or command.obstacle())
 
     def extract(
@@ -97,6 +107,26 @@ class Build:
             raise _nothing_usable(tried.name, tried.skipped)
         return corpus
 
+    def named_options(self, corpus: Corpus) -> set[str]:
+        """The options that any module's command sets itself."""
+        commands = (parse([module.compiler, *module.flags]) for module in corpus.usable)
+        return {name for command in commands for name in named_by(command.options)}
+
+    def objects(
+        self, names: Collection[str], flags: Sequence[str], jobs: int, time_limit: float, deadline: float
+    ) -> dict[str, bytes]:
+        """Compile these modules from their sources, with more flags. Raises CompileError and TimeoutError."""
+        extractor, wanted = _Extractor(Path(), {}, time_limit, deadline), set(names)
+        steps = {step.entry.name: step for step in self._steps if step.entry.name in wanted}
+
+        def build(step: _Step) -> bytes:
+            assert step.command and step.compiler
+            argv = [step.compiler.path, *step.command.source_flags(), *flags, "-w", "-c", *step.command.inputs]
+            return extractor.compile(argv, step.entry)
+
+        with ThreadPoolExecutor(jobs) as threads:
+            return dict(zip(steps, threads.map(build, steps.values()), strict=True))
+
     def shell_command(self, name: str) -> str | None:
         """The build's own command for a module, if the source is a database."""
         entry = self._entries.get(name)
@@ -126,6 +156,8 @@ class Build:
 def _unfit(name: str, compiler: Compiler | None) -> str | None:
     if compiler is None:
         return f"its compiler, {name}, is not installed"
+    if compiler.is_gcc:
+        return f"its compiler, {compiler.version}, has no inlining advisor channel. For GCC, use `trimtab flags`"
     if compiler.default_slot is None:
         return f"its compiler, {compiler.version}, has no inlining advisor channel. {INSTALL_HINT}"
     return None
@@ -151,22 +183,25 @@ class _Extractor:
             module,
             output=command.object_path(entry.directory),
             compiler=compiler.path,
-            flags=tuple(command.codegen_flags()),
+            flags=tuple(command.preprocessed_flags() if compiler.is_gcc else command.codegen_flags()),
+            preprocessed=compiler.is_gcc,
             is_cxx=command.is_cxx,
         )
         argv = [compiler.path, *command.source_flags(), "-w", *command.inputs]
         try:
             if step.obstacle:
-                return self._store(module, self._compile([*argv, "-c"], entry), compiler)
+                return self._store(module, self.compile([*argv, "-c"], entry), compiler)
             # A precompiled header does not show in the preprocessed text.
             headers = [Path(entry.directory, word) for word in argv if word.endswith((".pch", ".gch"))]
-            text = self._compile([*argv, "-E"], entry)
+            text = self.compile([*argv, "-E"], entry)
+            if compiler.is_gcc:
+                return self._store(module, text, compiler)
             recipe = digest(text, compiler.identity, entry.directory, *argv, *map(Path.read_bytes, headers))
             module = dataclasses.replace(module, recipe=recipe)
             known = self.earlier.get(recipe)
             if known and (self.folder / known.file).is_file():
                 return dataclasses.replace(module, content=known.content).identified(compiler.identity)
-            return self._store(module, self._compile([*argv, *_TO_BITCODE], entry), compiler)
+            return self._store(module, self.compile([*argv, *_TO_BITCODE], entry), compiler)
         except CompileError as error:
             return dataclasses.replace(module, recipe="", skipped=f"it does not compile: {error}")
 
@@ -177,7 +212,7 @@ class _Extractor:
         write_atomically(self.folder / module.file, content)
         return module
 
-    def _compile(self, argv: Sequence[str], entry: Entry) -> bytes:
+    def compile(self, argv: Sequence[str], entry: Entry) -> bytes:
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
             output = Path(scratch, "output")
             left = self.deadline - time.monotonic()

@@ -20,6 +20,8 @@ Entries = dict[str, dict[str, Best]]
 class Allocations:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self.is_draft = False
+        """While it is, nothing is saved."""
         self._modules: dict[str, Entries] = defaultdict(lambda: defaultdict(dict))
         for problem in ALLOCATION:
             if (path := workspace.shelf(problem).best).exists():
@@ -59,7 +61,7 @@ class Allocations:
             del self._modules[key]
 
     def save(self, *, csv: bool = False) -> None:
-        for problem in ALLOCATION:
+        for problem in () if self.is_draft else ALLOCATION:
             store, path = BestTrajectories(), self._workspace.shelf(problem).best
             for key, entries in self._modules.items():
                 for name, best in entries.get(problem, {}).items():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from trimtab.results import charts
 from trimtab.results.history import Night
-from trimtab.results.report import Report
+from trimtab.results.report import FlagsReport, Report
 
 _ROWS = 50
 _QUANTILES = ("p_5", "p_20", "p_50", "p_80", "p_95", "mean")
@@ -101,6 +101,8 @@ def sections(report: Report, nights: Sequence[Night]) -> list[Section]:
             [(one.module, one.reason, report.reproduce.get(one.module, "")) for one in report.skipped[:_ROWS]],
         ),
     ]
+    if isinstance(report, FlagsReport):
+        found.insert(1, Section("flags", "Flags", [report.search_summary()], ("flag", "bytes"), report.flag_rows()))
     return [section for section in found if section.rows or section.charts]
 
 

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trimtab.collect.advisors import checksum
 from trimtab.collect.episode import Episode
 from trimtab.collect.functions import Function
 from trimtab.corpus.corpus import Module
-from trimtab.files import write_json
+from trimtab.files import write_atomically, write_json
 from trimtab.policy.policy import Policy
 from trimtab.results.published import CURRENT, FORMAT, MANIFEST, policy_file, trajectory_file
 from trimtab.results.workspace import keep_newest
@@ -36,7 +36,7 @@ def publish(
     choices: Sequence[Choice],
     policies: Mapping[str, Policy],
     program: Path | None,
-    facts: Mapping[str, object],
+    facts: Mapping[str, Any],
 ) -> int:
     """Write a new numbered folder, point `published/current` at it, and return its number."""
     link = workspace / CURRENT
@@ -62,6 +62,10 @@ def publish(
         write_json(folder / name, entries)
     write_json(folder / "modules.json", {choice.module.key: choice.label for choice in choices})
     write_json(folder / MANIFEST, {"format": FORMAT, **facts})
+    if flags := facts.get("flags"):
+        options = "".join(f'  "$<$<COMPILE_LANGUAGE:C,CXX>:{flag}>"\n' for flag in flags)
+        write_atomically(folder / "flags.rsp", "".join(f"{flag}\n" for flag in flags).encode())
+        write_atomically(folder / "flags.cmake", f"add_compile_options(\n{options})\n".encode())
     for problem, policy in policies.items():
         policy.save(folder / policy_file(problem))
     if program:

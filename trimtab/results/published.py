@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -40,6 +40,8 @@ class Advice(NamedTuple):
     allocation: Plans
     instead: Plans
     """The allocation to follow, in a second compile, if the code is not the recorded code."""
+    tuning: tuple[str, ...] = ()
+    """Flags to add."""
 
 
 def _recorded(functions: Mapping[str, Any]) -> Plans:
@@ -77,6 +79,11 @@ class Published:
     def facts(self) -> dict[str, Any]:
         return read_versioned(self.folder / MANIFEST, FORMAT)
 
+    def tuning(self, compilers: Iterable[str]) -> tuple[str, ...]:
+        """The flags to add, if they were found with a compiler that has one of these identities."""
+        facts = self.facts()
+        return tuple(facts["flags"]) if set(compilers) & set(facts.get("compilers", ())) else ()
+
     def labels(self) -> dict[str, str]:
         """The label of each module's compile, by module key."""
         return dict(read_json(self.folder / "modules.json"))
@@ -107,4 +114,5 @@ class Published:
         greedy = {problem: Greedy(policy) for problem, policy in (loaded or self.policies).items()}
         replay = Replay(known, greedy.pop(inlining.NAME, Default()))
         by_policy = {problem: Plan({}, advisor) for problem, advisor in greedy.items()}
-        return Advice(replay, _recorded(entries[0].get("functions", {})) if entries else by_policy, by_policy)
+        allocation = _recorded(entries[0].get("functions", {})) if entries else by_policy
+        return Advice(replay, allocation, by_policy, self.tuning([compiler]))

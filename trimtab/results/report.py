@@ -93,6 +93,40 @@ class Report(pydantic.BaseModel):
         return "No gain was found, so nothing is published and trimtab-cc compiles plainly."
 
 
+class FlagsReport(Report):
+    flags: list[str]
+    """What a build through trimtab-cc now adds to each compile."""
+    flag_bytes: dict[str, int | None]
+    """By the objective, what comes back if that flag alone is left out."""
+    search: str
+    objective: str
+    options: int
+    candidates: int
+    failed_candidates: int
+    start_size: int
+    """By the objective, at -Os for GCC and with no more flags for clang."""
+    best_size: int
+    """Of the best candidate, checked or not."""
+    scale: float
+    benchmarks: dict[str, "FlagsReport"] = {}
+    """Each one's own report, if there are several. The numbers here are then their sums."""
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        first, *_, (_, size, change) = super().rows()
+        return [first, ("With the flags", size, change)]
+
+    def flag_rows(self) -> list[tuple[str, str]]:
+        ordered = sorted(self.flag_bytes.items(), key=lambda pair: -(pair[1] or 0))
+        return [(flag, "not measured" if saved is None else f"{saved:,}") for flag, saved in ordered]
+
+    def search_summary(self) -> str:
+        return (
+            f"{self.search} tried {self.candidates} sets of {self.options} options, of which {self.failed_candidates}"
+            f" failed, and took {self.objective} from {self.start_size:,} to {self.best_size:,}:"
+            f" scale {self.scale:.4f}."
+        )
+
+
 class EncoderReport(pydantic.BaseModel):
     """Losses and accuracies are on the held-out modules."""
 

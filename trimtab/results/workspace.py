@@ -143,8 +143,9 @@ class Workspace(Shelf):
         path = self.object_path(module, label)
         if not path.exists():
             write_episodes(path.with_suffix(".parquet"), [result.episode])
-            if result.functions:
-                write_json(path.with_suffix(".json"), {name: f.to_json() for name, f in result.functions.items()})
+            if result.functions or result.tuning:
+                functions = {name: function.to_json() for name, function in result.functions.items()}
+                write_json(path.with_suffix(".json"), {"functions": functions, "tuning": result.tuning})
             write_atomically(path, result.object_code)
         return path
 
@@ -154,9 +155,15 @@ class Workspace(Shelf):
             return None
         code = path.read_bytes()
         stored = read_json(path.with_suffix(".json")) if path.with_suffix(".json").exists() else {}
-        functions = {name: Function.from_json(function) for name, function in stored.items()}
+        functions = {name: Function.from_json(function) for name, function in stored.get("functions", {}).items()}
         episode = read_episodes(path.with_suffix(".parquet"))[0]
-        return Result(episode, code, read_atoms(code, module.identity), functions=functions)
+        return Result(
+            episode,
+            code,
+            read_atoms(code, module.identity),
+            functions=functions,
+            tuning=tuple(stored.get("tuning", ())),
+        )
 
     def prune_compiles(self, wanted: Collection[Path]) -> None:
         # Objects go first: one that is present vouches for its episode.

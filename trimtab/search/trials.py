@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
@@ -74,10 +75,10 @@ def settle(moves: Iterable[Move], chosen: Mapping[str, Result]) -> dict[str, dic
             if decision.target is not None and (not move.action or move.kind == "callee"):
                 # The call can come up anew, wherever a function that makes it is inlined.
                 own[decision.module][decision.target] = move.action
-    return {name: _actions(chosen[name], everywhere) | flips for name, flips in own.items()}
+    return {name: by_site(chosen[name], everywhere) | flips for name, flips in own.items()}
 
 
-def _actions(result: Result, everywhere: Mapping[int, int]) -> dict[int, int]:
+def by_site(result: Result, everywhere: Mapping[int, int] = MappingProxyType({})) -> dict[int, int]:
     """The trajectory by site. A site that it lacks does as all its like did, if they agree."""
     extras, actions = result.episode.extras, result.episode.actions
     likes = np.where(result.episode.column(DEFAULT), extras["kind"], extras["target"])

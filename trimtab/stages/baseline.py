@@ -1,6 +1,7 @@
 """Extract the corpus and measure the build as it stands. If this fails, the workspace is left as it was."""
 
 import contextlib
+import dataclasses
 import time
 
 from trimtab.collect.advisors import Default
@@ -11,7 +12,7 @@ from trimtab.errors import UserError
 from trimtab.results.workspace import PLAIN, keep_newest
 from trimtab.search.cost import Linkage, assume_linkage, infer_linkage
 from trimtab.search.program import Program
-from trimtab.settings import Problem
+from trimtab.settings import FlagSettings, Problem
 from trimtab.stages.run import Run
 from trimtab.toolchain.atoms import read_atoms
 from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
@@ -19,7 +20,7 @@ from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
 _BOARD_RUNS_KEPT = 30
 _EVALUATIONS = 4
 _CLOSING_SECONDS = 6.0
-_SECONDS_A_MODULE = 0.05
+_SECONDS_A_MODULE = 0.02
 
 
 def extract_corpus(run: Run) -> None:
@@ -55,9 +56,11 @@ def measure_baseline(run: Run) -> None:
     found |= {name: _as_built(run, module) for name, module in run.modules.items() if module.skipped}
     run.baseline = {name: found[name] for name in run.modules if name in found}
     linkage = _link_baseline(run)
-    labels = {module.name: state.default.get(module.key) for module in run.corpus.usable if module.name in found}
+    advised = [module for module in run.corpus.usable if module.name in found and not module.preprocessed]
+    labels = {module.name: state.default.get(module.key) for module in advised}
     run.default = _compile(run, "default traces", labels)
-    if not run.default or not (run.active or run.settings.problem is not Problem.INLINING):
+    needs_inlining = run.settings.problem is Problem.INLINING and not isinstance(run.settings, FlagSettings)
+    if not run.active if needs_inlining else not run.default and not any(m.preprocessed for m in run.corpus.usable):
         cause = next((f"{name}: {why}" for name, why in run.collector.set_aside.items()), None)
         raise UserError(
             f"No module could be compiled with an advisor. {cause}."
@@ -81,9 +84,11 @@ def measure_baseline(run: Run) -> None:
 
 
 def _compile(run: Run, stage: str, labels: dict[str, str | None]) -> dict[str, Result]:
-    known = {name: found for name, label in labels.items() if (found := run.workspace.recall(run.modules[name], label))}
+    known = {name: found for name, label in labels.items() if (found := run.recall(name, label))}
     jobs = [
-        run.job(name, None, traced=False) if label == PLAIN else run.job(name, Default())
+        dataclasses.replace(run.job(name, None, traced=False), tuning=())
+        if label == PLAIN
+        else run.job(name, Default())
         for name, label in labels.items()
         if name not in known
     ]

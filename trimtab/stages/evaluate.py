@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from pathlib import Path
+from typing import Any
 
 from trimtab.collect.job import Result
 from trimtab.files import digest
@@ -13,6 +14,7 @@ from trimtab.search.program import Selection
 from trimtab.settings import Objective, Problem
 from trimtab.stages.run import Run
 from trimtab.stages.start import published_policies
+from trimtab.toolchain.command import parse
 from trimtab.toolchain.link import Rejected
 
 _SLOWER_AT_MOST = 10
@@ -44,7 +46,7 @@ def _fingerprint(run: Run, selection: Selection) -> str:
     return digest(run.settings.link or "", run.settings.check or "", *compiles)
 
 
-class _Judge:
+class Judge:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.baseline = Measured(run.baseline, run.baseline_bytes, None)
@@ -101,7 +103,7 @@ class _Judge:
 
 
 def evaluate(run: Run) -> Evaluation:
-    judge, wanted = _Judge(run), run.program.with_(run.allocated)
+    judge, wanted = Judge(run), run.program.with_(run.allocated)
     standing = judge.measure(run.standing, "the published result on today's code") if run.standing else None
     searched = judge.measure(wanted, "the best trajectories")
     is_whole = bool(run.by_policy) and run.by_policy.keys() >= set(run.active)
@@ -135,7 +137,7 @@ def _return_to(run: Run, passed: Selection) -> None:
     run.program.replace(inlined)
 
 
-def _sound_policies(run: Run, judge: _Judge, alone: Measured | None) -> dict[str, Policy]:
+def _sound_policies(run: Run, judge: Judge, alone: Measured | None) -> dict[str, Policy]:
     """New code is better off with the compiler's default than with a policy that loses to it or fails the check.
 
     The problems that this run did not try keep what is published.
@@ -176,11 +178,15 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
         compiler = run.build.compilers.get(module.compiler)
         identity, cost = compiler.identity if compiler else "", image.marginal(result.graph)
         choices.append(Choice(module, identity, run.label(name, result), episode, cost, result.functions))
-    facts = {
+    facts: dict[str, Any] = {
         "baseline_bytes": run.baseline_bytes,
         "optimized_bytes": best.size,
         "fingerprint": _fingerprint(run, best.selection),
     }
+    if run.tuning:
+        tuned = [choice for choice in choices if choice.episode is not None]
+        levels = {parse(["cc", *choice.module.flags]).level for choice in tuned}
+        facts |= {"flags": run.tuning, "compilers": sorted({c.compiler for c in tuned}), "levels": sorted(levels)}
     number = publish(run.workspace.folder, choices, evaluation.policies, best.program, facts)
     run.progress.event("published", result=number, baseline_bytes=run.baseline_bytes, optimized_bytes=best.size)
     return True

@@ -145,7 +145,7 @@ def follow(run: Run) -> None:
         for name, result in found.items():
             run.store(name, result)
         run.allocated = found
-        run.allocation_saved = image.size - run.program.link(chosen | found).size
+        run.saved_on_top = image.size - run.program.link(chosen | found).size
 
 
 def score_ratio(run: Run, selection: Mapping[str, Result]) -> float | None:

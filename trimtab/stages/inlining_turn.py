@@ -36,7 +36,7 @@ class InliningTurn(Turn):
         return self.run.collector.wall_seconds(self.active)
 
     def can_search(self) -> bool:
-        return search.affordable_trials(self.run) >= 1
+        return bool(search.affordable_modules(self.run))
 
     def search(self) -> bool:
         return search.search_decisions(self.run, self.latest_policy)

@@ -24,7 +24,7 @@ from trimtab.results.workspace import PLAIN, Workspace
 from trimtab.search.ledger import Ledger
 from trimtab.search.memory import Memory
 from trimtab.search.program import Program
-from trimtab.settings import Problem, Settings
+from trimtab.settings import FlagSettings, Problem, Settings
 from trimtab.stages.schedule import Schedule
 from trimtab.toolchain.link import Linker
 from trimtab.toolchain.probe import Compiler
@@ -75,12 +75,15 @@ class Run:
         """What `policy` makes of each module."""
         self.standing: dict[str, Result] = {}
         """What the launcher makes of each module with the result that is published now."""
-        self.published: Published | None = None
+        self.published = Published.current(workspace.folder)
+        self.tuning = self.published.tuning(c.identity for c in build.compilers.values()) if self.published else ()
+        """The published flags, which every compile but the baseline's has."""
         self.allocations = Allocations(workspace)
         self.ledgers: dict[str, Ledger] = {}
         self.allocated: dict[str, Result] = {}
         """The program's compiles with advised register allocation on top, where that gains."""
-        self.allocation_saved = 0
+        self.saved_on_top = 0
+        """Bytes that allocation or a flag search has saved, and that `program` does not show."""
         self.allocation_policies: dict[str, tuple[Policy, dict[str, Result]] | None] = {}
         """By problem, a policy that beats the compiler alone, with its compiles; None if the one tried did not."""
         self._plugins: dict[Compiler, bool] = {}
@@ -97,13 +100,14 @@ class Run:
         dask_client: object = None,
     ) -> Iterator["Run"]:
         """`started` is when the budget began, on the monotonic clock."""
-        build, workspace = Build(settings.path(settings.source)), Workspace(settings.folder)
+        with_gcc = isinstance(settings, FlagSettings)
+        build, workspace = Build(settings.path(settings.source), with_gcc=with_gcc), Workspace(settings.folder)
         with workspace.opened(), contextlib.ExitStack() as stack:
             workers: Workers
             if dask_client:
                 from trimtab.collect.cluster import Cluster
 
-                workers = Cluster(dask_client, build.compilers.values())
+                workers = Cluster(dask_client, build.compilers.values(), with_gcc=with_gcc)
             else:
                 workers = Pool(settings.workers, scratch=workspace.scratch)
             stack.callback(workers.close)
@@ -119,7 +123,7 @@ class Run:
     @property
     def size(self) -> int:
         """By the link-aware cost."""
-        return self.program.image.size - self.allocation_saved
+        return self.program.image.size - self.saved_on_top
 
     @property
     def left(self) -> float:
@@ -154,7 +158,13 @@ class Run:
             traced,
             settled,
             sizes_only=bool(settled) and not traced,
+            tuning=self.tuning,
         )
+
+    def recall(self, name: str, label: str | None) -> Result | None:
+        """A stored compile, unless it was made with other flags."""
+        found = self.workspace.recall(self.modules[name], label)
+        return found if found and (label == PLAIN or found.tuning == self.tuning) else None
 
     def has_plugin(self, name: str) -> bool:
         compiler = self.build.compilers[self.modules[name].compiler]
@@ -194,10 +204,10 @@ class Run:
         started, compiles, size = time.monotonic(), self.collector.compiles, self.size
         self.workspace.state.rounds += 1
         done = Round(number=self.workspace.state.rounds, stage=stage, seconds=0, compiles=0, saved_bytes=0)
-        done.problem = self.problem
+        done.problem = "flags" if stage == "flags" else self.problem
         yield done
         if self.ledgers and not self.allocated:
-            self.allocation_saved = sum(ledger.saved_bytes() for ledger in self.ledgers.values())
+            self.saved_on_top = sum(ledger.saved_bytes() for ledger in self.ledgers.values())
         done.seconds, done.ended = time.monotonic() - started, time.monotonic() - self.started
         done.compiles, done.saved_bytes = self.collector.compiles - compiles, size - self.size
         saved_so_far = self.baseline_cost - self.size

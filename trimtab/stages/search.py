@@ -1,6 +1,8 @@
 """One round of decision search: measure many moves against the best trajectories, then make the winners."""
 
 import math
+import random
+from collections.abc import Sequence
 
 from trimtab.collect.advisors import Greedy
 from trimtab.collect.episode import write_episodes
@@ -18,31 +20,46 @@ _CLOSING_PASSES = 1.4
 _THIN = 0.6
 """Compound moves join in once less than this share of the simple ones is left to try."""
 _FEWEST_TRIALS, _MOST_TRIALS = 3, 12
+_FEWEST_MODULES = 50
 _MOST_COMPILES = 15_000
 """In one round, since its results are in memory together."""
 
 
-def affordable_trials(run: Run) -> int:
-    one_pass = run.collector.wall_seconds(run.active) * 1.1
+def _affordable_trials(run: Run, names: Sequence[str]) -> int:
+    one_pass = run.collector.wall_seconds(names) * 1.1
     return math.floor((run.left - 1) / one_pass - _CLOSING_PASSES)
 
 
+def affordable_modules(run: Run) -> list[str]:
+    """All of them if there is time for a trial. Otherwise a random part, as long as that is worth a round."""
+    names = run.active
+    if _affordable_trials(run, names) >= 1:
+        return names
+    share = (run.left - 1) / (run.collector.wall_seconds(names) * 1.1 * (_CLOSING_PASSES + _FEWEST_TRIALS))
+    count = int(share * len(names))
+    if count < _FEWEST_MODULES:
+        return []
+    drawn = set(random.Random(f"{run.settings.seed} {run.next_round}").sample(names, count))
+    names = [name for name in names if name in drawn]
+    return names if _affordable_trials(run, names) >= 1 else []
+
+
 def search_decisions(run: Run, policy: Policy) -> bool:
-    """Say whether there was a move left to try."""
-    program = run.program
+    """Say whether there may be a move left to try."""
+    program, names = run.program, affordable_modules(run) or run.active
     with run.round(Stage.SEARCH) as this:
         number = this.number
-        simple = list_moves(program, run.active, policy)
+        simple = list_moves(program, names, policy)
         moves = run.memory.worth_trying(simple)
         if len(moves) < _THIN * len(simple):
             moves += run.memory.worth_trying(compound_moves(simple, run.memory, run.settings.seed + number))
         # Winners thin out, so later rounds measure more moves for each compile that makes them.
         searched = sum(done.stage == Stage.SEARCH for done in run.schedule.rounds)
         count = min(
-            _FEWEST_TRIALS + searched // 2, _MOST_TRIALS, _MOST_COMPILES // len(run.active), affordable_trials(run)
+            _FEWEST_TRIALS + searched // 2, _MOST_TRIALS, _MOST_COMPILES // len(names), _affordable_trials(run, names)
         )
         trials = pack(moves, max(count, 1), run.collector.seconds)
-        gains = _measure(run, trials, number)
+        gains = _measure(run, trials, names, number)
         run.memory.odds.learn(gains)
         if taught := lessons.from_effects(gains, program, set(run.training)):
             write_episodes(run.workspace.lessons / f"round-{number:06d}.parquet", taught)
@@ -54,7 +71,7 @@ def search_decisions(run: Run, policy: Policy) -> bool:
         run.memory.mark({move: 0 for move in made if move.modules.isdisjoint(batch.cut)})
         run.memory.save()
         run.board.write(number, {"search": {"open": len(moves), "measured": len(gains), "made": len(made)}})
-    return bool(trials)
+    return bool(trials) or len(names) < len(run.active)
 
 
 def _jobs(run: Run, moves: list[Move], *, traced: bool) -> list[Job]:
@@ -63,9 +80,9 @@ def _jobs(run: Run, moves: list[Move], *, traced: bool) -> list[Job]:
     return [run.job(name, advisor, traced=traced, settled=plan) for name, plan in plans.items() if name not in aside]
 
 
-def _measure(run: Run, trials: list[Trial], number: int) -> dict[Move, float]:
+def _measure(run: Run, trials: list[Trial], names: Sequence[str], number: int) -> dict[Move, float]:
     jobs = [_jobs(run, trial.moves, traced=False) for trial in trials]
-    until = run.until - _CLOSING_PASSES * run.collector.wall_seconds(run.active)
+    until = run.until - _CLOSING_PASSES * run.collector.wall_seconds(names)
     results = run.collector.collect(f"search round {number}", [j for own in jobs for j in own], until=until).results
     gains: dict[Move, float] = {}
     for trial, own in zip(trials, jobs, strict=True):

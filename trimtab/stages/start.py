@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from trimtab.collect.advisors import Greedy, Replay, Trajectory
-from trimtab.collect.episode import Episode, trajectory_digest, write_episodes
+from trimtab.collect.episode import Episode, write_episodes
 from trimtab.collect.functions import Allocation
-from trimtab.collect.job import Job, Result
+from trimtab.collect.job import Job, Result, inlining_label
 from trimtab.learning.session import Course
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.policy import Policy, untrained
@@ -66,9 +66,8 @@ def resume(run: Run) -> None:
     for name in run.active:
         if entry := store.get(run.modules[name].key, IDENTIFIER):
             actions = [int(bool(action)) for action in entry.actions]
-            best[name] = trajectory_digest(actions), run.job(name, Replay([Trajectory(actions)]))
+            best[name] = inlining_label(actions, run.tuning), run.job(name, Replay([Trajectory(actions)]))
     run.program.replace(_obtain(run, "best trajectories", best))
-    run.published = Published.current(workspace.folder)
     if run.published:
         run.standing = _standing(run, run.published)
         inlined = {name: found for name, found in run.standing.items() if name in run.default}
@@ -99,7 +98,7 @@ def _standing(run: Run, published: Published) -> dict[str, Result]:
     loaded = published_policies(run)  # a remote worker could not read the files
     for name in run.baseline:
         module = run.modules[name]
-        if module.skipped or not (name in run.default or module.key in labels):
+        if module.skipped or module.preprocessed or not (name in run.default or module.key in labels):
             continue
         compiler = run.build.compilers[module.compiler].identity
         if advice := published.advice(module.source, module.output, module.flags, compiler, loaded):
@@ -116,7 +115,7 @@ def _obtain(run: Run, stage: str, wanted: Mapping[str, tuple[str | None, Job]]) 
     for name, (label, job) in wanted.items():
         held = (run.program.chosen[name], run.default.get(name, run.baseline[name]))
         known = next((result for result in held if run.label(name, result) == label), None)
-        if known := known or run.workspace.recall(run.modules[name], label):
+        if known := known or run.recall(name, label):
             found[name] = known
         else:
             jobs.append(job)

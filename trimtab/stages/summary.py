@@ -28,7 +28,7 @@ def report(run: Run, evaluation: Evaluation, published: bool) -> Report:
         baseline_bytes=sum(before.marginal(run.baseline[name].graph) for name in held),
         policy_bytes=sum(alone.marginal(run.by_policy[name].graph) for name in held),
     )
-    saved = {name: before.marginal(run.baseline[name].graph) - after.marginal(best[name].graph) for name in run.default}
+    saved = {name: before.marginal(run.baseline[name].graph) - after.marginal(best[name].graph) for name in best}
     first = run.workspace.first_policy
     return Report(
         modules=len(run.corpus.modules) - len(reasons),

@@ -51,6 +51,8 @@ class ObjectGraph:
     """Symbols that a shared library would export."""
     kept: tuple[str, ...]
     """Atoms that survive garbage collection unreferenced."""
+    loadable: int = 0
+    """The bytes of the object's allocated sections that occupy file space."""
 
     @classmethod
     def empty(cls, scope: str) -> "ObjectGraph":
@@ -250,4 +252,5 @@ def read_atoms(data: bytes, scope: str) -> ObjectGraph:
         strong=tuple(s.name for s in public if s.binding == 1),
         visible=tuple(s.name for s in public if not s.hidden),
         kept=tuple(builder.kept),
+        loadable=sum(s.size for s in builder.elf.sections if s.flags & _ALLOC and s.type != _NOBITS),
     )

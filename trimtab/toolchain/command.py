@@ -13,7 +13,7 @@ MAX_RESPONSE_FILES = 64
 """How many response files one command may read, nested or side by side."""
 
 _LAUNCHERS = {"ccache", "sccache", "distcc", "icecc", "trimtab-cc"}
-_SUFFIXES = {".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii"}
+SUFFIXES = {".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii"}
 _LANGUAGES = {"c", "c++", "cpp-output", "c++-cpp-output"}
 _SEPARATE_VALUE = re.compile(
     r"-(o|x|I|D|U|L|l|B|F|T|u|z|MF|MT|MQ|MJ|include|include-pch|imacros|isystem|iquote|idirafter|isysroot"
@@ -65,17 +65,17 @@ class Command:
     def object_path(self, directory: str) -> str:
         return os.path.normpath(Path(directory, self.output or f"{Path(*self.inputs[:1]).stem}.o"))
 
-    def obstacle(self) -> str | None:
-        """Why this command is not one that trimtab can advise, or None if it is."""
+    def obstacle(self, *, any_level: bool = False) -> str | None:
+        """Why this command is not one that trimtab can work on, or None if it is."""
         if len(self.inputs) != 1 or any(option[0] in _NO_OBJECT for option in self.options):
             return "it does not compile one source file to an object"
         language = self._last(r"-x.+")
-        known = language[2:] in _LANGUAGES if language else Path(self.inputs[0]).suffix in _SUFFIXES
+        known = language[2:] in _LANGUAGES if language else Path(self.inputs[0]).suffix in SUFFIXES
         if not known or self.inputs[0] == "-":
             return "it is not a C or C++ file"
         if self.uses_lto:
             return "it is built with -flto, which leaves inlining to the linker"
-        if self.level not in ("-Os", "-Oz"):
+        if not any_level and self.level not in ("-Os", "-Oz"):
             return f"it is built at {self.level}, not at -Os or -Oz"
         return None
 
@@ -88,6 +88,10 @@ class Command:
         dropped = (_SIDE_FILES, _FRONT_END)
         kept = (option for option in self.options if not any(kind.fullmatch(option[0]) for kind in dropped))
         return [word for option in kept for word in option]
+
+    def preprocessed_flags(self) -> list[str]:
+        """The options that still matter once the source has been preprocessed."""
+        return [*self.codegen_flags(), *filter(None, [self._last(r"-std=.+")])]
 
 
 def parse(argv: Sequence[str], directory: str = ".") -> Command:

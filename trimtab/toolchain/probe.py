@@ -34,6 +34,7 @@ class Compiler:
     """Changes when the compiler does."""
     default_slot: str | None
     """The feature that carries the compiler's own decision. None if the channel does not work."""
+    is_gcc: bool = False
 
     @property
     def is_clang(self) -> bool:
@@ -52,7 +53,7 @@ def probe(path: Path) -> Compiler:
     except OSError as error:
         raise UserError(f"Cannot run {path} --version: {error}.") from error
     identity = digest(*lines[:2], path.read_bytes())
-    compiler = Compiler(str(path), lines[0] if lines else "unknown", identity, None)
+    compiler = Compiler(str(path), lines[0] if lines else "unknown", identity, None, "Free Software" in "".join(lines))
     return dataclasses.replace(compiler, default_slot=_self_test(path)) if compiler.is_clang else compiler
 
 

@@ -30,6 +30,8 @@ def usable_clang() -> Path:
 
 
 def describe(compiler: Compiler) -> str:
+    if compiler.is_gcc:
+        return "no advisor channel; `trimtab flags` can search its flags"
     if compiler.default_slot is None:
         return "no advisor channel: trimtab-cc passes its compiles through"
     quirk = "" if compiler.default_slot == "inlining_default" else f" (its default arrives in {compiler.default_slot})"

@@ -1,0 +1,67 @@
+"""The five flag searches and plain Nevergrad, on files of Lua: -Os's loadable bytes over the best candidate's."""
+
+import argparse
+import contextlib
+import math
+import statistics
+
+from benchmarks.common import WORK, print_table
+from benchmarks.flag_files import file_jobs
+from trimtab.collect.collector import Collector
+from trimtab.collect.pool import Pool
+from trimtab.flags import gcc
+from trimtab.flags.auto import nevergrad
+from trimtab.flags.journal import Journal
+from trimtab.flags.searches import drive, start_search
+from trimtab.flags.space import ABSENT, Outcome, Point, Search, Space
+from trimtab.flags.trials import Trials
+from trimtab.progress import Progress
+from trimtab.projects import LUA
+from trimtab.settings import DEFAULTS, FLAG_DEFAULTS, SearchName
+
+FILES = ("lcorolib", "ldump", "lfunc", "lmem", "lstring", "ltm", "lundump", "lutf8lib")
+BUDGETS = (100, 300)
+NEVERGRAD = "plain Nevergrad"
+
+
+def _search(name: str, space: Space, seed: int, candidates: int) -> Search:
+    if name == NEVERGRAD:
+        values = {index: range(ABSENT, len(option.flags)) for index, option in enumerate(space.options)}
+        return nevergrad(space, space.point(["-Os", "-Oz"]), values, FLAG_DEFAULTS.batch, seed)
+    chosen = {"search": SearchName(name), "seed": seed, "candidates": candidates}
+    return start_search(space, FLAG_DEFAULTS.model_copy(update=chosen))
+
+
+def scale(trials: Trials, space: Space, name: str, seed: int, candidates: int) -> float:
+    """Only what the search itself tries counts, so a search that never reaches -Os scores below 1."""
+
+    def measure(points: list[Point]) -> list[Outcome]:
+        return trials.measure(list(map(space.flags, points)), math.inf)
+
+    batches = drive(_search(name, space, seed, candidates), measure, candidates)
+    best = min(outcome.size for batch in batches for _, outcome in batch)
+    return measure([space.point(space.start)])[0].size / best
+
+
+def main() -> None:
+    names = [*SearchName, NEVERGRAD]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    arguments, folder = parser.parse_args(), WORK / "flags"
+    jobs = file_jobs(LUA, [f"third-party/lua54/{name}.c" for name in FILES], folder)
+    space = gcc.read_space(jobs[0].compiler.path, (), (), FLAG_DEFAULTS.max_values)
+    scales = {(name, budget): list[float]() for name in arguments.only for budget in BUDGETS}
+    with contextlib.closing(Pool(DEFAULTS.workers)) as pool:
+        for job in jobs:
+            # The journals stay, so a benchmark that is stopped goes on where it was.
+            journal = Journal(folder / f"{job.module.identity}.jsonl")
+            trials = Trials(Collector(pool, Progress()), [job], FLAG_DEFAULTS.measure, journal)
+            for (name, budget), own in scales.items():
+                own += [scale(trials, space, name, seed, budget) for seed in range(arguments.seeds)]
+    rows = ([name, *(f"{statistics.geometric_mean(scales[name, n]):.4f}" for n in BUDGETS)] for name in arguments.only)
+    print_table(["search", *(f"{budget} candidates" for budget in BUDGETS)], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,199 @@
+"""Flag spaces of real compilers, and `trimtab flags` from end to end."""
+
+import csv
+import json
+import math
+import os
+import subprocess
+
+import pytest
+from helpers import Crowded, checked, crowded, eventually, optimize, run
+
+from trimtab.collect.collector import Collector
+from trimtab.collect.job import Job
+from trimtab.corpus.extract import Build
+from trimtab.flags import clang, gcc
+from trimtab.flags.groups import UNSAFE
+from trimtab.flags.journal import Journal
+from trimtab.flags.names import named_by, option_name
+from trimtab.flags.trials import Trials
+from trimtab.progress import Progress
+from trimtab.results.published import CURRENT
+from trimtab.settings import FlagObjective, UnsafeGroup
+from trimtab.toolchain.command import parse
+from trimtab.toolchain.link import loadable_size
+from trimtab.toolchain.process import tethered
+
+GUARANTEES = """#include <execinfo.h>
+#include "sample.h"
+struct Padded { char c; long n; };
+enum Small { ONE };
+__attribute__((noinline)) int depth(int n) { void *frames[64]; return n ? emit(depth(n - 1)) : backtrace(frames, 64); }
+volatile double zero;
+static int shown = [] {
+  double nan = zero / zero;
+  return printf("%zu %zu %zu %d %d\\n", sizeof(Padded), sizeof(Small), sizeof(wchar_t), nan != nan, depth(0) > 3);
+}();
+"""
+
+
+def flags(sample, workspace, server, *options):
+    done = run(
+        "trimtab", "flags", sample.folder, "--workspace", workspace, "--json", *options, cwd=sample.folder, **server
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def names(space):
+    return {option_name(option.flags[0]) for option in space.options}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Crowded(tmp_path / "my project", "g++", modules=1, level="-O2")
+
+
+@pytest.mark.parametrize("compiler", ["gcc-11", "gcc-12", "arm-none-eabi-gcc"])
+def test_space_is_read_from_the_compiler_without_what_is_unsafe(compiler):
+    space = gcc.read_space(compiler, (), (), 256)
+    assert len(space.options) > 350
+    assert ("-Oz" in space.places) == (compiler != "gcc-11")
+    assert max(len(option.flags) for option in space.options) <= 256
+    unsafe = (
+        "pack-struct short-enums short-wchar reg-struct-return destructive-interference-size fast-math math-errno"
+        " finite-math-only signed-zeros trapping-math rounding-math cx-limited-range fp-contract float-store exceptions"
+        " non-call-exceptions wrapv trapv strict-aliasing delete-null-pointer-checks finite-loops lifetime-dse"
+        " allow-store-data-races semantic-interposition unwind-tables asynchronous-unwind-tables stack-protector"
+        " harden-compares plt inline-atomics section-anchors tree-parallelize-loops branch-probabilities asan-stack"
+    )
+    assert names(space).isdisjoint(unsafe.split())
+    for end in (0, -1):  # every word is one that this compiler takes
+        ends = [option.flags[end] for option in space.options]
+        assert "invalid" not in (printed := run(compiler, *ends, "-E", "-x", "c", os.devnull).stderr)
+        assert "unrecognized" not in printed
+
+
+def test_allowed_group_comes_back_and_the_users_own_options_stay():
+    taken = named_by(
+        parse(["cc", "-fno-jump-tables", "--param", "max-unroll-times=2", "-mllvm", "--enable-pre=1"]).options
+    )
+    found = names(gcc.read_space("gcc", taken, ["abi"], 8))
+    assert {"short-enums", "tree-pre"} <= found
+    assert found.isdisjoint({"jump-tables", "max-unroll-times", "fast-math"})
+    assert names(clang.read_space("clang-22", taken)) == clang.OPTIONS.keys() - {"enable-pre"}
+    assert UNSAFE.keys() == set(UnsafeGroup)
+
+
+def test_default_outside_its_range_is_no_value():
+    _, option = gcc.parse_option("  --param=odd=<1,100000>  \t-1", 16)
+    assert (option.flags[0], option.flags[-1]) == ("--param=odd=1", "--param=odd=100000")
+    assert len(option.flags) <= 16
+
+
+def test_faults_cost_one_candidate_and_unaffected_modules_are_skipped(project, tmp_path, pool):
+    wrapper = tmp_path / "g++"
+    wrapper.write_text('#!/bin/sh\ncase "$*" in *-fweb*) kill -SEGV $$;; *-ftracer*) sleep 60;; esac\nexec g++ "$@"\n')
+    wrapper.chmod(0o755)
+    for entry in project.entries:
+        entry["arguments"][0] = str(wrapper)
+    project.save()
+    build, collector = Build(project.database, with_gcc=True), Collector(pool, Progress())
+    modules = build.extract(tmp_path / "corpus", jobs=2, time_limit=60).usable[-2:]
+    jobs = [Job(m, tmp_path / "corpus" / m.file, build.compilers[m.compiler], None, 2) for m in modules]
+    trials = Trials(collector, jobs, FlagObjective.SIZE, Journal(tmp_path / "journal"))
+    outcomes = trials.measure([("-Os",), ("-fweb",), ("-ftracer",), ("-fno-such-option",)], math.inf)
+    assert [outcome.failed for outcome in outcomes] == [False, True, True, True]
+    assert not collector.set_aside
+
+    trials.measure([("-Os", "-fno-jump-tables", "-fno-devirtualize")], math.inf, skipping=True)
+    before = collector.compiles
+    assert trials.measure([("-Os", "-fno-jump-tables")], math.inf, skipping=True) == outcomes[:1]
+    assert collector.compiles == before
+
+
+def test_published_flags_keep_the_guarantees_and_a_killed_search_resumes(project, tmp_path, server):
+    project.add("guarantees.cc", GUARANTEES)
+    workspace, (plain, printed) = tmp_path / "workspace", project.build()
+    assert printed.startswith("16 4 4 1 1\n")
+    options, log = ("--link", project.link, "-n", "60"), workspace / "flags" / "log.csv"
+    argv = ["trimtab", "flags", str(project.folder), "--workspace", str(workspace), *options]
+    with tethered(argv, env=os.environ | server, stderr=subprocess.DEVNULL):
+        assert eventually(lambda: log.exists() and len(log.read_text().splitlines()) > 8, seconds=120)
+    logged, kept = log.read_text(), json.loads((workspace / "flags" / "search.json").read_text())
+    assert kept["count"] < 60
+
+    report = flags(project, workspace, server, *options)
+    assert log.read_text().startswith(logged)
+    assert [int(row[2]) for row in csv.reader(log.open())] == list(range(59, -1, -1))
+    assert (report["check"], report["baseline_bytes"], report["candidates"]) == ("none", plain, 60)
+    assert report["best_size"] <= kept["size"]
+    assert report["best_size"] < report["start_size"]
+    assert all(saved > 0 for saved in report["flag_bytes"].values())
+    assert "unchecked" in (workspace / "report.html").read_text()
+    assert project.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (report["optimized_bytes"], printed)
+
+    sources = " ".join(entry["file"] for entry in project.entries)
+    project.write(
+        "CMakeLists.txt",
+        f'cmake_minimum_required(VERSION 3.13)\nproject(p CXX)\ninclude("{workspace / CURRENT}/flags.cmake")\n'
+        f"add_executable(p {sources})\ntarget_include_directories(p PRIVATE include)\n",
+    )
+    run("cmake", "-S", project.folder, "-B", tmp_path / "build").check_returncode()
+    assert " ".join(report["flags"]) in (tmp_path / "build/CMakeFiles/p.dir/flags.make").read_text()
+    for entry in project.entries:
+        entry["arguments"].insert(-2, f"@{workspace / CURRENT}/flags.rsp")
+    assert project.build() == (report["optimized_bytes"], printed)
+
+    debug = ("g++", "-O0", "-Iinclude", "-c", "main.cc", "-o")
+    run("trimtab-cc", *debug, "ours.o", cwd=project.folder, TRIMTAB_WORKSPACE=workspace)
+    run(*debug, "theirs.o", cwd=project.folder)
+    assert (project.folder / "ours.o").read_bytes() == (project.folder / "theirs.o").read_bytes()
+
+
+def test_smaller_candidate_that_fails_the_check_is_not_published(project, tmp_path, server):
+    """The check wants -Oz's way of loading a small constant to be absent."""
+    project.add("small.cc", "long small() { return 5; }\nlong (*volatile kept)() = small; int used = kept();")
+    check = "! objdump -d --disassemble=_Z5smallv {output} | grep -q push"
+    report = flags(project, tmp_path / "workspace", server, "--link", project.link, "--check", check, "-n", "8")
+    assert "Rejected the best flags" in report["notes"][0]
+    assert (report["published"], report["check"], "-Oz" in report["flags"]) == (True, "passed", False)
+    assert project.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0] == report["optimized_bytes"]
+    assert run("sh", "-c", check.format(output="program"), cwd=project.folder).returncode == 0
+
+
+def test_source_files_are_benchmarks_of_their_own(tmp_path, server):
+    for name in ("one", "two"):
+        (tmp_path / f"{name}.c").write_text(f"int emit(int);\n{crowded(name, name, 6)}")
+    options = ("--compiler", "arm-none-eabi-gcc", "--objective", "obj_size", "--search", "action-climb", "-n", "6")
+    options += ("--log", "all.csv", "--allow", "abi", "--json")
+    done = run("trimtab", "flags", "one.c", "two.c", "--workspace", "w", *options, cwd=tmp_path, **server)
+    assert done.returncode == 0, done.stderr
+    reports = json.loads(done.stdout)["benchmarks"]
+    run("arm-none-eabi-gcc", "-Os", "-c", "one.c", cwd=tmp_path)
+    assert reports["one.c"]["start_size"] == (tmp_path / "one.o").stat().st_size
+    assert reports["one.c"]["baseline_bytes"] == pytest.approx(loadable_size(tmp_path / "one.o"), abs=8)
+    assert "unsafe group abi" in reports["two.c"]["notes"][-1]
+    assert len((tmp_path / "all.csv").read_text().splitlines()) == 12
+
+
+def test_with_no_source_the_known_projects_are_listed():
+    assert "lua" in run("trimtab", "flags").stdout
+
+
+def test_clangs_flags_and_learnt_inlining_add_up(tmp_path, server):
+    sample, workspace = Crowded(tmp_path / "project", modules=1), tmp_path / "workspace"
+    options, printed = checked(sample), sample.build()[1]
+    reports = [
+        optimize(sample, workspace, server, *options, "--agent", "bc", budget="15s"),
+        flags(sample, workspace, server, *options, "-n", "30"),
+    ]
+    assert reports[1]["flags"]
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[1]["optimized_bytes"], printed)
+    reports.append(
+        optimize(sample, workspace, server, *options, "--agent", "bc", "--problem", "priority", budget="18s")
+    )
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[2]["optimized_bytes"], printed)
+    assert reports[0]["optimized_bytes"] > reports[1]["optimized_bytes"] > reports[2]["optimized_bytes"]
+    assert len({report["baseline_bytes"] for report in reports}) == 1
+    assert (workspace / CURRENT / "flags.rsp").read_text().split() == reports[1]["flags"]

@@ -1,0 +1,1 @@
+"""Compiler flags: their spaces, the searches over them, and the reduction of a winner."""

@@ -68,7 +68,7 @@ def show(outcomes: dict[str, Outcome]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", default="10m", help="for each program, and both problems together")
+    parser.add_argument("--budget", default="5m", help="for each program, and both problems together")
     parser.add_argument("--only", nargs="*", choices=programs.NAMES, help="show the others as last measured")
     arguments = parser.parse_args()
     files = {name: WORK / "allocation" / f"{name}.json" for name in programs.NAMES}

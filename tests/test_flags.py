@@ -144,6 +144,9 @@ def test_published_flags_keep_the_guarantees_and_a_killed_search_resumes(project
     for entry in project.entries:
         entry["arguments"].insert(-2, f"@{workspace / CURRENT}/flags.rsp")
     assert project.build() == (report["optimized_bytes"], printed)
+    project.save()
+    again = run("trimtab", "flags", project.folder, "--workspace", workspace, **server)
+    assert (again.returncode, "already has the flags" in again.stderr) == (2, True)
 
     debug = ("g++", "-O0", "-Iinclude", "-c", "main.cc", "-o")
     run("trimtab-cc", *debug, "ours.o", cwd=project.folder, TRIMTAB_WORKSPACE=workspace)

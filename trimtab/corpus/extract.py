@@ -21,6 +21,7 @@ from trimtab.toolchain.process import run
 
 # The order of use lists steers some passes. Keeping it makes the bitcode compile to the source's very bytes.
 _TO_BITCODE = ("-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-Xclang", "-emit-llvm-uselists")
+_UNOPTIMISED = ("-O0", "-Og")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,11 +53,7 @@ class Build:
                 f"{database} does not exist. Give a {DATABASE}, a folder that holds one, or an extracted corpus."
             )
         self._steps = [self._plan(entry) for entry in read_database(database)]
-        usable = [step.compiler.is_gcc for step in self._steps if step.compiler and not step.obstacle]
-        is_gcc = 2 * sum(usable) > len(usable)
-        for place, step in enumerate(self._steps):
-            if step.compiler and not step.obstacle and step.compiler.is_gcc != is_gcc:
-                self._steps[place] = dataclasses.replace(step, obstacle="most of the build uses another compiler")
+        self._steps = _of_one_kind(self._steps)
         if all(step.obstacle for step in self._steps):
             raise _nothing_usable(self._steps[0].entry.name, self._steps[0].obstacle)
 
@@ -121,7 +118,7 @@ class Build:
 
         def build(step: _Step) -> bytes:
             assert step.command and step.compiler
-            argv = [step.compiler.path, *step.command.source_flags(), *flags, "-w", "-c", *step.command.inputs]
+            argv = [step.compiler.path, *step.command.source_flags(), *flags, "-c", *step.command.inputs]
             return extractor.compile(argv, step.entry)
 
         with ThreadPoolExecutor(jobs) as threads:
@@ -151,6 +148,30 @@ class Build:
                 write_atomically(folder / module.file, (corpus.folder / module.file).read_bytes())
         modules = (m if m.skipped else m.identified(self.compilers[m.compiler].identity) for m in corpus.modules)
         return Corpus(folder, tuple(modules))
+
+
+def _of_one_kind(steps: Sequence[_Step]) -> list[_Step]:
+    """Set aside the modules that one set of flags must not reach."""
+    usable = [
+        (step.compiler.is_gcc, step.command.level)
+        for step in steps
+        if step.compiler and step.command and not step.obstacle
+    ]
+    is_gcc = 2 * sum(gcc for gcc, _ in usable) > len(usable)
+    has_optimised = any(level not in _UNOPTIMISED for _, level in usable)
+
+    def obstacle(step: _Step) -> str | None:
+        if step.obstacle or not (step.compiler and step.command):
+            return step.obstacle
+        if step.compiler.is_gcc != is_gcc:
+            return "most of the build uses another compiler"
+        if step.command.level == "-Ofast":
+            return "another level would take away -Ofast's arithmetic"
+        if has_optimised and step.command.level in _UNOPTIMISED:
+            return f"the build singles it out for {step.command.level}"
+        return None
+
+    return [dataclasses.replace(step, obstacle=obstacle(step)) for step in steps]
 
 
 def _unfit(name: str, compiler: Compiler | None) -> str | None:

@@ -25,6 +25,10 @@ class Journal:
         if len(lines) > 2 * _KEPT:
             path.write_text("\n".join(lines[-_KEPT:]))
 
+    def forget_failure(self, flags: Flags) -> None:
+        if flags in self.exact and self.exact[flags].failed:
+            del self.exact[flags]
+
     def add(self, flags: Flags, outcome: Outcome, *, is_exact: bool) -> None:
         (self.exact if is_exact else self.estimated)[flags] = outcome
         line = json.dumps([flags, is_exact, None if outcome.failed else outcome.size, outcome.objects, outcome.sizes])

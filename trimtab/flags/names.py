@@ -5,6 +5,13 @@ from collections.abc import Iterable
 
 from trimtab.toolchain.command import Option
 
+_IMPLIED = {
+    "freestanding|builtin.*": ("tree-loop-distribute-patterns",),  # or a program's own memset may call itself
+    "tree-vectorize": ("tree-loop-vectorize", "tree-slp-vectorize"),
+    "-m(no-)?outline": ("enable-machine-outliner",),
+    "ipa-icf": ("ipa-icf-functions", "ipa-icf-variables"),
+}
+
 
 def option_name(flag: str) -> str:
     """The same for `-fx` and `-fno-x`, and for any value and spelling of a parameter or an LLVM option."""
@@ -12,4 +19,8 @@ def option_name(flag: str) -> str:
 
 
 def named_by(options: Iterable[Option]) -> set[str]:
-    return {option_name("".join(option)) for option in options if option[0].startswith(("-f", "--param", "-mllvm"))}
+    """The options that these set, or imply a choice of."""
+    names = {option_name("".join(option)) for option in options if option[0].startswith(("-f", "--param", "-m"))}
+    return names | {
+        implied for pattern, own in _IMPLIED.items() if any(re.fullmatch(pattern, n) for n in names) for implied in own
+    }

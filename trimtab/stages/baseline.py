@@ -13,6 +13,7 @@ from trimtab.results.workspace import PLAIN, keep_newest
 from trimtab.search.cost import Linkage, assume_linkage, infer_linkage
 from trimtab.search.program import Program
 from trimtab.settings import FlagSettings, Problem
+from trimtab.stages.flags_in_use import adopt_flags
 from trimtab.stages.run import Run
 from trimtab.toolchain.atoms import read_atoms
 from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
@@ -37,6 +38,7 @@ def extract_corpus(run: Run) -> None:
         except TimeoutError:
             raise run.too_short(f"extracting {len(run.build)} modules") from None
     _adopt(run, corpus)
+    adopt_flags(run)
 
 
 def _adopt(run: Run, corpus: Corpus) -> None:

@@ -12,9 +12,9 @@ from trimtab.results.publish import Choice, publish, withdraw
 from trimtab.results.workspace import PLAIN
 from trimtab.search.program import Selection
 from trimtab.settings import Objective, Problem
+from trimtab.stages.flags_in_use import flag_facts
 from trimtab.stages.run import Run
 from trimtab.stages.start import published_policies
-from trimtab.toolchain.command import parse
 from trimtab.toolchain.link import Rejected
 
 _SLOWER_AT_MOST = 10
@@ -169,7 +169,8 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
     if not _is_gain(run, best, run.baseline, run.baseline_bytes):
         withdraw(run.workspace.folder)
         return False
-    if standing and not _is_gain(run, best, standing.selection, standing.size) and _standing_is_whole(run):
+    flags = flag_facts(run, [run.modules[n] for n, result in best.selection.items() if result is not run.baseline[n]])
+    if standing and not _is_gain(run, best, standing.selection, standing.size) and _standing_is_whole(run, flags):
         return False
     choices, image = [], run.program.link(best.selection)
     for name, result in best.selection.items():
@@ -178,22 +179,20 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
         compiler = run.build.compilers.get(module.compiler)
         identity, cost = compiler.identity if compiler else "", image.marginal(result.graph)
         choices.append(Choice(module, identity, run.label(name, result), episode, cost, result.functions))
-    facts: dict[str, Any] = {
+    facts = flags | {
         "baseline_bytes": run.baseline_bytes,
         "optimized_bytes": best.size,
         "fingerprint": _fingerprint(run, best.selection),
     }
-    if run.tuning:
-        tuned = [choice for choice in choices if choice.episode is not None]
-        levels = {parse(["cc", *choice.module.flags]).level for choice in tuned}
-        facts |= {"flags": run.tuning, "compilers": sorted({c.compiler for c in tuned}), "levels": sorted(levels)}
     number = publish(run.workspace.folder, choices, evaluation.policies, best.program, facts)
     run.progress.event("published", result=number, baseline_bytes=run.baseline_bytes, optimized_bytes=best.size)
     return True
 
 
-def _standing_is_whole(run: Run) -> bool:
+def _standing_is_whole(run: Run, flags: dict[str, Any]) -> bool:
     """Whether the launcher's outcome is known for every module that it would advise."""
-    labels = run.published.labels() if run.published else {}
+    if not run.published or any(run.published.facts().get(key, []) != value for key, value in flags.items()):
+        return False
+    labels = run.published.labels()
     unknown = run.baseline.keys() - run.standing.keys()
     return all(labels.get(run.modules[name].key) == PLAIN for name in unknown)

@@ -76,7 +76,7 @@ class Run:
         self.standing: dict[str, Result] = {}
         """What the launcher makes of each module with the result that is published now."""
         self.published = Published.current(workspace.folder)
-        self.tuning = self.published.tuning(c.identity for c in build.compilers.values()) if self.published else ()
+        self.tuning: tuple[str, ...] = ()
         """The published flags, which every compile but the baseline's has."""
         self.allocations = Allocations(workspace)
         self.ledgers: dict[str, Ledger] = {}

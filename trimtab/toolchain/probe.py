@@ -52,15 +52,21 @@ def probe(path: Path) -> Compiler:
         lines = run([str(path), "--version"], _TIME_LIMIT).output.splitlines()
     except OSError as error:
         raise UserError(f"Cannot run {path} --version: {error}.") from error
-    identity = digest(*lines[:2], path.read_bytes())
-    compiler = Compiler(str(path), lines[0] if lines else "unknown", identity, None, "Free Software" in "".join(lines))
+    is_gcc = "Free Software" in "".join(lines)
+    # GCC begins with the name that it was called by, and `cc` is the same compiler as `gcc`.
+    identity = digest(*([lines[0].partition(" ")[2]] if is_gcc else lines[:2]), path.read_bytes())
+    compiler = Compiler(str(path), lines[0] if lines else "unknown", identity, None, is_gcc)
     return dataclasses.replace(compiler, default_slot=_self_test(path)) if compiler.is_clang else compiler
 
 
 def probe_once(path: Path) -> Compiler:
     """Like `probe`, but remembered until the file changes."""
     status = path.stat()
-    note = cache_folder() / "probes" / digest(str(path), f"{status.st_size} {status.st_mtime_ns}")
+    note = (
+        cache_folder()
+        / "probes"
+        / digest(str(path), f"{status.st_size} {status.st_mtime_ns}", *Compiler.__annotations__)
+    )
     with contextlib.suppress(UserError, TypeError):
         return Compiler(**read_json(note))
     compiler = probe(path)

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.collect.advisors import Advisor, Default, Greedy
-from trimtab.collect.job import Job
-from trimtab.errors import UserError
+from trimtab.collect.episode import Episode
+from trimtab.collect.job import Job, Result
+from trimtab.errors import CompileError, UserError
 from trimtab.files import digest, read_json, write_json
 from trimtab.flags import clang, gcc
 from trimtab.flags.journal import Journal
@@ -21,10 +22,13 @@ from trimtab.search.trials import by_site
 from trimtab.settings import FlagObjective, FlagSettings, SearchName
 from trimtab.stages.run import Run
 from trimtab.stages.start import published_policies
+from trimtab.toolchain.atoms import read_atoms
 
 _ROUNDS = 20
 _SEARCH_SHARE = 0.7
 """Of the budget. The rest is for reducing the winner and checking it."""
+_CLOSING_PASSES = 4
+"""Kept back for building the finalists."""
 _SEARCH_SETTINGS = {"search", "seed", "batch", "actions", "max_values", "population", "allow", "candidates"}
 
 
@@ -58,9 +62,13 @@ class Tuning:
         is_program = run.linker or len(run.baseline) > 1
         linked = (lambda results: run.program.link(run.baseline | results).size) if is_program else None
         self.trials = Trials(run.collector, jobs, settings.measure, Journal(journal), linked)
+        run.reserve += _CLOSING_PASSES * run.collector.wall_seconds(self.names)
+        if run.tuning and run.modules[self.names[0]].preprocessed:
+            run.standing = self.build(run.tuning) or {}
+        self.trials.journal.forget_failure(self.space.start)
         self.reference = self.measure(self.space.start)
-        if self.reference.failed:
-            if run.left <= 0:
+        if self.reference.failed or run.left <= 0:
+            if run.left <= 0 or not self.trials.fault:
                 raise run.too_short("compiling the starting point")
             raise UserError(f"The build does not compile with {' '.join(self.space.start)}. {self.trials.fault}.")
 
@@ -72,6 +80,7 @@ class Tuning:
         self._batch_name: str | None = None
         start = self.space.point(self.space.start)
         self.seen: dict[Point, Outcome] = {start: self.reference}
+        self.best = start, self.reference
         self.count, self.is_over = 0, False
         self.log.write_text("")
 
@@ -100,6 +109,25 @@ class Tuning:
             # Debug information names the scratch folder, and would make equal code look different.
             job = dataclasses.replace(job, module=dataclasses.replace(job.module, flags=(*job.module.flags, "-g0")))
         return job
+
+    def build(self, flags: Flags) -> dict[str, Result] | None:
+        """Compile as the launcher would with these flags. None if that fails or there is no time."""
+        run, settings = self.run, self.settings
+        if not run.modules[self.names[0]].preprocessed:
+            jobs = [dataclasses.replace(self.job(n, traced=True), tuning=flags, expendable=True) for n in self.names]
+            results = run.collector.collect("finalist", jobs, until=run.ends).by_module()
+            return results if len(results) == len(jobs) else None
+        try:  # from the sources, since a flag can change what the preprocessor makes of them
+            objects = run.build.objects(self.names, flags, settings.workers, settings.compile_time_limit, run.ends)
+        except (CompileError, TimeoutError):
+            return None
+        modules = {name: run.modules[name] for name in objects}
+        return {
+            name: Result(
+                Episode.silent(module.key), objects[name], read_atoms(objects[name], module.identity), tuning=flags
+            )
+            for name, module in modules.items()
+        }
 
     def measure(self, flags: Flags) -> Outcome:
         """Exactly, or as a failure if there is no time."""
@@ -135,14 +163,15 @@ class Tuning:
         """By the best so far, on the build as it stands."""
         run = self.run
         whole = run.baseline_cost if run.linker or len(run.baseline) > 1 else run.baseline[self.names[0]].graph.loadable
-        return max(whole - int(self.ranking()[0][1].size), 0)
+        return max(whole - int(self.best[1].size), 0)
 
     def _record(self, batch: Sequence[tuple[Point, Outcome]]) -> None:
         with self.log.open("a") as log:
             for point, outcome in batch:
                 self.seen[point], self.count = outcome, self.count + 1
+                self.best = min(self.best, (point, outcome), key=lambda pair: rank(*pair))
                 scale = self.reference.size / max(outcome.size, 1)
                 print(f"{scale:.4f}", outcome.size, self._state["target"] - self.count, *point, sep=",", file=log)
-        point, outcome = min(self.seen.items(), key=lambda pair: rank(*pair))
+        point, outcome = self.best
         best = {"best": self.space.flags(point), "size": outcome.size, "count": self.count}
         write_json(self.folder / "search.json", self._state | best)

@@ -1,11 +1,7 @@
 """Turn a search's winner into a result: reduced, built as the launcher will build it, linked and checked."""
 
-import dataclasses
 from collections.abc import Iterator
 
-from trimtab.collect.episode import Episode
-from trimtab.collect.job import Result
-from trimtab.errors import CompileError
 from trimtab.flags.reduce import reduce
 from trimtab.flags.space import Flags
 from trimtab.results.allocations import Allocations
@@ -16,7 +12,6 @@ from trimtab.stages.follow import follow
 from trimtab.stages.run import Run
 from trimtab.stages.start import published_policies
 from trimtab.stages.tuning.search import Tuning
-from trimtab.toolchain.atoms import read_atoms
 
 _MOST_CHECKS = 40
 
@@ -43,44 +38,23 @@ def _finalists(tuning: Tuning, winner: Flags) -> Iterator[Flags]:
     yield tuning.space.start
 
 
-def _build(tuning: Tuning, flags: Flags) -> dict[str, Result] | None:
-    run, names = tuning.run, tuning.names
-    if not run.modules[names[0]].preprocessed:
-        jobs = [dataclasses.replace(tuning.job(name, traced=True), tuning=flags, expendable=True) for name in names]
-        results = run.collector.collect("finalist", jobs, until=run.ends).by_module()
-        return results if len(results) == len(jobs) else None
-    # From the sources, since a flag can change what the preprocessor makes of them.
-    try:
-        objects = run.build.objects(names, flags, run.settings.workers, run.settings.compile_time_limit, run.ends)
-    except (CompileError, TimeoutError):
-        return None
-    return {
-        name: Result(
-            Episode.silent(run.modules[name].key), code, read_atoms(code, run.modules[name].identity), tuning=flags
-        )
-        for name, code in objects.items()
-    }
-
-
 def link_and_check(tuning: Tuning, winner: Flags) -> Evaluation:
     """The first finalist that passes competes with the baseline and with what is published."""
     run, judge = tuning.run, Judge(tuning.run)
-    if run.tuning and run.modules[tuning.names[0]].preprocessed:
-        run.standing = _build(tuning, run.tuning) or {}
     standing = judge.measure(run.standing, "the published result on today's code") if run.standing else None
     best, tried = min(filter(None, (judge.baseline, standing)), key=lambda found: found.size), set[Flags]()
     for flags in _finalists(tuning, winner):
         if flags in tried or (tried and not judge.has_time()):
             continue
         tried.add(flags)
-        results = _build(tuning, flags)
+        results = tuning.build(flags)
         passed = results and judge.measure(results, "the best flags" if flags == winner else None)
         if not passed:
             continue
         if flags != winner:
             run.note(f"Fell back to finalist {len(tried)}, the first that passed.")
             shorter = reduce(flags, tuning.measure, same_objects=True)
-            results = _build(tuning, shorter) if shorter != flags else None
+            results = tuning.build(shorter) if shorter != flags else None
             passed = (results and judge.measure(results)) or passed
         best = _if_smaller(run, judge, passed, best)
         break

@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import time
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -22,6 +23,14 @@ _EMPTY_TASKS = 200
 
 def _megabytes(folder: Path) -> str:
     return f"{sum(path.stat().st_size for path in folder.rglob('*') if path.is_file()) / 1e6:.1f} MB"
+
+
+def _memory(processes: list[psutil.Process]) -> list[Any]:
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.Error):  # a compiler may have ended since it was listed
+            found.append(process.memory_full_info())
+    return found
 
 
 def client_costs() -> tuple[float, float]:
@@ -51,18 +60,19 @@ def measure(modules: int, budget: str, costs: tuple[float, float]) -> dict[str, 
     shutil.rmtree(folder, ignore_errors=True)
     options = [*generate(folder / "source", modules), "--workspace", str(folder / "workspace"), "--budget", budget]
     environment = {**os.environ, "PREFECT_HOME": str(folder / "prefect")}
-    peak, server_seconds, flow_seconds = 0, 0.0, 0.0
+    peak, resident, server_seconds, flow_seconds = 0, 0, 0.0, 0.0
     with subprocess.Popen([TRIMTAB, "optimize", *options], env=environment, stdout=subprocess.DEVNULL) as run:
         flow = psutil.Process(run.pid)
         while run.poll() is None:
             with contextlib.suppress(psutil.Error):
                 family = [flow, *flow.children(recursive=True)]
-                peak = max(peak, sum(process.memory_info().rss for process in family))
+                memory = _memory(family)
+                peak, resident = max(peak, sum(m.pss for m in memory)), max(resident, sum(m.rss for m in memory))
                 flow_seconds = sum(flow.cpu_times()[:2])
                 for child in flow.children():
                     if "server" in child.cmdline():
                         server_seconds = sum(child.cpu_times()[:2])
-            time.sleep(0.5)
+            time.sleep(1)
     report = Report.model_validate_json((folder / "workspace" / "report.json").read_bytes())
     with contextlib.closing(sqlite3.connect(folder / "prefect" / "prefect.db")) as database:
         (tasks,) = database.execute("select count(*) from task_run").fetchone()
@@ -78,6 +88,7 @@ def measure(modules: int, budget: str, costs: tuple[float, float]) -> dict[str, 
         "rounds, and their compiles": f"{len(rest)}, {compiles:,}",
         "bytes saved": f"{1 - report.optimized_bytes / report.baseline_bytes:.1%}",
         "peak memory, all processes": f"{peak / 1e9:.2f} GB",
+        "the same, with shared pages counted in each process": f"{resident / 1e9:.2f} GB",
         "Prefect tasks": str(tasks),
         "Prefect's CPU time, and its share of the cores": (
             f"{prefect_seconds:.0f} s, {prefect_seconds / (cores * report.seconds):.1%}"

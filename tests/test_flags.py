@@ -194,7 +194,7 @@ def test_clangs_flags_and_learnt_inlining_add_up(tmp_path, server):
     assert reports[1]["flags"]
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[1]["optimized_bytes"], printed)
     reports.append(
-        optimize(sample, workspace, server, *options, "--agent", "bc", "--problem", "priority", budget="18s")
+        optimize(sample, workspace, server, *options, "--agent", "bc", "--problem", "priority", budget="30s")
     )
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[2]["optimized_bytes"], printed)
     assert reports[0]["optimized_bytes"] > reports[1]["optimized_bytes"] > reports[2]["optimized_bytes"]

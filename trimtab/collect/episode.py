@@ -1,6 +1,7 @@
 """Episodes, and their Parquet store."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,12 @@ OPCODES = "opcodes"
 """The extra that holds an eviction step's opcode names: spaces between names, and `;` between candidates."""
 
 _FEATURE, _EXTRA = "feature.", "extra."
+
+
+@functools.cache
+def _one_copy(features: tuple[str, ...]) -> tuple[str, ...]:
+    """The names would otherwise be half of a short episode's memory."""
+    return features
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,6 +40,12 @@ class Episode:
     `departs` in register allocation, true where the action is not the default."""
     identifier: str = IDENTIFIER
     """The function, in register allocation."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", _one_copy(self.features))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Episode, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @classmethod
     def silent(cls, module: str) -> "Episode":

@@ -74,6 +74,7 @@ class _Worker:
         # A killed worker cannot tidy up, so its temporary files go where we can.
         scratch = tempfile.TemporaryDirectory(prefix="trimtab-", dir=self._scratch, ignore_cleanup_errors=True)
         environment = {**os.environ, "TMPDIR": self._running.enter_context(scratch), "OPENBLAS_NUM_THREADS": "1"}
+        environment["MALLOC_ARENA_MAX"] = "1"  # each of TensorFlow's threads would keep its own freed memory
         argv = [sys.executable, "-P", "-m", "trimtab.collect.worker", str(theirs.fileno()), *self._arguments]
         with theirs, (self._log or Path(os.devnull)).open("ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}

@@ -91,10 +91,16 @@ def mlm(pairs: tf.data.Dataset, vocabulary_size: int, rate: float = RATE, seed: 
     """
     tf.random.set_seed(seed)
     # The library draws a random replacement from 0 up, so tokens are shifted until real opcodes start there.
-    selector = text.RandomItemSelector(MOST_SELECTED, rate, [PAD - RESERVED])
     chooser = text.MaskValuesChooser(vocabulary_size - RESERVED, encoder.MASK - RESERVED, _MASKED, _RANDOM)
 
-    def hide(pair: Nest) -> tuple[Nest, Nest, Nest]:
+    @tf.autograph.experimental.do_not_convert
+    def hide(number: tf.Tensor, pair: Nest) -> tuple[Nest, Nest, Nest]:
+        def shuffled(positions: tf.Tensor) -> tf.Tensor:
+            # Rows are shuffled in parallel, so one generator for all would not repeat itself.
+            row = tf.reduce_sum(tf.cast(positions, tf.int64))
+            return tf.random.experimental.stateless_shuffle(positions, [(seed % 2**31 << 32) + number, row])
+
+        selector = text.RandomItemSelector(MOST_SELECTED, rate, [PAD - RESERVED], shuffled)
         opcodes, shape = pair["opcodes"], [-1, CANDIDATES, LENGTH]
         rows = tf.RaggedTensor.from_tensor(tf.reshape(opcodes - RESERVED, [-1, CANDIDATES * LENGTH]))
         hidden, positions, _ = text.mask_language_model(rows, selector, chooser)
@@ -109,4 +115,4 @@ def mlm(pairs: tf.data.Dataset, vocabulary_size: int, rate: float = RATE, seed: 
             | {f"{prefix}state": tf.cast(pair[f"{prefix}mask"], tf.float32) for prefix in ("", "next_")},
         )
 
-    return pairs.batch(_AT_ONCE).map(hide).unbatch()
+    return pairs.batch(_AT_ONCE).enumerate().map(hide).unbatch()

@@ -62,7 +62,7 @@ class Priority(AllocationLayout):
         return _to_action(min(self._size(observation)[0], 0xFFFFFF) | (0 if waits else 1 << 31))
 
     def make_legal(self, observation: bytes, action: Action) -> Action:
-        self._given.append(action if LOWEST <= action <= HIGHEST else HIGHEST if action > HIGHEST else LOWEST)
+        self._given.append(float(action) if LOWEST <= action <= HIGHEST else HIGHEST if action > HIGHEST else LOWEST)
         return self._given[-1]
 
     def advice(self, action: Action) -> bytes:

@@ -21,7 +21,7 @@ _THIN = 0.6
 """Compound moves join in once less than this share of the simple ones is left to try."""
 _FEWEST_TRIALS, _MOST_TRIALS = 3, 12
 _FEWEST_MODULES = 50
-_MOST_COMPILES = 15_000
+_MOST_COMPILES = 10_000
 """In one round, since its results are in memory together."""
 
 

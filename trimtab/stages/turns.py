@@ -21,6 +21,9 @@ def turns(run: Run) -> Iterator[Turn]:
     """Each gets its share of the time that is left, so what one does not use goes to the next."""
     problems = run.settings.problems
     passes = _LAST_COMPILE if problems[-1] is not Problem.INLINING else _WHOLE_FOLLOW if run.allocations.problems else 0
+    if passes:  # building the plugin is no one turn's cost
+        for name in run.default:
+            run.has_plugin(name)
     for index, problem in enumerate(problems):
         run.turn_ends = math.inf
         left = run.left - passes * (run.collector.wall_seconds(list(run.default)) + 1)

@@ -74,15 +74,18 @@ def restore(
 ) -> dict[str, Result]:
     """Fill the modules' ledgers with the better of the stored and the default allocation of each function.
 
-    Returns the default's compiles. For the modules that it names, `asked` says what to record of them.
+    A ledger that an earlier turn filled is only repeated, with these problems' channels open.
+    Returns the compiles of the default, or of that repeat. `asked` says what to record of them, by module.
     """
     _open_ledgers(run, names)
-    names, plain = [name for name in names if name in run.ledgers], dict.fromkeys(problems, Plan())
-    defaults = [dataclasses.replace((asked or {}).get(name, Allocation({})), plans=plain) for name in names]
-    default = _collect(
-        run, "default allocation", [generate_job(run, *pair) for pair in zip(names, defaults, strict=True)]
-    )
-    stored = {name: plans for name in default if (plans := run.allocations.plans(run.modules[name]))}
+    names = [name for name in names if name in run.ledgers]
+    jobs = []
+    for name in names:
+        first = dataclasses.replace((asked or {}).get(name, Allocation({})), plans=run.ledgers[name].plans(problems))
+        jobs.append(generate_job(run, name, first))
+    default, plain = _collect(run, "default allocation", jobs), dict.fromkeys(problems, Plan())
+    unfilled = (name for name in default if not run.ledgers[name].best)
+    stored = {name: plans for name in unfilled if (plans := run.allocations.plans(run.modules[name]))}
     jobs = [generate_job(run, name, Allocation(plain | plans)) for name, plans in stored.items()]
     batch = run.collector.collect("stored allocation", jobs, until=run.until)
     replayed = batch.by_module()

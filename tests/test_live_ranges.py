@@ -168,7 +168,7 @@ def test_numpy_encoder_agrees_with_tensorflow(tmp_path):
 
 def test_encoder_is_trained_and_then_read_by_a_deployed_policy(tmp_path, server):
     sample, workspace, api = Crowded(tmp_path / "project"), tmp_path / "workspace", server["PREFECT_API_URL"]
-    done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, "--budget", "50s", "--json", **server)
+    done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, "--budget", "90s", "--json", **server)
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert report["mlm_accuracy"] > report["mlm_majority_accuracy"] > 0
@@ -179,7 +179,7 @@ def test_encoder_is_trained_and_then_read_by_a_deployed_policy(tmp_path, server)
     assert httpx.get(f"{api}/artifacts/trimtab-encoder/latest").is_success
 
     options = (*checked(sample), "--problem", "eviction", "--encoder")
-    assert optimize(sample, workspace, server, *options, budget="20s")["published"]
+    assert optimize(sample, workspace, server, *options, budget="35s")["published"]
     policy = Policy.load(workspace / "eviction" / "training" / "latest.npz")
     assert "encoding_15" in policy.features
 

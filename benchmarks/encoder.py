@@ -6,13 +6,15 @@ import dataclasses
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks import programs
 from benchmarks.common import WORK, print_table
+from benchmarks.pretrain import PROJECTS
 from trimtab.collect.advisors import Greedy
 from trimtab.collect.allocation import Plan
 from trimtab.collect.collector import Collector
@@ -22,6 +24,7 @@ from trimtab.collect.job import Job
 from trimtab.collect.pool import Pool
 from trimtab.collect.traces import Survey, stream, trace_evictions
 from trimtab.corpus.corpus import Corpus, held_out
+from trimtab.corpus.extract import Build
 from trimtab.learning import live_ranges
 from trimtab.learning.pretraining import Pretraining
 from trimtab.learning.trainer import Trainer
@@ -31,29 +34,47 @@ from trimtab.progress import Progress
 from trimtab.settings import DEFAULTS, Agent
 from trimtab.stages.allocation_turn import untrained_on
 from trimtab.toolchain.probe import probe_once
+from trimtab.toolchain.survey import usable_clang
 
-_CLONING_STEPS = 1200
+_CLONING_STEPS = 600
+_IN_C = ("cmark-gfm", "Brotli", "CRFsuite")
+
+
+def _corpora() -> Iterator[tuple[str, Corpus]]:
+    """The size benchmark's four programs, and three more in C, since those are mostly C++."""
+    for name in programs.NAMES:
+        yield name, Corpus.load(WORK / "size" / name / "workspace" / "corpus")
+    for project in (project for project in PROJECTS if project.name in _IN_C):
+        folder = WORK / "training" / project.name
+        build = Build(project.write_database(folder, usable_clang()))
+        corpus = build.extract(folder / "corpus", jobs=DEFAULTS.workers, time_limit=600)
+        corpus.save()
+        yield project.name, corpus
 
 
 def _jobs() -> dict[str, Job]:
     jobs = {}
-    for name in programs.NAMES:
-        corpus = Corpus.load(WORK / "size" / name / "workspace" / "corpus")
+    for name, corpus in _corpora():
         for module in corpus.usable:
             named = dataclasses.replace(module, name=f"{name}/{module.name}")
             jobs[named.name] = Job(named, corpus.folder / module.file, probe_once(Path(module.compiler)), None, 600)
     return jobs
 
 
-def _pretrain(training: list[Path], held: list[Path], seconds: float, seed: int) -> tuple[Encoder, dict[str, float]]:
-    survey, streams = Survey.of(training), []
-    for files, passes in ((training, None), (held, 1)):
+def _pretrain(training: list[Path], tests: list[list[Path]], seconds: float, seed: int) -> tuple[Encoder, list[str]]:
+    """The encoder, and its MLM accuracy on each of `tests`, beside that of guessing the commonest opcode."""
+    survey = Survey.of(training)
+
+    def dataset(files: list[Path], passes: int | None) -> Any:
         pairs = live_ranges.roll(live_ranges.read(files, survey.features, survey.vocabulary, seed).repeat(passes))
         pairs = live_ranges.preprocess(live_ranges.split(pairs), survey.features, survey.edges)
-        streams.append(live_ranges.mlm(live_ranges.shuffle(pairs, seed), len(survey.vocabulary), seed=seed))
+        return live_ranges.mlm(live_ranges.shuffle(pairs, seed), len(survey.vocabulary), seed=seed)
+
     pretraining = Pretraining(survey, seed)
-    list(pretraining.train(streams[0], time.monotonic() + seconds))
-    return pretraining.model.export(), pretraining.measure(streams[1])
+    list(pretraining.train(dataset(training, None), time.monotonic() + seconds))
+    measured = (pretraining.measure(dataset(files, 1)) for files in tests)
+    cells = [f"{metrics['mlm_accuracy']:.1%} ({metrics['mlm_majority_accuracy']:.1%})" for metrics in measured]
+    return pretraining.model.export(), [f"{pretraining.steps:,}", *cells]
 
 
 def _encoded(episode: Episode, encoder: Encoder | None) -> Episode:
@@ -78,7 +99,7 @@ def measure(collector: Collector, folder: Path, seconds: float, seeds: int) -> N
     sides = [path for name, path in files.items() if name not in held], [files[name] for name in held]
     shown, unseen = (list(stream(side)) for side in sides)
     default, held_jobs = np.concatenate([episode.actions for episode in unseen]), [jobs[name] for name in held]
-    plain, rows = _code_bytes(collector, held_jobs, Allocation({})), []
+    plain, rows, accuracies = _code_bytes(collector, held_jobs, Allocation({})), [], []
 
     def results(chosen: Sequence[np.ndarray], plan: Plan) -> list[str]:
         size = _code_bytes(collector, held_jobs, Allocation({Eviction.NAME: plan}))
@@ -86,8 +107,12 @@ def measure(collector: Collector, folder: Path, seconds: float, seeds: int) -> N
 
     lightest = results([episode.column(LIGHTEST).argmax(1) for episode in unseen], Plan())
     for seed in range(seeds):
-        trained, metrics = _pretrain(*sides, seconds, seed)
-        rows.append([str(seed), f"{metrics['mlm_accuracy']:.1%}", f"{metrics['mlm_majority_accuracy']:.1%}"])
+        in_c, in_cxx = (
+            [files[name] for name in held if jobs[name].module.is_cxx == is_cxx] for is_cxx in (False, True)
+        )
+        trained, cells = _pretrain(sides[0], [sides[1], in_c, in_cxx], seconds, seed)
+        accuracies.append([str(seed), *cells])
+        rows.append([str(seed)])
         for encoder in (None, trained):
             lessons, tests = ([_encoded(episode, encoder) for episode in side] for side in (shown, unseen))
             start = untrained_on(Eviction.NAME, lessons, seed, encoder)
@@ -100,12 +125,13 @@ def measure(collector: Collector, folder: Path, seconds: float, seeds: int) -> N
     print(f"Held out: {len(default):,} decisions of {len(held)} modules, with {plain:,} bytes of code.")
     print("Lowest weight agrees in {} and changes code by {}.\n".format(*lightest))
     header = ["agreement", "code", "agreement with the encoder", "code with the encoder"]
-    print_table(["seed", "MLM accuracy", "commonest opcode", *header], rows)
+    print_table(["seed", *header], rows)
+    print_table(["seed", "training steps", "all held-out modules", "those in C", "those in C++"], accuracies)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=90, help="for training each encoder")
+    parser.add_argument("--seconds", type=float, default=75, help="for training each encoder")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     shutil.rmtree(WORK / "encoder", ignore_errors=True)

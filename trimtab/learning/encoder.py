@@ -5,7 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from trimtab.policy.encoder import ENCODING, EPSILON, HEADS, LAYERS, LENGTH, PAD, WIDTH, Encoder, Vocabulary
+from trimtab.policy.encoder import (
+    ENCODING,
+    EPSILON,
+    HEADS,
+    LAYERS,
+    LENGTH,
+    OFFSETS,
+    PAD,
+    REACH,
+    WIDTH,
+    Encoder,
+    Vocabulary,
+)
 from trimtab.problems.eviction import CANDIDATES, ILLEGAL
 
 LOSS_WEIGHTS = {"state": 1.0, "action": 1.0, "next_state": 1.0, "next_action": 1.0, "mlm": 10.0}
@@ -29,11 +41,13 @@ class Model:
             body |= {f"widen{layer}": (WIDTH, 2 * WIDTH), f"narrow{layer}": (2 * WIDTH, WIDTH)}
         heads = {"state": (ENCODING, state_width), "action": (ENCODING, 1), "mlm": (WIDTH, len(vocabulary))}
         heads |= {"next": (2 * ENCODING + 1, WIDTH), "next_state": (WIDTH, state_width), "next_action": (WIDTH, 1)}
-        angles = np.arange(LENGTH)[:, None] / LENGTH ** np.linspace(-0.15, 1, WIDTH // 2)
-        arrays = {
-            "tokens": chance.normal(0, 0.7, (len(vocabulary), WIDTH)),
-            "positions": np.concatenate([np.sin(angles), np.cos(angles)], axis=1),
-        }
+        arrays = {"tokens": chance.normal(0, 0.5, (len(vocabulary), WIDTH))}
+        arrays |= {name: chance.normal(0, 0.2, (LENGTH, WIDTH)) for name in ("from_start", "from_end")}
+        for layer in range(LAYERS):  # at first, one head looks back and the other ahead
+            favoured = (layer + 1) * np.resize([-1, 1], HEADS)[:, None]
+            arrays[f"offsets{layer}"] = (
+                -3 / (1 + 2 * layer) * np.abs(np.arange(-REACH, REACH + 1) - favoured).clip(0, 3)
+            )
         for name, shape in (body | heads).items():
             arrays |= {f"{name}.kernel": chance.normal(0, shape[0] ** -0.5, shape), f"{name}.bias": np.zeros(shape[1])}
         self.weights = {name: tf.Variable(array, dtype=tf.float32) for name, array in arrays.items()}
@@ -47,14 +61,19 @@ class Model:
 
     def _transform(self, tokens: tf.Tensor, length: int) -> tf.Tensor:
         """From [row, length] to [row, length, WIDTH]."""
-        units = tf.gather(self.weights["tokens"], tokens) + self.weights["positions"][:length]
+        left = tf.maximum(tf.math.count_nonzero(tokens != PAD, 1, keepdims=True) - 1 - np.arange(length), 0)
+        units = tf.gather(self.weights["tokens"], tokens) + self.weights["from_start"][:length]
+        units += tf.gather(self.weights["from_end"], left)
         padding = tf.where(tokens == PAD, ILLEGAL, 0.0)[:, None, None, :]
         for layer in range(LAYERS):
             projected = tf.reshape(
                 self._dense(f"attend{layer}", _normed(units)), [-1, length, 3, HEADS, WIDTH // HEADS]
             )
             query, key, value = tf.unstack(tf.transpose(projected, [2, 0, 3, 1, 4]))
-            attention = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) / (WIDTH // HEADS) ** 0.5 + padding)
+            logits = tf.matmul(query / (WIDTH // HEADS) ** 0.5, key, transpose_b=True) + padding
+            attention = tf.nn.softmax(
+                logits + tf.gather(self.weights[f"offsets{layer}"], OFFSETS[:length, :length], axis=1)
+            )
             mixed = tf.reshape(tf.transpose(attention @ value, [0, 2, 1, 3]), [-1, length, WIDTH])
             units += self._dense(f"merge{layer}", mixed)
             units += self._dense(f"narrow{layer}", tf.nn.relu(self._dense(f"widen{layer}", _normed(units))))

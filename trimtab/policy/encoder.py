@@ -21,6 +21,9 @@ LENGTH = 64
 LAYERS, HEADS, WIDTH, ENCODING = 2, 2, 32, 16
 FEATURES = tuple(f"encoding_{index}" for index in range(ENCODING))
 EPSILON = 1e-5
+REACH = 8
+OFFSETS = (np.arange(LENGTH) - np.arange(LENGTH)[:, None]).clip(-REACH, REACH) + REACH
+"""From one opcode to another. Each head learns a bias for each offset, which finds neighbours far sooner."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,11 +68,13 @@ class Encoder:
         return units @ self.weights[f"{name}.kernel"] + self.weights[f"{name}.bias"]
 
     def _forward(self, tokens: list[int]) -> NDArray[np.float32]:
-        units = self.weights["tokens"][tokens] + self.weights["positions"][: len(tokens)]
+        count, weights = len(tokens), self.weights
+        units = weights["tokens"][tokens] + weights["from_start"][:count] + weights["from_end"][:count][::-1]
         for layer in range(LAYERS):
             projected = self._dense(f"attend{layer}", _normed(units)).reshape(len(tokens), 3, HEADS, -1)
             query, key, value = projected.transpose(1, 2, 0, 3)
             logits = query @ key.transpose(0, 2, 1) / (WIDTH // HEADS) ** 0.5
+            logits += weights[f"offsets{layer}"][:, OFFSETS[:count, :count]]
             attention = np.exp(logits - logits.max(-1, keepdims=True))
             mixed = attention / attention.sum(-1, keepdims=True) @ value
             units += self._dense(f"merge{layer}", mixed.transpose(1, 0, 2).reshape(len(tokens), WIDTH))

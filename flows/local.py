@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from trimtab.toolchain.process import tethered
 _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL"}
 _IMPATIENT = {"PREFECT_CLIENT_MAX_RETRIES": "3"}  # Prefect's own 5 take minutes to give up on a lost server
 _RUNNER_STOP_SECONDS = 20
+_TIDYING_SECONDS = 30
 
 
 class ServerLost(UserError):
@@ -49,11 +51,27 @@ def _api(port: int, *, ui: bool) -> Iterator[str]:
         yield address
 
 
+def exit_soon_after_a_signal(patience: float) -> None:
+    """Tidying up after Ctrl-C or SIGTERM must not hold the workspace for ever. Leaving at any moment is safe."""
+    heard, told = os.pipe2(os.O_CLOEXEC)
+    os.set_blocking(told, False)
+    signal.set_wakeup_fd(told, warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while (number := os.read(heard, 1)[0]) not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        time.sleep(patience)
+        os._exit(128 + number)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextlib.contextmanager
 def prefect_session() -> Iterator[None]:
     """Enter this before importing a flow: Prefect reads its settings on import."""
     os.environ.update(NO_TELEMETRY | _QUIET | _IMPATIENT | dict(os.environ))
     warnings.simplefilter("ignore")
+    exit_soon_after_a_signal(_TIDYING_SECONDS)
     with _api(0, ui=False) as address:
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker

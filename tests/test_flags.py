@@ -188,7 +188,7 @@ def test_clangs_flags_and_learnt_inlining_add_up(tmp_path, server):
     sample, workspace = Crowded(tmp_path / "project", modules=1), tmp_path / "workspace"
     options, printed = checked(sample), sample.build()[1]
     reports = [
-        optimize(sample, workspace, server, *options, "--agent", "bc", budget="22s"),
+        optimize(sample, workspace, server, *options, "--agent", "bc", budget="35s"),
         flags(sample, workspace, server, *options, "-n", "30"),
     ]
     assert reports[1]["flags"]

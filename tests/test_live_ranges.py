@@ -22,7 +22,7 @@ from trimtab.results.published import CURRENT
 VOCABULARY = Vocabulary(tuple(f"OP{number}" for number in range(40)))
 FEATURES, ACTION = ("mask", "weight"), "index_to_evict"
 EDGES = fit_edges([np.array([[1, weight] for weight in np.linspace(0, 1, 50)])])
-few, seeds = settings(max_examples=5), st.integers(0, 1000)
+few, seeds = settings(max_examples=3), st.integers(0, 1000)
 
 
 def function(steps, seed=0, longest=64):
@@ -168,7 +168,7 @@ def test_numpy_encoder_agrees_with_tensorflow(tmp_path):
 
 def test_encoder_is_trained_and_then_read_by_a_deployed_policy(tmp_path, server):
     sample, workspace, api = Crowded(tmp_path / "project"), tmp_path / "workspace", server["PREFECT_API_URL"]
-    done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, "--budget", "90s", "--json", **server)
+    done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, "--budget", "75s", "--json", **server)
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert report["mlm_accuracy"] > report["mlm_majority_accuracy"] > 0

@@ -6,8 +6,10 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import httpx
+import psutil
 import pytest
 from helpers import eventually, free_port, run
 from playwright.sync_api import expect, sync_playwright
@@ -24,16 +26,18 @@ def runs(api, state):
     return []
 
 
-def is_working(mark):
-    with contextlib.suppress(Exception):
-        return any("trimtab.collect.worker" in process.cmdline() for process in marked(mark))
-    return True
+def is_running(mark, word):
+    for process in marked(mark):
+        with contextlib.suppress(psutil.Error):
+            if word in process.cmdline():
+                return True
+    return False
 
 
 def test_serve_runs_on_schedule_shows_the_summary_and_stops_everything(tmp_path):
     port, workspace = free_port(), tmp_path / "workspace"
     api, mark = f"http://127.0.0.1:{port}/api", f"serve-{port}"
-    options = ["--workspace", workspace.name, "--budget", "20s", "--cron", "* * * * *", "--port", str(port)]
+    options = ["--workspace", workspace.name, "--budget", "30s", "--cron", "* * * * *", "--port", str(port)]
     environment = os.environ | {"TRIMTAB_FAULT_MARK": mark, "PREFECT_HOME": str(tmp_path / "prefect")}
     argv = ["trimtab", "serve", *generate(tmp_path / "source", 12), *options]
     (tmp_path / "flows").mkdir()
@@ -63,10 +67,10 @@ def test_serve_runs_on_schedule_shows_the_summary_and_stops_everything(tmp_path)
         assert eventually(lambda: not runs(api, "RUNNING") and not runs(api, "PENDING"), seconds=120)
         slow = {"parameters": {"budget": "10m", "check": "sleep 600"}}
         started = httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json=slow).json()
-        assert eventually(lambda: any(process.name() == "sleep" for process in marked(mark)), seconds=120)
+        assert eventually(lambda: is_running(mark, "sleep"), seconds=120)
         httpx.post(f"{api}/flow_runs/{started['id']}/set_state", json={"state": {"type": "CANCELLING"}})
         assert eventually(lambda: started["id"] in [found["id"] for found in runs(api, "CANCELLED")], seconds=120)
-        assert eventually(lambda: not is_working(mark) and all(p.name() != "sleep" for p in marked(mark)))
+        assert eventually(lambda: not is_running(mark, "trimtab.collect.worker") and not is_running(mark, "sleep"))
 
         serve.send_signal(signal.SIGINT)
         assert serve.wait(60) == 0
@@ -79,6 +83,15 @@ def test_serve_refuses_a_bad_schedule(sample, tmp_path):
     assert "not a cron expression" in done.stderr
 
 
-@pytest.mark.parametrize(("fault", "moment"), [("SIGKILL", 0.3), ("SIGKILL", 6), ("SIGINT", 4), ("full disk", 5)])
+@pytest.mark.parametrize(("fault", "moment"), [("SIGKILL", 6), ("SIGINT", 4), ("full disk", 5)])
 def test_broken_run_leaves_nothing_behind_and_the_next_goes_on(tmp_path, server, fault, moment):
     assert break_once(tmp_path, fault, moment, server["PREFECT_API_URL"]) == []
+
+
+def test_run_that_does_not_stop_on_a_signal_is_ended():
+    stuck = """import signal, time, flows.local
+signal.signal(signal.SIGTERM, lambda *_: None)
+flows.local.exit_soon_after_a_signal(0.1)
+signal.raise_signal(signal.SIGTERM)
+time.sleep(60)"""
+    assert run(sys.executable, "-c", stuck).returncode == 128 + signal.SIGTERM

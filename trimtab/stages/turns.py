@@ -26,7 +26,7 @@ def turns(run: Run) -> Iterator[Turn]:
             run.has_plugin(name)
     for index, problem in enumerate(problems):
         run.turn_ends = math.inf
-        left = run.left - passes * (run.collector.wall_seconds(list(run.default)) + 1)
+        left = run.left - passes * (run.collector.wall_seconds(list(run.default)) + 0.5)
         run.turn_ends = time.monotonic() + left * _SHARES[problem] / sum(_SHARES[p] for p in problems[index:])
         run.problem, run.schedule, run.stop_training = problem, Schedule(), Stop()
         yield InliningTurn(run, problem) if problem is Problem.INLINING else AllocationTurn(run, problem)

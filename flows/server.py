@@ -23,6 +23,7 @@ NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
 }
 _SETTINGS = NO_TELEMETRY | {
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     # Leases kept in memory are lost with the server, and a run that died with it would hold its slot for ever.
     "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
 }

@@ -108,6 +108,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job, and its children, would ignore it
     chance, folder = random.Random(arguments.seed), WORK / "faults"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)

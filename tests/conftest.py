@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import pytest
 from helpers import BIN, Sample
@@ -10,6 +11,18 @@ from trimtab.collect.pool import Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+LONGEST_FIRST = ("test_optimize", "test_unattended", "test_flags", "test_live_ranges", "test_turns", "test_cluster")
+
+
+def pytest_configure():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job, and its children, would ignore it
+
+
+def pytest_collection_modifyitems(items):
+    """Files are dealt out to the processes in order, and a long one must not start last."""
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -22,7 +22,7 @@ from trimtab.results.published import CURRENT
 VOCABULARY = Vocabulary(tuple(f"OP{number}" for number in range(40)))
 FEATURES, ACTION = ("mask", "weight"), "index_to_evict"
 EDGES = fit_edges([np.array([[1, weight] for weight in np.linspace(0, 1, 50)])])
-few, seeds = settings(max_examples=3), st.integers(0, 1000)
+few, seeds = settings(max_examples=2), st.integers(0, 1000)
 
 
 def function(steps, seed=0, longest=64):

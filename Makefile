@@ -5,7 +5,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
-TEST_PROGRAMS := chromium clang-19 clang-22 cmake gcc g++ gcc-11 gcc-12
+TEST_PROGRAMS := bear ccache chromium clang-19 clang-22 cmake gcc g++ gcc-11 gcc-12 lld-22 meson
 
 .PHONY: demo test setup benchmark
 
@@ -15,6 +15,7 @@ demo: setup
 test: .venv/installed
 	@for program in $(TEST_PROGRAMS); do command -v $$program >/dev/null || missing="$$missing $$program"; done; \
 	command -v arm-none-eabi-gcc >/dev/null || missing="$$missing gcc-arm-none-eabi"; \
+	command -v ninja >/dev/null || missing="$$missing ninja-build"; \
 	[ -d /usr/lib/llvm-22/include/llvm ] || missing="$$missing llvm-22-dev"; \
 	[ -z "$$missing" ] || { $(APT_INSTALL) $$missing; } || { echo "The tests need:$$missing" >&2; exit 2; }
 	$(BIN)/ruff check .

@@ -96,6 +96,7 @@ def break_once(folder: Path, fault: str, moment: float, server: str) -> list[str
         problems.append("damage")
     again = subprocess.run([*argv, f"{_BUDGET}s"], env=shared, capture_output=True)
     if again.returncode:
+        print(again.stderr.decode(), flush=True)
         return [*problems, "failed restart"]
     report = Report.model_validate_json(again.stdout)
     if report.notes or report.skipped or _built_size(options, workspace) != report.optimized_bytes:

@@ -4,29 +4,42 @@ import importlib.metadata
 import json
 import os
 import platform
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from flows import local, terminal
+from flows import file_commands, local, terminal
+from flows.options import (
+    AgentName,
+    AsJson,
+    Budget,
+    Check,
+    CompileTimeLimit,
+    Jobs,
+    Link,
+    ObjectiveName,
+    Objects,
+    ProblemName,
+    Scheduler,
+    Seed,
+    Source,
+    Start,
+    UsesEncoder,
+    WorkspaceFolder,
+)
 from trimtab.collect import plugin
-from trimtab.collect.job import compile_module
 from trimtab.corpus.extract import Build
 from trimtab.demo import is_demo, prepare_demo
-from trimtab.errors import CompileError, UserError
+from trimtab.errors import UserError
 from trimtab.flags.benchmarks import KNOWN, list_benchmarks
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.encoder import Encoder
 from trimtab.policy.policy import Policy
 from trimtab.projects import FASTTEXT
-from trimtab.results.best import BestTrajectories
-from trimtab.results.failures import failed_job
 from trimtab.results.published import WORKSPACE_FILE
 from trimtab.results.report import Report
-from trimtab.results.rollback import roll_back
 from trimtab.results.workspace import Workspace
 from trimtab.settings import (
     DEFAULTS,
@@ -34,11 +47,8 @@ from trimtab.settings import (
     ENCODER_BUDGET,
     FLAG_DEFAULTS,
     HELP,
-    Agent,
     FlagObjective,
     FlagSettings,
-    Objective,
-    Problem,
     SearchName,
     Settings,
     UnsafeGroup,
@@ -53,30 +63,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-best_app = typer.Typer(help="Work with best-trajectory files.", no_args_is_help=True)
-app.add_typer(best_app, name="best")
+app.add_typer(file_commands.app)
 
-Source = Annotated[str, typer.Argument(help=HELP["source"])]
-WorkspaceFolder = Annotated[str, typer.Option(help=HELP["workspace"], metavar="DIR")]
-Budget = Annotated[str, typer.Option(help=HELP["budget"], metavar="TIME")]
-Link = Annotated[str | None, typer.Option(help=HELP["link"], metavar="CMD")]
-Check = Annotated[str | None, typer.Option(help=HELP["check"], metavar="CMD")]
-ProblemName = Annotated[Problem, typer.Option(help=HELP["problem"])]
-ObjectiveName = Annotated[Objective, typer.Option(help=HELP["objective"])]
-UsesEncoder = Annotated[bool, typer.Option("--encoder", help=HELP["encoder"])]
-AgentName = Annotated[Agent, typer.Option(help=HELP["agent"])]
-Scheduler = Annotated[str | None, typer.Option(help=HELP["scheduler"], metavar="ADDRESS")]
-CompileTimeLimit = Annotated[float, typer.Option(help=HELP["compile_time_limit"], metavar="SECONDS")]
-Start = Annotated[str, typer.Option(help=HELP["start"], metavar="POLICY")]
-Jobs = Annotated[int | None, typer.Option(help=HELP["jobs"], metavar="N")]
-Seed = Annotated[int, typer.Option(help=HELP["seed"], metavar="N")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+_OF_COMMANDS = ("as_json", "cron", "port")
+
+
+def _parameters(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's options that are its flow's too. One that was not given keeps the flow's default."""
+    return {name: value for name, value in options.items() if value is not None and name not in _OF_COMMANDS}
 
 
 def _vet(given: dict[str, Any]) -> Settings:
     """Refuse what can be refused before Prefect starts."""
     settings = Settings.of(**given | (prepare_demo() if is_demo(given["source"]) else {}))
-    Build(settings.path(settings.source))
+    Build.of(settings)
     Workspace(settings.folder).verify()
     named_policy(settings)
     if settings.encoder:
@@ -111,6 +111,7 @@ def optimize(
     budget: Budget = DEFAULTS.budget,
     link: Link = None,
     check: Check = None,
+    objects: Objects = None,
     problem: ProblemName = DEFAULTS.problem,
     objective: ObjectiveName = DEFAULTS.objective,
     encoder: UsesEncoder = False,
@@ -123,7 +124,7 @@ def optimize(
     as_json: AsJson = False,
 ) -> None:
     """Make a program smaller, and publish the result for trimtab-cc."""
-    _optimize(**locals())
+    _optimize(as_json, **_parameters(locals()))
 
 
 @app.command()
@@ -135,6 +136,7 @@ def serve(
     budget: Budget = DEFAULTS.budget,
     link: Link = None,
     check: Check = None,
+    objects: Objects = None,
     problem: ProblemName = DEFAULTS.problem,
     objective: ObjectiveName = DEFAULTS.objective,
     encoder: UsesEncoder = False,
@@ -146,7 +148,7 @@ def serve(
     compile_time_limit: CompileTimeLimit = DEFAULTS.compile_time_limit,
 ) -> None:
     """Optimize on a schedule, with Prefect's UI, until Ctrl-C."""
-    given = {name: value for name, value in locals().items() if name in Settings.model_fields}
+    given = _parameters(locals())
     local.serve(_vet(given | {"directory": str(Path.cwd())}), cron, port)
 
 
@@ -162,6 +164,7 @@ def flags(
     ] = FLAG_DEFAULTS.candidates,
     link: Link = None,
     check: Check = None,
+    objects: Objects = None,
     objective: Annotated[FlagObjective, typer.Option(help=HELP["measure"])] = FLAG_DEFAULTS.measure,
     allow: Annotated[list[UnsafeGroup] | None, typer.Option(help=f"{HELP['allow']} Repeat it for each.")] = None,
     compiler: Annotated[str, typer.Option(help=HELP["compiler"], metavar="CC")] = FLAG_DEFAULTS.compiler,
@@ -178,8 +181,7 @@ def flags(
     as_json: AsJson = False,
 ) -> None:
     """Find one set of GCC's or clang's flags that makes a program smaller, and publish it."""
-    given: dict[str, Any] = {name: value for name, value in locals().items() if name != "as_json"}
-    given["allow"] = tuple(allow or ())
+    given = _parameters(locals())
     if not sources:
         known = {name: description for name, (description, _) in KNOWN.items()}
         print(json.dumps({"benchmarks": known}) if as_json else "\n".join(f"{n:10}{text}" for n, text in known.items()))
@@ -187,7 +189,7 @@ def flags(
     if workspace is None:
         raise UserError("Give --workspace, a folder for the search and its result.")
     for settings in list_benchmarks(sources, FlagSettings.from_parameters(given)).values():
-        Build(settings.path(settings.source), with_gcc=True)
+        Build.of(settings)
         Workspace(settings.folder).verify()
         Workspace(settings.folder).require_idle()
     with local.prefect_session():
@@ -202,6 +204,7 @@ def encoder(
     source: Source,
     workspace: WorkspaceFolder,
     budget: Budget = ENCODER_BUDGET,
+    objects: Objects = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     seed: Seed = DEFAULTS.seed,
@@ -209,43 +212,13 @@ def encoder(
     as_json: AsJson = False,
 ) -> None:
     """Train the live-range encoder, which `optimize --encoder` gives to the eviction policy."""
-    given = {name: value for name, value in locals().items() if name in Settings.model_fields}
+    given = _parameters(locals())
     Workspace(_vet(given).folder).require_idle()
     with local.prefect_session():
         from flows.pretrain_encoder import pretrain_encoder
 
         report = pretrain_encoder(**given)
     print(report.model_dump_json()) if as_json else terminal.show_encoder(report)
-
-
-@app.command()
-def rollback(
-    workspace: WorkspaceFolder,
-    to: Annotated[
-        int | None, typer.Option(help="A result's number. The default is the one before.", metavar="N")
-    ] = None,
-) -> None:
-    """Return to an earlier published result."""
-    result = roll_back(Workspace(Path(workspace).expanduser().absolute()), to)
-    size = result.facts()["optimized_bytes"]
-    terminal.output.print(
-        f"Result {result.number} is current. It was {size:,} bytes when published. Rebuild from clean."
-    )
-
-
-@app.command()
-def reproduce(
-    module: Annotated[str, typer.Argument(help="Its name in the report.")], workspace: WorkspaceFolder
-) -> None:
-    """Repeat a compile that the last run set aside, with the same advice."""
-    job = failed_job(Workspace(Path(workspace).expanduser().absolute()), module)
-    terminal.output.print(f"{shlex.join(job.argv('module.o'))}, advised")
-    try:
-        compile_module(job)
-    except CompileError as error:
-        terminal.output.print(f"It fails: {error}")
-        raise typer.Exit(1) from error
-    terminal.output.print("It compiles now.")
 
 
 @app.command()
@@ -268,44 +241,6 @@ def train(
 
         policy = train_flow(sources, workspace, budget, start, jobs, seed)
     terminal.output.print(f"The policy is {policy}. Optimize in this workspace, or give that file to --start.")
-
-
-@app.command()
-def extract(
-    source: Source,
-    out: Annotated[Path, typer.Option(help="The folder for the corpus.", metavar="DIR")],
-    jobs: Jobs = None,
-    as_json: AsJson = False,
-) -> None:
-    """Turn a build into a corpus that needs neither its sources nor its build tree."""
-    settings = Settings.of(source=source, workspace=str(out), jobs=jobs)
-    build = Build(Path(prepare_demo()["source"] if is_demo(source) else source).expanduser())
-    with terminal.TerminalProgress().bar("extract", len(build)) as advance:
-        corpus = build.extract(out, jobs=settings.workers, time_limit=settings.compile_time_limit, on_module=advance)
-    corpus.save()
-    skipped = [(module.name, module.skipped) for module in corpus.modules if module.skipped]
-    if as_json:
-        reasons = [{"module": name, "reason": reason} for name, reason in skipped]
-        print(json.dumps({"modules": len(corpus.usable), "skipped": reasons}))
-    else:
-        terminal.show_skipped(skipped)
-        terminal.output.print(f"Extracted {len(corpus.usable)} modules to {out}.")
-
-
-@best_app.command()
-def merge(
-    files: Annotated[list[Path], typer.Argument(help="Best-trajectory JSON files. The earlier wins a tie.")],
-    out: Annotated[Path, typer.Option(help="The merged JSON file.", metavar="FILE")],
-    csv: Annotated[Path | None, typer.Option(help="Also write it as CSV.", metavar="FILE")] = None,
-) -> None:
-    """Keep the cheapest trajectory of each module from several files."""
-    merged = BestTrajectories()
-    for path in files:
-        merged.merge(BestTrajectories.load(path))
-    merged.save(out)
-    if csv:
-        merged.write_csv(csv)
-    terminal.errors.print(f"Wrote {len(merged)} trajectories to {out}.")
 
 
 @app.command()

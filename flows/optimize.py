@@ -35,6 +35,7 @@ def optimize(
     directory: s.Directory = None,
     objective: s.ObjectiveName = s.DEFAULTS.objective,
     encoder: s.UsesEncoder = False,
+    objects: s.Objects = (),
 ) -> Report:
     """Search and learn the compiler's decisions for one build, and publish the result if it is smaller."""
     given = dict(locals())

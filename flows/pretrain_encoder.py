@@ -26,6 +26,7 @@ def pretrain_encoder(
     compile_time_limit: s.CompileTimeLimit = s.DEFAULTS.compile_time_limit,
     scheduler: s.Scheduler = None,
     directory: s.Directory = None,
+    objects: s.Objects = (),
 ) -> EncoderReport:
     """Train an encoder of live ranges' opcodes, and leave it in the workspace for the eviction policy."""
     given = dict(locals())

@@ -40,6 +40,7 @@ def tune_flags(
     compile_time_limit: s.CompileTimeLimit = _D.compile_time_limit,
     scheduler: s.Scheduler = None,
     directory: s.Directory = None,
+    objects: s.Objects = (),
 ) -> FlagsReport:
     """Search the flags of each benchmark, and publish those that are smaller and pass its check."""
     shared = s.FlagSettings.from_parameters(locals())

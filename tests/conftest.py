@@ -12,7 +12,17 @@ from trimtab.collect.pool import Pool
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-LONGEST_FIRST = ("test_optimize", "test_unattended", "test_flags", "test_live_ranges", "test_turns", "test_cluster")
+LONGEST_FIRST = (
+    "test_optimize",
+    "test_unattended",
+    "test_flags",
+    "test_live_ranges",
+    "test_turns",
+    "test_mlgo",
+    "test_cluster",
+    "test_targets",
+    "test_builds",
+)
 
 
 def pytest_configure():

@@ -12,8 +12,13 @@ from pathlib import Path
 
 import psutil
 
-from trimtab.collect.job import Job
+from trimtab.collect.advisors import Explore
+from trimtab.collect.job import Job, compile_module
 from trimtab.corpus.extract import Build
+from trimtab.policy import PRETRAINED_POLICY
+from trimtab.policy.policy import Policy
+from trimtab.results.publish import Choice, publish
+from trimtab.results.workspace import Workspace
 from trimtab.toolchain.link import loadable_size
 
 BIN = Path(sys.executable).parent
@@ -85,6 +90,27 @@ class Sample:
 def run(*argv, cwd=None, **variables):
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     return subprocess.run(list(map(str, argv)), cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+
+
+def ran(*argv, **options):
+    """The output of a command that must succeed."""
+    done = run(*argv, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def publish_at_random(source, folder, seed=3, **options):
+    """Make a workspace of random trajectories, which no policy would repeat. Returns the objects by their paths."""
+    build, policy, workspace = Build(source, **options), Policy.load(PRETRAINED_POLICY), Workspace(folder)
+    corpus, choices, objects = build.extract(workspace.corpus, jobs=2, time_limit=60), [], {}
+    for number, module in enumerate(corpus.usable):
+        compiler, advisor = build.compilers[module.compiler], Explore(policy, seed + number, epsilon=1.0)
+        result = compile_module(Job(module, corpus.folder / module.file, compiler, advisor, 60))
+        choices.append(Choice(module, compiler.identity, "", result.episode))
+        objects[Path(module.output)] = result.object_code
+    workspace.save_state()
+    publish(folder, choices, {"inlining": policy}, None, {"optimized_bytes": seed})
+    return objects
 
 
 def faulty_compiler(path, fault):

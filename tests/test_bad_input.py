@@ -3,6 +3,7 @@
 import pytest
 from helpers import Sample, run, snapshot
 
+from benchmarks.limits import refusal
 from trimtab.results.workspace import Workspace
 
 
@@ -23,9 +24,13 @@ def refused(source, workspace, *options, **variables):
         ("[]", "is empty"),
         ("{}", "JSON list"),
         ('[{"directory": ".", "file": "a.c"}]', "Entry 1"),
-        ('[{"directory": ".", "file": "a.c", "command": "gcc -Os -c a.c"}]', "no inlining advisor channel"),
+        ('[{"directory": ".", "file": "a.c", "command": "gcc -Os -c a.c"}]', "use `trimtab flags`"),
         ('[{"directory": ".", "file": "a.c", "command": "clang-99 -Os -c a.c"}]', "clang-99, is not installed"),
         ('[{"directory": ".", "file": "a.c", "command": "clang-22 -c a.c"}]', "built at -O0"),
+        ('[{"directory": ".", "file": "a.c", "command": "clang-22 -Oz -O2 -c a.c"}]', "add -Oz after any other level"),
+        ('[{"directory": ".", "file": "a.c", "command": "clang-22 -Oz -flto -c a.c"}]', "cannot optimise a link step"),
+        ('[{"directory": "gone", "file": "a.c", "command": "clang-22 -Oz -c a.c"}]', "If the checkout has moved"),
+        ('[{"directory": ".", "file": "a.c", "arguments": ["clang-22", "-D\\u0000"]}]', "no command or path can"),
     ],
 )
 def test_bad_database(tmp_path, text, cause):
@@ -44,6 +49,7 @@ def test_bad_database(tmp_path, text, cause):
         (["--problem", "priority", "--agent", "dqn"], "a priority is a number"),
         (["--objective", "score"], "only register allocation"),
         (["--problem", "eviction", "--encoder"], "`trimtab encoder`"),
+        (["--objects", "app/*"], "matches no source and no object"),
         (["--start", "nowhere.npz"], "nowhere.npz"),
         (["--budget", "1s"], "longer --budget"),
         (["--link", "clang++-22 {objects} -lnothing -o {output}"], "--link command exited with status 1"),
@@ -54,6 +60,21 @@ def test_bad_database(tmp_path, text, cause):
 def test_bad_option(sample, tmp_path, server, options, cause):
     assert cause in refused(sample.folder, tmp_path / "new" / "workspace", *options, **server)
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("a database's size", "larger than 512 MiB"),
+        ("a command's length", "over 524,288 characters"),
+        ("nesting of response files", "more than 64 response files"),
+        ("size of response files", "more than 8 MiB"),
+        ("decisions in a module", "more than 1,000,000 questions"),
+    ],
+)
+def test_input_past_a_limit_is_refused_within_little_memory(tmp_path, limit, cause):
+    (line,) = refusal(limit, tmp_path / "input")[1].splitlines()
+    assert cause in line
 
 
 def test_corpus_with_no_decisions(sample, tmp_path, server):

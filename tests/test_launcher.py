@@ -1,16 +1,14 @@
+import os
 import shutil
 import sys
 
 import pytest
-from helpers import FLAGS, MARK, Sample, faulty_compiler, run
+from helpers import FLAGS, MARK, Sample, faulty_compiler, publish_at_random, ran, run, snapshot
 
-from trimtab.collect.advisors import Explore, Greedy
+from trimtab.collect.advisors import Greedy
 from trimtab.collect.job import compile_module
 from trimtab.policy import PRETRAINED_POLICY
-from trimtab.policy.policy import Policy
-from trimtab.results.publish import Choice, publish
 from trimtab.results.published import CURRENT, Published
-from trimtab.results.workspace import Workspace
 from trimtab.toolchain.link import loadable_size
 
 # The shipped policy has most to say about library templates.
@@ -24,14 +22,8 @@ static int counted = count(1);
 
 @pytest.fixture
 def published(sample, tmp_path, monkeypatch):
-    """Publishes random trajectories, which no policy would repeat, and gives their objects."""
-    policy, workspace = Policy.load(PRETRAINED_POLICY), Workspace(tmp_path / "workspace")
-    results = {job: compile_module(job) for job in sample.jobs(tmp_path / "corpus", Explore(policy, 3, epsilon=1.0))}
-    choices = [Choice(job.module, job.compiler.identity, "", result.episode) for job, result in results.items()]
-    workspace.save_state()
-    publish(workspace.folder, choices, {"inlining": policy}, None, {})
-    monkeypatch.setenv("TRIMTAB_WORKSPACE", str(workspace.folder))
-    return [result.object_code for result in results.values()]
+    monkeypatch.setenv("TRIMTAB_WORKSPACE", str(tmp_path / "workspace"))
+    return list(publish_at_random(sample.database, tmp_path / "workspace").values())
 
 
 def objects(folder):
@@ -141,17 +133,76 @@ def test_replay_imports_nothing_heavy(sample, published):
     assert not imported & {"prefect", "tensorflow", "numpy", "pydantic"}
 
 
-def test_cmake_launcher(sample, tmp_path):
-    sample.add("words.cc", WORDS)
-    sources = " ".join(entry["file"] for entry in sample.entries)
-    sample.write(
-        "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.20)\nproject(p CXX)\n"
-        f"include_directories(include)\nadd_executable(p {sources})",
-    )
-    options = ["-DCMAKE_CXX_COMPILER=clang++-22", "-DCMAKE_CXX_FLAGS=-Oz", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-    build = tmp_path / "build"
-    run("cmake", "-S", sample.folder, "-B", build, *options, "-DCMAKE_CXX_COMPILER_LAUNCHER=trimtab-cc")
-    run("cmake", "--build", build).check_returncode()
-    sample.database = build / "compile_commands.json"
-    assert {path.read_bytes() for path in build.rglob("*.cc.o")} == set(by_policy(sample, tmp_path / "corpus"))
+def test_object_that_records_its_command_line_is_the_same_each_time(sample, published):
+    sample.entries[0]["arguments"][1:1] = ["-g", "-grecord-command-line", "-frecord-command-line"]
+    built = set()
+    for _ in range(2):
+        assert ran("trimtab-cc", *sample.entries[0]["arguments"], cwd=sample.folder) == ""
+        built.add((sample.folder / "0.o").read_bytes())
+    assert len(built) == 1
+    assert b"interactive-channel" in built.pop()
+
+
+def test_ccache_gives_hits_but_never_stale_ones(sample, tmp_path, published, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "cache"))
+
+    def build_and_count_hits(*launcher):
+        ran("ccache", "--zero-stats")
+        sample.build(*launcher)
+        counts = dict(line.split("\t") for line in ran("ccache", "--print-stats").splitlines())
+        return int(counts["direct_cache_hit"]) + int(counts["preprocessed_cache_hit"])
+
+    assert build_and_count_hits("ccache") == 0
+    for hits in (0, 4):
+        assert build_and_count_hits("trimtab-cc", "ccache") == hits
+        assert objects(sample.folder) == published
+    later = list(publish_at_random(sample.database, tmp_path / "workspace", seed=9).values())
+    assert build_and_count_hits("trimtab-cc", "ccache") == 0
+    assert objects(sample.folder) == later != published
+
+
+def test_ccache_in_the_compilers_place_is_looked_through(sample, tmp_path, published):
+    (tmp_path / "clang++-22").symlink_to(shutil.which("ccache"))
+    sample.build("trimtab-cc", PATH=f"{tmp_path}:{os.environ['PATH']}", CCACHE_DIR=tmp_path / "cache")
+    assert objects(sample.folder) == published
+
+
+def test_ccache_in_front_gets_a_warning(sample, tmp_path, published):
+    variables = {"CCACHE_PREFIX": "trimtab-cc", "CCACHE_DIR": tmp_path / "cache"}
+    assert "stale objects" in ran("ccache", *sample.entries[0]["arguments"], cwd=sample.folder, **variables)
+
+
+def test_bundle_holds_no_code_or_path_and_gives_the_same_objects(sample, tmp_path, published):
+    workspace, bundle = tmp_path / "workspace", tmp_path / "my bundle"
+    sample.add("part.cc", '#include "sample.h"\nint top(int x) { return once<7>(x) + once<8>(x) + shared(x); }')
+    sample.add("gone.cc", "int gone() { return 1; }", f"-fdebug-prefix-map={tmp_path}=.")
+    for seed in (5, 6):
+        expected = list(publish_at_random(sample.database, workspace, seed).values())
+        ran("trimtab", "export", "--workspace", workspace, "--out", bundle)
+        held = b"".join(filter(None, snapshot(bundle).values()))
+        assert not any(part in held for part in (tmp_path.name.encode(), b"BC\xc0\xde", b"\x7fELF", b"emit("))
+        assert (b"gone.cc" in held) == (seed == 5)
+        sample.entries[5:] = []
+        sample.save()
+    shutil.rmtree(workspace)
+    sample.folder = sample.folder.rename(tmp_path / "checkout in CI")
+    sample.build("trimtab-cc", TRIMTAB_WORKSPACE=bundle)
+    assert objects(sample.folder) == expected
+
+
+def test_export_leaves_other_folders_alone(sample, tmp_path, published):
+    before = snapshot(sample.folder)
+    for form in ("trimtab", "mlgo"):
+        done = run("trimtab", "export", "--workspace", tmp_path / "workspace", "--out", sample.folder, "--format", form)
+        assert (done.returncode, "is not empty" in done.stderr) == (2, True)
+    assert snapshot(sample.folder) == before
+
+
+def test_workspace_copied_without_its_links_still_serves_and_rolls_back(sample, tmp_path, published):
+    later = list(publish_at_random(sample.database, tmp_path / "workspace", seed=9).values())
+    copy = shutil.copytree(tmp_path / "workspace", tmp_path / "unzipped")
+    sample.build("trimtab-cc", TRIMTAB_WORKSPACE=copy)
+    assert objects(sample.folder) == later
+    ran("trimtab", "rollback", "--workspace", copy)
+    sample.build("trimtab-cc", TRIMTAB_WORKSPACE=copy)
+    assert objects(sample.folder) == published

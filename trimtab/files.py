@@ -3,10 +3,13 @@
 import hashlib
 import json
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
 from trimtab.errors import UserError
+
+MAX_JSON_BYTES = 512 << 20
 
 
 def digest(*parts: bytes | str) -> str:
@@ -36,6 +39,10 @@ def write_json(path: Path, value: object) -> None:
 
 def read_json(path: Path) -> Any:
     try:
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            raise UserError(f"Cannot read {path}: it is not a regular file.")
+        if status.st_size > MAX_JSON_BYTES:
+            raise UserError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MiB, which is the most that trimtab reads.")
         return json.loads(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error

@@ -1,11 +1,12 @@
 """trimtab-cc COMPILER ARG...: compile as the published result says, or else exactly as asked."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,13 +16,16 @@ from trimtab.errors import UserError
 from trimtab.flags.names import named_by, option_name
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.problems import inlining
-from trimtab.results.published import WORKSPACE_FILE, Advice, Published
+from trimtab.results.published import MANIFEST, WORKSPACE_FILE, Advice, Published
+from trimtab.toolchain import ccache
 from trimtab.toolchain import command as commands
 from trimtab.toolchain.channel import Answerer, Header, converse
 from trimtab.toolchain.probe import INSTALL_HINT, Compiler, locate, probe_once
 
 USAGE = "usage: [TRIMTAB_WORKSPACE=DIR] trimtab-cc COMPILER ARG..."
+_WORKSPACE = "TRIMTAB_WORKSPACE"
 _TIME_LIMIT = 600.0
+_STEADY_DESCRIPTOR = 200
 
 
 def main() -> NoReturn:
@@ -53,29 +57,39 @@ def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advice] | No
         command = commands.parse(argv)
     except UserError:
         return None  # the compiler will say what is wrong with it
-    path = locate(command.compiler)
-    if command.obstacle(any_level=True) or command.output == "-" or path is None:
-        return None
-    if command.obstacle() and not os.environ.get("TRIMTAB_WORKSPACE"):
+    path, named = locate(command.compiler), os.environ.get(_WORKSPACE)
+    if command.obstacle(any_level=bool(named)) or command.output == "-" or path is None:
         return None
     compiler = probe_once(path)
     if compiler.is_clang and command.obstacle():
         return None
     if compiler.is_clang and compiler.default_slot is None:
         raise UserError(f"{compiler.version} has no inlining advisor channel. {INSTALL_HINT}")
-    advice = _advice(command, compiler)
-    return (command, compiler, advice) if advice and (compiler.is_clang or advice.tuning) else None
-
-
-def _advice(command: commands.Command, compiler: Compiler) -> Advice | None:
-    workspace = os.environ.get("TRIMTAB_WORKSPACE")
-    if not workspace:
-        return Advice(Greedy(PRETRAINED_POLICY), {}, {})
-    folder = Path(workspace).expanduser()
-    if not (folder / WORKSPACE_FILE).exists():
-        raise UserError(f"TRIMTAB_WORKSPACE names {folder.absolute()}, which is not a workspace")
-    if (published := Published.current(folder)) is None:
+    published = _published(Path(named).expanduser().absolute()) if named else None
+    if named and not published:
         return None
+    advice = _advice(published, command, compiler) if published else Advice(Greedy(PRETRAINED_POLICY), {}, {})
+    if not advice or not (compiler.is_clang or advice.tuning):
+        return None
+    if compiler.is_clang and Path(argv[0]).name == ccache.NAME:
+        if published:  # so that a miss gets the very result that ccache has hashed
+            os.environ[_WORKSPACE] = str(published.folder)
+        files = published.files(command.inputs[0]) if published else [PRETRAINED_POLICY]
+        ccache.hand_over([argv[0], *argv[argv.index(command.compiler) :]], files)
+    elif ccache.is_blind_caller():
+        _say("ccache cannot see the advice, and will give stale objects. Put trimtab-cc in front of it.")
+    return command, compiler, advice
+
+
+def _published(folder: Path) -> Published | None:
+    if (folder / WORKSPACE_FILE).exists():
+        return Published.current(folder)
+    if (folder / MANIFEST).exists():
+        return Published(folder)
+    raise UserError(f"{_WORKSPACE} names {folder}, which is not a workspace or a bundle")
+
+
+def _advice(published: Published, command: commands.Command, compiler: Compiler) -> Advice | None:
     source = os.path.normpath(Path(command.inputs[0]).absolute())
     output = command.object_path(str(Path.cwd()))
     advice = published.advice(source, output, tuple(command.codegen_flags()), compiler.identity)
@@ -84,6 +98,20 @@ def _advice(command: commands.Command, compiler: Compiler) -> Advice | None:
     # Another level means another kind of build, such as one for debugging. The command's own choices stand.
     taken, is_alike = named_by(command.options), command.level in published.facts()["levels"]
     return advice._replace(tuning=tuple(flag for flag in advice.tuning if is_alike and option_name(flag) not in taken))
+
+
+@contextlib.contextmanager
+def _channel_folder(command: commands.Command) -> Iterator[tuple[Path, list[int]]]:
+    """A new folder, and the descriptors that the compiler needs in order to find it.
+
+    Where the object records its command line, the folder goes by a name that is the same in every compile.
+    """
+    with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+        if command.records_itself:
+            os.dup2(os.open(scratch, os.O_DIRECTORY), _STEADY_DESCRIPTOR)
+            yield Path(f"/proc/self/fd/{_STEADY_DESCRIPTOR}"), [_STEADY_DESCRIPTOR]
+        else:
+            yield Path(scratch), []
 
 
 def _with_flags(argv: Sequence[str], flags: Sequence[str]) -> list[str]:
@@ -110,19 +138,20 @@ def _advise(argv: Sequence[str], command: commands.Command, compiler: Compiler, 
     time_limit = float(os.environ.get("TRIMTAB_TIME_LIMIT", _TIME_LIMIT))
     # Diagnostics are held back until the compile has succeeded, so that a second attempt does not repeat them.
     with (
-        tempfile.TemporaryDirectory(prefix="trimtab-") as scratch,
+        _channel_folder(command) as (scratch, descriptors),
         tempfile.TemporaryFile() as log,
-        Allocator(plans, Path(scratch), plugin, opcodes=True) as allocator,
+        Allocator(plans, scratch, plugin, opcodes=True) as allocator,
     ):
-        base = Path(scratch, "channel")
-        colour = ["-fdiagnostics-color"] if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else []
+        base = scratch / "channel"
+        has_colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR") and not command.records_itself
+        colour = ["-fdiagnostics-color"] if has_colour else []
         # A cache in front of the compiler is left out: it cannot see our advice, and would give a stale object.
         theirs = argv[argv.index(command.compiler) + 1 :]
-        ours = [command.compiler, *colour, *inlining.channel_flags(base), *allocator.flags, *theirs]
+        ours = [compiler.path, *colour, *inlining.channel_flags(base), *allocator.flags, *theirs]
         channels = {base: start, **allocator.channels}
         if not compiler.is_clang:  # flags are all that it gets, and a cache can see those
             ours, channels = [*argv[: len(argv) - len(theirs)], *colour, *theirs], {}
-        status = converse(ours, channels, log=log, time_limit=time_limit)
+        status = converse(ours, channels, log=log, time_limit=time_limit, pass_fds=descriptors)
         if status == 0:
             log.seek(0)
             sys.stderr.buffer.write(log.read())
@@ -148,4 +177,8 @@ def _compile(argv: Sequence[str], command: commands.Command, compiler: Compiler,
 
 
 def _warn(cause: str) -> None:
-    print(f"trimtab-cc: warning: {cause.rstrip('.')}; compiling plainly.", file=sys.stderr)
+    _say(f"{cause.rstrip('.')}; compiling plainly.")
+
+
+def _say(warning: str) -> None:
+    print(f"trimtab-cc: warning: {warning}", file=sys.stderr)

@@ -65,11 +65,12 @@ ENCODER_BUDGET = "10m"
 PRETRAINED, SCRATCH = "pretrained", "scratch"
 
 HELP = {
-    "source": f"A compile_commands.json, a folder that holds one, an extracted corpus, or '{DEMO}' for fastText.",
+    "source": f"A compile_commands.json, a folder that holds one, a corpus, also MLGO's, or '{DEMO}' for fastText.",
     "workspace": "The folder that keeps the corpus, the training state and the published result.",
     "budget": "Wall time for the whole run, evaluation included, such as 90s, 20m or 1h30m.",
     "link": "A shell command that links {objects} into {output}. Without it, sizes are estimates.",
     "check": "A shell command that must succeed on {output} before a result is published.",
+    "objects": "Patterns for the sources or objects that are linked, if not all are. One with ! in front leaves out.",
     "problem": "Which decisions to take over. 'allocation' is priority, then eviction; 'all' is the three in turn.",
     "objective": "What register allocation lowers: each function's size or, for speed, its allocation score.",
     "encoder": "Give the eviction policy the encodings of the encoder that `trimtab encoder` left in the workspace.",
@@ -98,6 +99,7 @@ WorkspaceFolder = Annotated[str, Field(description=HELP["workspace"], min_length
 Budget = Annotated[str, Field(description=HELP["budget"], coerce_numbers_to_str=True)]
 Link = Annotated[str | None, Field(description=HELP["link"])]
 Check = Annotated[str | None, Field(description=HELP["check"])]
+Objects = Annotated[tuple[str, ...], Field(description=HELP["objects"])]
 ProblemName = Annotated[Problem, Field(description=HELP["problem"])]
 ObjectiveName = Annotated[Objective, Field(description=HELP["objective"])]
 UsesEncoder = Annotated[bool, Field(description=HELP["encoder"])]
@@ -152,6 +154,7 @@ class Settings(pydantic.BaseModel):
     compile_time_limit: CompileTimeLimit = 60.0
     objective: ObjectiveName = Objective.SIZE
     encoder: UsesEncoder = False
+    objects: Objects = ()
 
     @pydantic.field_validator("budget")
     @classmethod

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from trimtab.collect.advisors import Advisor, Default, Greedy
-from trimtab.errors import CompileError
 from trimtab.problems import ALLOCATION
 from trimtab.problems.allocation import AllocationLayout
 from trimtab.problems.layout import Action, llvm_flags
-from trimtab.toolchain.channel import MAX_DECISIONS, Answerer, Header, Start
+from trimtab.toolchain.channel import Answerer, Header, Start
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +39,6 @@ class Advising:
     def __init__(self, problem: str, plan: Plan, notes: IO[bytes] | None) -> None:
         self._problem, self.plan, self._notes = problem, plan, notes
         self._answerers: dict[str, Answerer] = {}
-        self._asked = 0
         self.layout: AllocationLayout
         self.steps: dict[str, Steps] = {}
 
@@ -63,9 +61,6 @@ class Advising:
                 observation += notes.read()[:-1].rpartition(b"\n")[2]
             observations.append(observation)
             actions.append(layout.make_legal(observation, decide(observation)))
-            self._asked += 1
-            if self._asked > MAX_DECISIONS:
-                raise CompileError(f"it asks more than {MAX_DECISIONS:,} questions")
             return layout.advice(actions[-1])
 
         return answer

@@ -90,9 +90,9 @@ def _compile(run: str, batch: int, parcel: "_Parcel") -> Result | _Missing | Non
     worker: Any = distributed.get_worker()
     host, job = worker.plugins[run], parcel.job
     path = Path(host.folder.name, job.bitcode.name)
-    if parcel.bitcode is not None:
-        write_atomically(path, parcel.bitcode)
-    elif not path.exists():
+    for name, content in parcel.files:
+        write_atomically(path.with_name(name), content)
+    if not all(path.with_name(file.name).exists() for file in job.files):
         return _Missing(worker.address)
     here = dataclasses.replace(job, bitcode=path, compiler=host.compiler(job.compiler))
     try:
@@ -105,8 +105,8 @@ def _compile(run: str, batch: int, parcel: "_Parcel") -> Result | _Missing | Non
 class _Parcel:
     """Opaque to Dask, which would otherwise search every field of the job for tasks."""
 
-    def __init__(self, job: Job, bitcode: bytes | None = None) -> None:
-        self.job, self.bitcode = job, bitcode
+    def __init__(self, job: Job, files: Iterable[Path] = ()) -> None:
+        self.job, self.files = job, [(path.name, path.read_bytes()) for path in files]
 
 
 class Cluster:
@@ -166,7 +166,7 @@ class Cluster:
                 return reply
             if reply is not None:
                 self.sent.append((reply.worker, job.module.name))
-                parcel = _Parcel(job, job.bitcode.read_bytes())
+                parcel = _Parcel(job, job.files)
                 where = {"workers": [reply.worker], "allow_other_workers": True}
         raise CancelledError
 

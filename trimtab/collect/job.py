@@ -19,13 +19,14 @@ from trimtab.collect.allocation import Allocator, reads_opcodes
 from trimtab.collect.episode import Episode, trajectory_digest
 from trimtab.collect.functions import Allocation, Function, read_functions
 from trimtab.collect.plugin import plugin_for
-from trimtab.corpus.corpus import Module
+from trimtab.corpus.corpus import Module, index_of
 from trimtab.errors import CompileError, first_error
 from trimtab.files import digest
 from trimtab.problems import inlining
 from trimtab.problems.layout import Action
 from trimtab.toolchain.atoms import ObjectGraph, read_atoms
-from trimtab.toolchain.channel import MAX_DECISIONS, Answerer, Header, converse
+from trimtab.toolchain.channel import Answerer, Header, converse
+from trimtab.toolchain.command import bitcode_input
 from trimtab.toolchain.probe import Compiler
 from trimtab.toolchain.scores import read_scores, score_flags
 
@@ -63,12 +64,18 @@ class Job:
     """Flags that a search has added to the module's own."""
     keeps_episode: bool = True
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All that the compile reads."""
+        has_index = self.module.thinlto and self.phase is not Phase.GENERATE
+        return (self.bitcode, index_of(self.bitcode)) if has_index else (self.bitcode,)
+
     def argv(self, output: Path | str) -> list[str]:
-        module, language = self.module, ("-Qunused-arguments", "-x", "ir")
+        module, given = self.module, bitcode_input(*self.files)
         if module.preprocessed:
-            language = ("-pipe", "-x", "c++-cpp-output" if module.is_cxx else "cpp-output")
-        flags = (*module.flags, *self.tuning, "-w", "-c", *self.phase.value, *language)
-        return [self.compiler.path, *flags, str(self.bitcode), "-o", str(output)]
+            given = ["-pipe", "-x", "c++-cpp-output" if module.is_cxx else "cpp-output", str(self.bitcode)]
+        flags = (*module.flags, *self.tuning, "-w", "-c", *self.phase.value)
+        return [self.compiler.path, *flags, *given, "-o", str(output)]
 
 
 def inlining_label(actions: Sequence[float] | NDArray[Any], tuning: Sequence[str]) -> str:
@@ -129,8 +136,6 @@ class _Recorder:
                 action = decide(observation)
             self.observations.append(observation)
             self.actions.append(action)
-            if len(self.actions) > MAX_DECISIONS:
-                raise CompileError(f"it asks more than {MAX_DECISIONS:,} questions")
             return layout.advice(action)
 
         return answer

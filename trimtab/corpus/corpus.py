@@ -33,6 +33,8 @@ class Module:
     """Why it is compiled as the build compiles it."""
     preprocessed: bool = False
     """Whether its file is preprocessed source, which is what GCC can take in place of bitcode."""
+    thinlto: bool = False
+    """Whether its bitcode is for ThinLTO's back end, and has an index beside it."""
 
     @property
     def key(self) -> str:
@@ -42,6 +44,10 @@ class Module:
     @property
     def file(self) -> str:
         return f"modules/{self.content}.{'o' if self.skipped else 'i' if self.preprocessed else 'bc'}"
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.file, str(index_of(Path(self.file)))) if self.thinlto else (self.file,)
 
     def identified(self, compiler_identity: str) -> "Module":
         return dataclasses.replace(self, identity=digest(self.name, self.content, compiler_identity, *self.flags))
@@ -60,8 +66,8 @@ class Corpus:
         """Write the list of modules, and delete the files of those that are gone."""
         modules = [dataclasses.asdict(module) for module in self.modules]
         write_json(self.folder / CORPUS_FILE, {"format": FORMAT, "modules": modules})
-        for path in set(self.folder.glob("modules/*")) - {self.folder / m.file for m in self.modules}:
-            if re.fullmatch(r"[0-9a-f]{20}\.(bc|i|o)", path.name):
+        for path in set(self.folder.glob("modules/*")) - {self.folder / name for m in self.modules for name in m.files}:
+            if re.fullmatch(r"[0-9a-f]{20}\.(bc|i|o|index)", path.name):
                 path.unlink()
 
     @classmethod
@@ -74,6 +80,19 @@ class Corpus:
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{folder / CORPUS_FILE} is damaged ({error}). Extract the corpus again.") from error
         return cls(folder, modules)
+
+
+def index_of(bitcode: Path) -> Path:
+    return bitcode.with_suffix(".index")
+
+
+def file_within(folder: Path, name: str) -> Path:
+    """A file that a corpus names. Neither `..` nor a link may lead out of the corpus."""
+    if "\0" in name or not (folder / name).resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"The corpus in {folder} names {name!r}, which is outside it.")
+    if not (folder / name).is_file():
+        raise UserError(f"The corpus in {folder} has lost its file {name}. Extract it again.")
+    return folder / name
 
 
 def held_out(modules: Sequence[Module]) -> set[str]:

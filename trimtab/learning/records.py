@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from trimtab.collect.episode import Episode
@@ -40,9 +41,13 @@ def to_example(episode: Episode, action_name: str) -> bytes:
 
 
 def read_steps(example: bytes) -> Steps:
-    """Each feature list of a serialised SequenceExample, as an array [step, value]."""
+    """Each feature list of a serialised SequenceExample, as an array [step, value]. Raises ValueError."""
+    try:
+        lists = tf.train.SequenceExample.FromString(example).feature_lists.feature_list
+    except DecodeError as error:
+        raise ValueError("not a SequenceExample") from error
     steps: Steps = {}
-    for name, values in tf.train.SequenceExample.FromString(example).feature_lists.feature_list.items():
+    for name, values in lists.items():
         if values.feature and values.feature[0].HasField("float_list"):
             steps[name] = np.array([step.float_list.value for step in values.feature], np.float32)
         else:

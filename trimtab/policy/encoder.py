@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import io
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.errors import UserError
-from trimtab.files import digest, write_atomically
+from trimtab.files import digest
+from trimtab.policy.arrays import save_arrays, stored_arrays
 
 FORMAT = 1
 PAD, MASK, UNK = range(3)
@@ -97,16 +95,9 @@ class Encoder:
         return cls(Vocabulary(tuple(arrays["opcodes"].tolist())), weights)
 
     def save(self, path: Path) -> None:
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, format=FORMAT, **self.arrays())
-        write_atomically(path, buffer.getvalue())
+        save_arrays(path, FORMAT, **self.arrays())
 
     @classmethod
     def load(cls, path: Path) -> "Encoder":
-        try:
-            with np.load(path, allow_pickle=False) as stored:
-                if stored["format"] != FORMAT:
-                    raise ValueError(f"it has format {stored['format']}, and this trimtab reads {FORMAT}")
-                return cls.of(stored)
-        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-            raise UserError(f"Cannot use the encoder {path}: {error}. Run `trimtab encoder` to train one.") from error
+        with stored_arrays(path, FORMAT, "encoder", "Run `trimtab encoder` to train one.") as stored:
+            return cls.of(stored)

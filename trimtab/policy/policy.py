@@ -1,11 +1,9 @@
 """A trained policy as plain arrays, and its inference."""
 
 import dataclasses
-import io
 import itertools
 import re
 import struct
-import zipfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.errors import UserError
-from trimtab.files import digest, write_atomically
+from trimtab.files import digest
+from trimtab.policy.arrays import save_arrays, stored_arrays
 from trimtab.policy.encoder import Encoder
 from trimtab.policy.quantiles import BASIS, normalise
 
@@ -71,31 +69,17 @@ class Policy:
         return inputs
 
     def save(self, path: Path) -> None:
-        buffer = io.BytesIO()
-        np.savez_compressed(
-            buffer,
-            *self.weights,
-            format=FORMAT,
-            features=self.features,
-            edges=self.edges,
-            trained_on=np.array(self.trained_on, str),
-            **(self.encoder.arrays() if self.encoder else {}),
-        )
-        write_atomically(path, buffer.getvalue())
+        named = {"features": self.features, "edges": self.edges, "trained_on": np.array(self.trained_on, str)}
+        save_arrays(path, FORMAT, *self.weights, **named, **(self.encoder.arrays() if self.encoder else {}))
 
     @classmethod
     def load(cls, path: Path) -> "Policy":
-        try:
-            with np.load(path, allow_pickle=False) as stored:
-                if stored["format"] != FORMAT:
-                    raise ValueError(f"it has format {stored['format']}, and this trimtab reads {FORMAT}")
-                count = sum(name.startswith("arr_") for name in stored)
-                weights = tuple(stored[f"arr_{index}"] for index in range(count))
-                features, trained_on = (tuple(stored[name].tolist()) for name in ("features", "trained_on"))
-                encoder = Encoder.of(stored) if "opcodes" in stored else None
-                return cls(features, stored["edges"], weights, trained_on, encoder)
-        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-            raise UserError(f"Cannot use the policy {path}: {error}.") from error
+        with stored_arrays(path, FORMAT, "policy") as stored:
+            count = sum(name.startswith("arr_") for name in stored)
+            weights = tuple(stored[f"arr_{index}"] for index in range(count))
+            features, trained_on = (tuple(stored[name].tolist()) for name in ("features", "trained_on"))
+            encoder = Encoder.of(stored) if "opcodes" in stored else None
+            return cls(features, stored["edges"], weights, trained_on, encoder)
 
 
 class Scorer:

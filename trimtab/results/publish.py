@@ -13,11 +13,12 @@ from trimtab.collect.functions import Function
 from trimtab.corpus.corpus import Module
 from trimtab.files import write_atomically, write_json
 from trimtab.policy.policy import Policy
-from trimtab.results.published import CURRENT, FORMAT, MANIFEST, policy_file, trajectory_file
+from trimtab.results.published import CURRENT, FORMAT, MANIFEST, POLICY_FILES, trajectory_file
 from trimtab.results.workspace import keep_newest
 
 RESULTS_KEPT = 5
 NUMBERED = "[0-9]" * 6
+FLAG_FILES = _RESPONSE_FILE, _CMAKE_FILE = "flags.rsp", "flags.cmake"
 
 
 class Choice(NamedTuple):
@@ -40,7 +41,6 @@ def publish(
 ) -> int:
     """Write a new numbered folder, point `published/current` at it, and return its number."""
     link = workspace / CURRENT
-    number = max((int(path.name) for path in link.parent.glob(NUMBERED)), default=0) + 1
     folder = link.with_name(".incoming")
     shutil.rmtree(folder, ignore_errors=True)
     files = defaultdict(list)
@@ -64,15 +64,20 @@ def publish(
     write_json(folder / MANIFEST, {"format": FORMAT, **facts})
     if flags := facts.get("flags"):
         options = "".join(f'  "$<$<COMPILE_LANGUAGE:C,CXX>:{flag}>"\n' for flag in flags)
-        write_atomically(folder / "flags.rsp", "".join(f"{flag}\n" for flag in flags).encode())
-        write_atomically(folder / "flags.cmake", f"add_compile_options(\n{options})\n".encode())
+        write_atomically(folder / _RESPONSE_FILE, "".join(f"{flag}\n" for flag in flags).encode())
+        write_atomically(folder / _CMAKE_FILE, f"add_compile_options(\n{options})\n".encode())
     for problem, policy in policies.items():
-        policy.save(folder / policy_file(problem))
+        policy.save(folder / POLICY_FILES[problem])
     if program:
         shutil.copy(program, folder / "program")
-    make_current(folder.rename(link.with_name(f"{number:06d}")))
+    folder = folder.rename(_next_folder(link))
+    make_current(folder)
     keep_newest(link.parent, NUMBERED, RESULTS_KEPT)
-    return number
+    return int(folder.name)
+
+
+def _next_folder(link: Path) -> Path:
+    return link.with_name(f"{max((int(path.name) for path in link.parent.glob(NUMBERED)), default=0) + 1:06d}")
 
 
 def make_current(folder: Path) -> None:
@@ -80,6 +85,17 @@ def make_current(folder: Path) -> None:
     pending.unlink(missing_ok=True)
     pending.symlink_to(folder.name)
     pending.replace(folder.with_name(CURRENT.name))
+
+
+def restore_link(workspace: Path) -> None:
+    """Archives and uploads that follow links make a folder of `published/current`. Turn it back."""
+    link = workspace / CURRENT
+    if link.is_dir() and not link.is_symlink():
+        facts = (link / MANIFEST).read_bytes()
+        same = [path for path in link.parent.glob(NUMBERED) if (path / MANIFEST).read_bytes() == facts]
+        if same:
+            shutil.rmtree(link)
+        make_current(max(same) if same else link.rename(_next_folder(link)))
 
 
 def withdraw(workspace: Path) -> None:

@@ -19,10 +19,12 @@ FORMAT = 1
 WORKSPACE_FILE = "workspace.json"
 CURRENT = Path("published", "current")
 MANIFEST = "manifest.json"
+POLICY_FILES = {inlining.NAME: "policy.npz"} | {problem: f"{problem}.npz" for problem in ALLOCATION}
 
 
-def policy_file(problem: str) -> str:
-    return "policy.npz" if problem == inlining.NAME else f"{problem}.npz"
+def portable(flags: Iterable[str]) -> list[str]:
+    """Those that name no path, and so are the same in any checkout."""
+    return [flag for flag in flags if "/" not in flag]
 
 
 def trajectory_file(source: str) -> str:
@@ -30,9 +32,10 @@ def trajectory_file(source: str) -> str:
     return f"trajectories/{digest(Path(source).name)}.json"
 
 
-def _common_tail(one: str, other: str) -> int:
-    pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+def _common_tail(path: str, known: str) -> tuple[int, int]:
+    """How many last parts they share. Of known paths that share as many, the shorter is more alike."""
+    pairs = zip(reversed(path.split("/")), reversed(known.split("/")), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))), -known.count("/")
 
 
 class Advice(NamedTuple):
@@ -73,8 +76,13 @@ class Published:
     @functools.cached_property
     def policies(self) -> dict[str, Path]:
         """By problem."""
-        paths = {problem: self.folder / policy_file(problem) for problem in (inlining.NAME, *ALLOCATION)}
+        paths = {problem: self.folder / name for problem, name in POLICY_FILES.items()}
         return {problem: path for problem, path in paths.items() if path.exists()}
+
+    def files(self, source: str) -> list[Path]:
+        """All that the advice for a source depends on."""
+        paths = self.folder / MANIFEST, self.folder / trajectory_file(source), *self.policies.values()
+        return [path for path in paths if path.exists()]
 
     def facts(self) -> dict[str, Any]:
         return read_versioned(self.folder / MANIFEST, FORMAT)
@@ -101,11 +109,11 @@ class Published:
         `compiler` is the compiler's identity. `loaded` stands in for the policies' files.
         """
 
-        def likeness(entry: dict[str, Any]) -> tuple[int, int, bool]:
-            same_flags = tuple(entry["flags"]) == flags
-            return _common_tail(source, entry["source"]), _common_tail(output, entry["output"]), same_flags
+        def likeness(entry: dict[str, Any]) -> tuple[int, ...]:
+            same_flags = portable(entry["flags"]) == portable(flags)
+            return *_common_tail(source, entry["source"]), *_common_tail(output, entry["output"]), same_flags
 
-        path = self.folder / trajectory_file(source)
+        tuning, path = self.tuning([compiler]), self.folder / trajectory_file(source)
         entries = [entry for entry in read_json(path) if entry["compiler"] == compiler] if path.exists() else []
         entries.sort(key=likeness, reverse=True)
         if entries and entries[0]["actions"] is None:
@@ -115,4 +123,4 @@ class Published:
         replay = Replay(known, greedy.pop(inlining.NAME, Default()))
         by_policy = {problem: Plan({}, advisor) for problem, advisor in greedy.items()}
         allocation = _recorded(entries[0].get("functions", {})) if entries else by_policy
-        return Advice(replay, allocation, by_policy, self.tuning([compiler]))
+        return Advice(replay, allocation, by_policy, tuning)

@@ -6,8 +6,8 @@ from trimtab.files import read_json
 from trimtab.problems.inlining import IDENTIFIER
 from trimtab.results.allocations import Allocations
 from trimtab.results.best import BestTrajectories
-from trimtab.results.publish import NUMBERED, make_current
-from trimtab.results.published import CURRENT, WORKSPACE_FILE, Published
+from trimtab.results.publish import NUMBERED, make_current, restore_link
+from trimtab.results.published import CURRENT, Published
 from trimtab.results.workspace import Workspace
 
 
@@ -16,9 +16,9 @@ def roll_back(workspace: Workspace, number: int | None) -> Published:
 
     The best trajectories go back with it. Otherwise the next run would publish the later result again.
     """
-    if not (workspace.folder / WORKSPACE_FILE).exists():
-        raise UserError(f"{workspace.folder} is not a trimtab workspace.")
+    workspace.require_existing()
     with workspace.opened():
+        restore_link(workspace.folder)
         kept = {int(path.name): path for path in (workspace.folder / CURRENT).parent.glob(NUMBERED)}
         current = Published.current(workspace.folder)
         if number is None:

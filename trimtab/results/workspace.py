@@ -14,6 +14,7 @@ from trimtab.collect.job import Result
 from trimtab.corpus.corpus import Module
 from trimtab.errors import UserError
 from trimtab.files import read_json, read_versioned, write_atomically, write_json
+from trimtab.policy.policy import Policy
 from trimtab.problems import inlining
 from trimtab.results.published import WORKSPACE_FILE
 from trimtab.toolchain.atoms import read_atoms
@@ -55,6 +56,10 @@ class Shelf:
         self.latest_policy = folder / "training" / "latest.npz"
         self.best_policy = folder / "training" / "best.npz"
         self.best = folder / "best.json"
+
+    def start_from(self, policy: Policy) -> None:
+        for path in (self.first_policy, self.latest_policy, self.best_policy):
+            policy.save(path)
 
 
 class Workspace(Shelf):
@@ -99,6 +104,10 @@ class Workspace(Shelf):
             yield
         finally:
             lock.release()
+
+    def require_existing(self) -> None:
+        if not (self.folder / WORKSPACE_FILE).exists():
+            raise UserError(f"{self.folder} is not a trimtab workspace.")
 
     def require_idle(self) -> None:
         if (self.folder / _LOCK).exists():

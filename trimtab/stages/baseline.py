@@ -8,6 +8,8 @@ from trimtab.collect.advisors import Default
 from trimtab.collect.episode import Episode
 from trimtab.collect.job import Result
 from trimtab.corpus.corpus import Corpus, Module
+from trimtab.corpus.extractor import BITCODE
+from trimtab.corpus.plan import with_fix
 from trimtab.errors import UserError
 from trimtab.results.workspace import PLAIN, keep_newest
 from trimtab.search.cost import Linkage, assume_linkage, infer_linkage
@@ -15,7 +17,7 @@ from trimtab.search.program import Program
 from trimtab.settings import FlagSettings, Problem
 from trimtab.stages.flags_in_use import adopt_flags
 from trimtab.stages.run import Run
-from trimtab.toolchain.atoms import read_atoms
+from trimtab.toolchain.atoms import ObjectGraph, read_atoms
 from trimtab.toolchain.link import Rejected, TimedOut, defined_symbols
 
 _BOARD_RUNS_KEPT = 30
@@ -37,6 +39,8 @@ def extract_corpus(run: Run) -> None:
             )
         except TimeoutError:
             raise run.too_short(f"extracting {len(run.build)} modules") from None
+    if any(module.thinlto for module in corpus.modules):
+        run.note("trimtab-cc does not advise ThinLTO's back end. To use what is learnt, export the policy for MLGO.")
     _adopt(run, corpus)
     adopt_flags(run)
 
@@ -103,27 +107,43 @@ def _compile(run: Run, stage: str, labels: dict[str, str | None]) -> dict[str, R
 
 def _as_built(run: Run, module: Module) -> Result:
     code = (run.corpus.folder / module.file).read_bytes()
-    return Result(Episode.silent(module.key), code, read_atoms(code, module.identity))
+    # An LTO object is linked, but the size of its bitcode says nothing.
+    graph = ObjectGraph.empty(module.identity) if code.startswith(BITCODE) else read_atoms(code, module.identity)
+    return Result(Episode.silent(module.key), code, graph)
+
+
+def _several_programs(run: Run) -> str | None:
+    mains = [name for name, result in run.baseline.items() if "main" in result.graph.strong]
+    if len(mains) < 2:
+        return None
+    return f"{mains[0]} and {mains[1]} both define main. Name the objects of one program with --objects."
+
+
+def _why_no_link(run: Run) -> str | None:
+    lost = (module.name for module in run.corpus.modules if module.output and module.name not in run.baseline)
+    name = next(lost, None)
+    return _several_programs(run) or (name and f"{name} has no object, as {with_fix(run.skipped[name])}")
 
 
 def _link_baseline(run: Run) -> Linkage:
     graphs = [result.graph for result in run.baseline.values()]
     if not run.linker:
+        if several := _several_programs(run):
+            run.note(f"The estimate counts all that the objects define, since {several}")
         return assume_linkage(graphs)
     objects = run.objects(run.baseline)
     started, output = time.monotonic(), run.scratch / "baseline"
-    lost = [module for module in run.corpus.modules if module.name not in run.baseline]
+    hint = _why_no_link(run)
     try:
         run.baseline_bytes = run.linker.link(objects, output, run.left)
-        lost = []
+        hint = None
         run.linker.check(objects, output, run.left)
     except TimedOut:
         raise run.too_short("linking and checking the unchanged build") from None
     except Rejected as error:
         run.progress.event("check-failed", program="the unchanged build", cause=str(error))
-        why = lost and (lost[0].skipped or run.collector.set_aside[lost[0].name])
-        hint = f"{lost[0].name} has no object, as {why}" if lost else "Fix the command, or the build, and run again"
-        raise UserError(f"On the unchanged build, {error}.\n{hint}.") from error
+        hint = hint or "Fix the command, or the build, and run again."
+        raise UserError(f"On the unchanged build, {error}.\n{hint}") from error
     run.check_seconds = time.monotonic() - started
     present, exported = (defined_symbols(output, table) for table in (".symtab", ".dynsym"))
     return infer_linkage(graphs, present, exported) if present else assume_linkage(graphs, exported)

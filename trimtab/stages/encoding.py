@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import os
 import random
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ from trimtab.collect.traces import Survey, trace_evictions
 from trimtab.corpus.corpus import held_out
 from trimtab.errors import UserError
 from trimtab.files import write_json
+from trimtab.learning.quiet import logged_to
 from trimtab.policy.encoder import Encoder
 from trimtab.results.report import EncoderReport, Skipped
 from trimtab.stages.run import Run
@@ -62,15 +62,9 @@ def trace(run: Run) -> Traces:
 
 def learning(run: Run, name: str) -> ModuleType:
     """A module of `trimtab.learning`. What TensorFlow prints while it loads goes to the training log."""
-    shown = os.dup(2)
-    try:
-        with run.workspace.training_log.open("ab") as log:
-            os.dup2(log.fileno(), 2)
-            importlib.import_module("trimtab.learning.live_ranges").tf.constant(0)
-            return importlib.import_module(f"trimtab.learning.{name}")
-    finally:
-        os.dup2(shown, 2)
-        os.close(shown)
+    with logged_to(run.workspace.training_log):
+        importlib.import_module("trimtab.learning.live_ranges").tf.constant(0)
+        return importlib.import_module(f"trimtab.learning.{name}")
 
 
 def train(run: Run, traces: Traces, pairs: Any) -> Any:
@@ -87,7 +81,7 @@ def evaluate(run: Run, traces: Traces, pretraining: Any, pairs: Any) -> EncoderR
     """Measure the encoder on the held-out modules, and keep it."""
     metrics = pretraining.measure(pairs)
     run.board.write(pretraining.steps, {"encoder held out": metrics})
-    reasons = {module.name: module.skipped for module in run.corpus.modules if module.skipped} | run.collector.set_aside
+    reasons = run.skipped
     report = EncoderReport(
         modules=len(run.corpus.modules) - len(reasons),
         skipped=[Skipped(module=name, reason=reason) for name, reason in reasons.items()],

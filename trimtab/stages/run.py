@@ -18,6 +18,7 @@ from trimtab.errors import UserError
 from trimtab.policy.policy import Policy
 from trimtab.progress import Progress
 from trimtab.results.allocations import Allocations
+from trimtab.results.publish import restore_link
 from trimtab.results.published import Published
 from trimtab.results.report import Round
 from trimtab.results.workspace import PLAIN, Workspace
@@ -100,14 +101,14 @@ class Run:
         dask_client: object = None,
     ) -> Iterator["Run"]:
         """`started` is when the budget began, on the monotonic clock."""
-        with_gcc = isinstance(settings, FlagSettings)
-        build, workspace = Build(settings.path(settings.source), with_gcc=with_gcc), Workspace(settings.folder)
+        build, workspace = Build.of(settings), Workspace(settings.folder)
         with workspace.opened(), contextlib.ExitStack() as stack:
+            restore_link(workspace.folder)
             workers: Workers
             if dask_client:
                 from trimtab.collect.cluster import Cluster
 
-                workers = Cluster(dask_client, build.compilers.values(), with_gcc=with_gcc)
+                workers = Cluster(dask_client, build.compilers.values(), with_gcc=isinstance(settings, FlagSettings))
             else:
                 workers = Pool(settings.workers, scratch=workspace.scratch)
             stack.callback(workers.close)
@@ -190,6 +191,12 @@ class Run:
             path.write_bytes(result.object_code)
             paths.append(path)
         return paths
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Why, for each module that is not advised."""
+        unfit = {module.name: module.skipped for module in self.corpus.modules if module.skipped}
+        return unfit | self.collector.set_aside
 
     def note(self, message: str) -> None:
         self.notes.append(message)

@@ -1,12 +1,14 @@
 """Get a first policy, and take up where the last run on the workspace stopped."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from trimtab.collect.advisors import Greedy, Replay, Trajectory
 from trimtab.collect.episode import Episode, write_episodes
 from trimtab.collect.functions import Allocation
 from trimtab.collect.job import Job, Result, inlining_label
+from trimtab.corpus.corpus import Module
 from trimtab.learning.session import Course
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.policy import Policy, untrained
@@ -34,9 +36,7 @@ def warm_start(turn: Turn) -> None:
     run, workspace = turn.run, turn.run.workspace
     if not workspace.best_policy.exists():
         traces = [run.default[name].episode for name in run.training]
-        first = named_policy(run.settings) or untrained_for(traces, run.settings.seed)
-        for path in (workspace.first_policy, workspace.latest_policy, workspace.best_policy):
-            first.save(path)
+        workspace.start_from(named_policy(run.settings) or untrained_for(traces, run.settings.seed))
     run.policy, turn.latest_policy = map(Policy.load, (workspace.best_policy, workspace.latest_policy))
     if run.policy.is_untrained:
         write_episodes(run.scratch / "default.parquet", [run.default[name].episode for name in run.training])
@@ -58,16 +58,32 @@ def untrained_for(episodes: Sequence[Episode], seed: int) -> Policy:
     return untrained(features, fit_edges(chunks, seed=seed), seed)
 
 
+def _names_in_mlgo(module: Module) -> list[str]:
+    """MLGO knows a module by its object's path below some folder, whatever its code."""
+    parts = Path(module.output).parts
+    return [module.name, *("/".join(parts[start:]) for start in range(1, len(parts)))]
+
+
+def _replays(
+    run: Run, store: BestTrajectories, keys: Callable[[Module], list[str]], *, expendable: bool = False
+) -> dict[str, tuple[str | None, Job]]:
+    wanted: dict[str, tuple[str | None, Job]] = {}
+    for name in run.active:
+        if entry := next(filter(None, (store.get(key, IDENTIFIER) for key in keys(run.modules[name]))), None):
+            actions = [int(bool(action)) for action in entry.actions]
+            job = dataclasses.replace(run.job(name, Replay([Trajectory(actions)])), expendable=expendable)
+            wanted[name] = inlining_label(actions, run.tuning), job
+    return wanted
+
+
 def resume(run: Run) -> None:
     """Bring in the best trajectories and the published result. Only changed modules are compiled."""
     workspace = run.workspace
     store = BestTrajectories.load(workspace.best) if workspace.best.exists() else BestTrajectories()
-    best: dict[str, tuple[str | None, Job]] = {}
-    for name in run.active:
-        if entry := store.get(run.modules[name].key, IDENTIFIER):
-            actions = [int(bool(action)) for action in entry.actions]
-            best[name] = inlining_label(actions, run.tuning), run.job(name, Replay([Trajectory(actions)]))
-    run.program.replace(_obtain(run, "best trajectories", best))
+    own = _replays(run, store, lambda module: [module.key])
+    run.program.replace(_obtain(run, "best trajectories", own))
+    imported = _replays(run, store, _names_in_mlgo, expendable=True)
+    run.program.offer(_obtain(run, "imported trajectories", imported))
     if run.published:
         run.standing = _standing(run, run.published)
         inlined = {name: found for name, found in run.standing.items() if name in run.default}

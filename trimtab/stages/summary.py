@@ -18,9 +18,7 @@ _WINNERS = 10
 
 
 def report(run: Run, evaluation: Evaluation, published: bool) -> Report:
-    reasons = {module.name: module.skipped for module in run.corpus.modules if module.skipped}
-    reasons |= run.collector.set_aside
-    best = evaluation.best.selection
+    reasons, best = run.skipped, evaluation.best.selection
     before, alone, after = (run.program.link(run.baseline | results) for results in ({}, run.by_policy, best))
     held = run.by_policy.keys() & set(run.active) - set(run.training)
     held_out = HeldOut(

@@ -99,15 +99,17 @@ def _parse_header(line: bytes) -> Header:
             code, length = _TYPE_CODES[spec["type"]], int(math.prod(map(abs, spec["shape"])))
             tensors.append(Tensor(spec["name"], code, length, size))
             size += struct.calcsize(code) * length
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise CompileError(f"unreadable channel header: {line[:60]!r}") from error
+    if size > _LONGEST_LINE:
+        raise CompileError(f"the channel's header announces observations of {size:,} bytes")
     return Header(tuple(tensors), size)
 
 
 def _parse_context(line: bytes) -> str:
     try:
         return str(json.loads(line)["context"])
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise CompileError(f"unreadable context on the channel: {line[:60]!r}") from error
 
 
@@ -116,9 +118,13 @@ class _Channel:
         self._advice, self.questions = (_open_fifo(stack, f"{base}.{end}") for end in ("in", "out"))
         self.reader, self._start = ChannelReader(), start
         self._header: Header | None = None
+        self._asked = 0
 
     def serve(self) -> None:
         for observation in self.reader.feed(os.read(self.questions, 65536)):
+            self._asked += 1
+            if self._asked > MAX_DECISIONS:
+                raise CompileError(f"it asks more than {MAX_DECISIONS:,} questions")
             if self.reader.header is not self._header:
                 self._header = self.reader.header
                 assert self._header is not None
@@ -127,17 +133,17 @@ class _Channel:
 
 
 def converse(
-    argv: Sequence[str], starts: Mapping[Path, Start], *, log: IO[bytes], time_limit: float, cwd: str | None = None
+    argv: Sequence[str], starts: Mapping[Path, Start], *, log: IO[bytes], time_limit: float, **options: Any
 ) -> int:
     """Run a compiler that has a channel at each of these paths, answer it, and return its exit status.
 
-    Raises TimeoutError.
+    `options` are those of `tethered`. Raises TimeoutError.
     """
     deadline = time.monotonic() + time_limit
     with contextlib.ExitStack() as stack:
         opened = [_Channel(stack, base, start) for base, start in starts.items()]
         channels = {channel.questions: channel for channel in opened}
-        child = stack.enter_context(tethered(argv, cwd=cwd, stdin=subprocess.DEVNULL, stderr=log))
+        child = stack.enter_context(tethered(argv, stdin=subprocess.DEVNULL, stderr=log, **options))
         stack.callback(_ask_to_stop, child)
         poller = select.poll()
         for descriptor in (*channels, stack.enter_context(exit_signal(child))):

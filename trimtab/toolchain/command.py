@@ -3,34 +3,37 @@
 import dataclasses
 import os
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.errors import UserError
+from trimtab.toolchain.response_files import expand
 
-MAX_RESPONSE_FILES = 64
-"""How many response files one command may read, nested or side by side."""
-
-_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc", "trimtab-cc"}
+LAUNCHERS = {"ccache", "sccache", "buildcache", "distcc", "icecc", "trimtab-cc"}
+NO_OBJECT = "it does not compile one source file to an object"
+OTHER_LANGUAGE = "it is not a C or C++ file"
 SUFFIXES = {".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii"}
+_HEADERS = {".h", ".hh", ".hpp", ".hxx", ".H"}
 _LANGUAGES = {"c", "c++", "cpp-output", "c++-cpp-output"}
 _SEPARATE_VALUE = re.compile(
     r"-(o|x|I|D|U|L|l|B|F|T|u|z|MF|MT|MQ|MJ|include|include-pch|imacros|isystem|iquote|idirafter|isysroot"
     r"|iprefix|iwithprefix|iwithprefixbefore|ivfsoverlay|cxx-isystem|target|arch|mllvm|resource-dir"
     r"|X(clang|linker|assembler|preprocessor)|-?serialize-diagnostics|-sysroot|-param|-config|-output"
     r"|mthread-model|meabi|G|e|-include|-include-directory|-define-macro|iframework|working-directory|isystem-after"
-    r"|f(debug|file)-compilation-dir|dumpdir|gcc-toolchain|rpath|Xarch_.*)"
+    r"|f(debug|file)-compilation-dir|dump(dir|base|base-ext)|gcc-toolchain|rpath|Xarch_.*|aux-info"
+    r"|gen-cdb-fragment-path|index-store-path|specs|wrapper)"
 )
 _SIDE_FILES = re.compile(
     r"-(MD|MMD|MP|MG|MV|M[FTQJ].*|Wp,-M.*|-?save-temps.*|-?serialize-diagnostics|ftime-trace.*|-?save-stats.*"
-    r"|fsave-optimization-record.*|foptimization-record-.*|fstack-usage|fproc-stat-report.*|Rpass.*)"
+    r"|fsave-optimization-record.*|foptimization-record-.*|fstack-usage|fproc-stat-report.*|Rpass.*"
+    r"|-write(-user)?-dependencies|Wa,(-a[cdghilmns]*(=[^,]*)?(,|$))+|fdump-.*|fopt-info.*|fcallgraph-info.*|aux-info.*"
+    r"|dump(dir|base|base-ext)|gen-cdb-fragment-path|index-store-path|fdeps-.*|fmodule-output.*)"
 )
 _FRONT_END = re.compile(
     r"-([IDU].*|x.*|include.*|imacros.*|isystem.*|iquote.*|idirafter.*|std=.*|W(?!a,).*|pedantic.*"
     r"|Xpreprocessor|f(color-diagnostics|diagnostics-.*))"
 )
-_NO_OBJECT = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--analyze", "--precompile"}
+_OTHER_OUTPUT = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--analyze", "--precompile"}
 
 Option = tuple[str, ...]
 """A flag, with its value if that is a separate word."""
@@ -57,9 +60,19 @@ class Command:
         return self._last(r"-flto(=.*)?|-fno-lto") not in (None, "-fno-lto")
 
     @property
+    def records_itself(self) -> bool:
+        """Whether the object holds the command line."""
+        return bool(self._last(r"-[fg]record-(command-line|gcc-switches)|(-Xclang)?-fembed-bitcode(=all)?"))
+
+    @property
+    def _language(self) -> str | None:
+        stated = self._last(r"-x.+")
+        return stated[2:] if stated and stated != "-xnone" else None
+
+    @property
     def is_cxx(self) -> bool:
-        if language := self._last(r"-x.+"):
-            return "c++" in language
+        if self._language:
+            return "c++" in self._language
         return "++" in Path(self.compiler).name or any(Path(name).suffix not in (".c", ".i") for name in self.inputs)
 
     def object_path(self, directory: str) -> str:
@@ -67,12 +80,13 @@ class Command:
 
     def obstacle(self, *, any_level: bool = False) -> str | None:
         """Why this command is not one that trimtab can work on, or None if it is."""
-        if len(self.inputs) != 1 or any(option[0] in _NO_OBJECT for option in self.options):
-            return "it does not compile one source file to an object"
-        language = self._last(r"-x.+")
-        known = language[2:] in _LANGUAGES if language else Path(self.inputs[0]).suffix in SUFFIXES
-        if not known or self.inputs[0] == "-":
-            return "it is not a C or C++ file"
+        if len(self.inputs) != 1 or any(option[0] in _OTHER_OUTPUT for option in self.options):
+            return NO_OBJECT
+        language, suffix = self._language, Path(self.inputs[0]).suffix
+        if language.endswith("-header") if language else suffix in _HEADERS:
+            return NO_OBJECT
+        if not (language in _LANGUAGES if language else suffix in SUFFIXES) or self.inputs[0] == "-":
+            return OTHER_LANGUAGE
         if self.uses_lto:
             return "it is built with -flto, which leaves inlining to the linker"
         if not any_level and self.level not in ("-Os", "-Oz"):
@@ -96,13 +110,13 @@ class Command:
 
 def parse(argv: Sequence[str], directory: str = ".") -> Command:
     """Parse a command that runs in `directory`, looking through launchers and response files."""
-    first = next((i for i, word in enumerate(argv) if Path(word).name not in _LAUNCHERS), None)
+    first = next((i for i, word in enumerate(argv) if Path(word).name not in LAUNCHERS), None)
     if first is None:
         raise UserError("the command names no compiler")
     options: list[Option] = []
     inputs: list[str] = []
     output = None
-    words = _expand(argv[first + 1 :], directory)
+    words = expand(argv[first + 1 :], directory)
     for word in words:
         option = (word, next(words, "")) if _SEPARATE_VALUE.fullmatch(word) else (word,)
         if word in ("-o", "--output"):
@@ -110,7 +124,7 @@ def parse(argv: Sequence[str], directory: str = ".") -> Command:
         elif word.startswith(("-o", "--output=")) and not word.startswith("-obj"):
             output = word.removeprefix("--output=").removeprefix("-o")
         elif word == "--":
-            inputs.extend(words)
+            inputs.extend(f"./{name}" if name.startswith("-") else name for name in words)
         elif word.startswith("-") and word != "-":
             options += [option] if word != "-c" else []
         else:
@@ -118,17 +132,7 @@ def parse(argv: Sequence[str], directory: str = ".") -> Command:
     return Command(argv[first], tuple(options), tuple(inputs), output)
 
 
-def _expand(words: Sequence[str], directory: str) -> Iterator[str]:
-    pending, files = list(reversed(words)), 0
-    while pending:
-        word = pending.pop()
-        if not word.startswith("@"):
-            yield word
-            continue
-        files += 1
-        if files > MAX_RESPONSE_FILES:
-            raise UserError(f"the command reads more than {MAX_RESPONSE_FILES} response files")
-        try:
-            pending.extend(reversed(shlex.split(Path(directory, word[1:]).read_text("utf-8-sig"))))
-        except (OSError, ValueError) as error:
-            raise UserError(f"cannot read the response file {word[1:]}: {error}") from error
+def bitcode_input(bitcode: Path, thinlto_index: Path | None = None) -> list[str]:
+    """The arguments that name a module. ThinLTO's already holds what it imports."""
+    backend = [f"-fthinlto-index={thinlto_index}", "-mllvm", "-thinlto-assume-merged"] if thinlto_index else []
+    return [*backend, "-Qunused-arguments", "-x", "ir", str(bitcode)]

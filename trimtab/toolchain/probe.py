@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from trimtab.errors import CompileError, UserError
 from trimtab.files import cache_folder, digest, read_json, write_json
 from trimtab.problems import inlining
 from trimtab.toolchain.channel import Answerer, Header, converse
+from trimtab.toolchain.command import LAUNCHERS
 from trimtab.toolchain.process import run
 
 _TIME_LIMIT = 30
@@ -42,9 +44,19 @@ class Compiler:
 
 
 def locate(name: str, directory: str = ".") -> Path | None:
-    """The program that a build in `directory` means. Links are kept: clang++ is one, and differs."""
+    """The program that a build in `directory` means. Links are kept: clang++ is one, and differs.
+
+    A link that puts a launcher in a compiler's place, as those of /usr/lib/ccache do, leads on to that compiler.
+    """
     found = shutil.which(Path(directory, name).absolute() if "/" in name else name)
+    if found and _is_launcher(found):
+        others = (shutil.which(Path(name).name, path=folder) for folder in os.get_exec_path())
+        found = next((other for other in others if other and not _is_launcher(other)), None)
     return Path(found).absolute() if found else None
+
+
+def _is_launcher(program: str) -> bool:
+    return Path(program).resolve().name in LAUNCHERS
 
 
 def probe(path: Path) -> Compiler:

@@ -1,0 +1,56 @@
+"""A bundle: the published result alone, in a small folder that a team can commit and give to the launcher."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from trimtab.errors import UserError
+from trimtab.files import read_json, write_atomically, write_json
+from trimtab.results.publish import FLAG_FILES
+from trimtab.results.published import MANIFEST, POLICY_FILES, Published, portable
+from trimtab.results.workspace import Workspace
+
+_MARK = "trimtab-bundle"
+_TRAJECTORIES = "trajectories/*.json"
+
+
+def _is_bundle(folder: Path) -> bool:
+    facts = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
+    return isinstance(facts, dict) and facts.get("kind") == _MARK
+
+
+def _without_local_paths(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The launcher needs only enough of their paths to tell apart the modules of one base name."""
+    for key in ("source", "output"):
+        root = os.path.commonpath([Path("/", entry[key]).parent for entry in entries])
+        for entry in entries:
+            entry[key] = os.path.relpath(Path("/", entry[key]), root)
+    for entry in entries:
+        entry["flags"] = portable(entry["flags"])
+        del entry["module"], entry["cost"]
+    return entries
+
+
+def write_bundle(workspace: Workspace, folder: Path) -> int:
+    """Write a new bundle, or bring an earlier one up to date. Returns its size in bytes."""
+    workspace.require_existing()
+    if (published := Published.current(workspace.folder)) is None:
+        raise UserError(f"{workspace.folder} has published nothing, so there is nothing to export.")
+    if any(folder.glob("*")) and not _is_bundle(folder):
+        raise UserError(f"{folder} is not empty and is not a bundle. Name a new folder.")
+    result = published.folder
+    files = {
+        str(path.relative_to(result)): _without_local_paths(read_json(path)) for path in result.glob(_TRAJECTORIES)
+    }
+    write_json(folder / MANIFEST, published.facts() | {"kind": _MARK})
+    for path in folder.glob(_TRAJECTORIES):
+        if str(path.relative_to(folder)) not in files:
+            path.unlink()
+    for name, entries in files.items():
+        write_json(folder / name, entries)
+    for name in (*POLICY_FILES.values(), *FLAG_FILES):
+        if (result / name).exists():
+            write_atomically(folder / name, (result / name).read_bytes())
+        else:
+            (folder / name).unlink(missing_ok=True)
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -36,7 +36,7 @@ from trimtab.stages.allocation_turn import untrained_on
 from trimtab.toolchain.probe import probe_once
 from trimtab.toolchain.survey import usable_clang
 
-_CLONING_STEPS = 600
+_CLONING_STEPS = 1500
 _IN_C = ("cmark-gfm", "Brotli", "CRFsuite")
 
 

@@ -14,6 +14,7 @@ from trimtab.policy.encoder import (
     OFFSETS,
     PAD,
     REACH,
+    RESERVED,
     WIDTH,
     Encoder,
     Vocabulary,
@@ -23,6 +24,8 @@ from trimtab.problems.eviction import CANDIDATES, ILLEGAL
 LOSS_WEIGHTS = {"state": 1.0, "action": 1.0, "next_state": 1.0, "next_action": 1.0, "mlm": 10.0}
 _SHORT = 16
 """Most candidates have few opcodes. Those with no more than this are run apart, without their padding."""
+_CONTEXT, _KEY = 3, 16
+"""The MLM head compares places by this many opcodes on each side, and by keys of this width."""
 
 Tensors = Mapping[str, tf.Tensor]
 
@@ -41,6 +44,7 @@ class Model:
             body |= {f"widen{layer}": (WIDTH, 2 * WIDTH), f"narrow{layer}": (2 * WIDTH, WIDTH)}
         heads = {"state": (ENCODING, state_width), "action": (ENCODING, 1), "mlm": (WIDTH, len(vocabulary))}
         heads |= {"next": (2 * ENCODING + 1, WIDTH), "next_state": (WIDTH, state_width), "next_action": (WIDTH, 1)}
+        heads |= {"point": (WIDTH, 2 * _KEY + 1)}
         arrays = {"tokens": chance.normal(0, 0.5, (len(vocabulary), WIDTH))}
         arrays |= {name: chance.normal(0, 0.2, (LENGTH, WIDTH)) for name in ("from_start", "from_end")}
         for layer in range(LAYERS):  # at first, one head looks back and the other ahead
@@ -52,6 +56,7 @@ class Model:
             arrays |= {f"{name}.kernel": chance.normal(0, shape[0] ** -0.5, shape), f"{name}.bias": np.zeros(shape[1])}
         self.weights = {name: tf.Variable(array, dtype=tf.float32) for name, array in arrays.items()}
         self._exported = [name for name in arrays if name.partition(".")[0] not in heads]
+        self.weights["alike"] = tf.Variable(tf.ones(2 * _CONTEXT + 1))
 
     def export(self) -> Encoder:
         return Encoder(self._vocabulary, {name: self.weights[name].numpy() for name in self._exported})
@@ -79,24 +84,43 @@ class Model:
             units += self._dense(f"narrow{layer}", tf.nn.relu(self._dense(f"widen{layer}", _normed(units))))
         return _normed(units)
 
+    def _guess(self, tokens: tf.Tensor, states: tf.Tensor, length: int) -> tf.Tensor:
+        """The logarithm of each opcode's probability, [row, length, vocabulary].
+
+        A long live range repeats a few patterns of its own, which no training set holds. So the head may
+        point at a visible opcode of the sequence, mostly one with the same neighbours, in place of naming one.
+        """
+        visible = (tokens >= RESERVED)[:, None, :]
+        same = tf.cast((tokens[:, :, None] == tokens[:, None, :]) & visible, tf.float32)
+        same = tf.pad(same, [[0, 0], [_CONTEXT] * 2, [_CONTEXT] * 2])
+        query, key, naming = tf.split(self._dense("point", states), [_KEY, _KEY, 1], -1)
+        logits = tf.matmul(query, key, transpose_b=True) / _KEY
+        for shift, weight in enumerate(tf.unstack(self.weights["alike"])):
+            logits += weight * same[:, shift : shift + length, shift : shift + length]
+        shares = tf.nn.softmax(tf.concat([tf.where(visible, logits, ILLEGAL), naming + 3], -1))
+        named = shares[..., -1:] * tf.nn.softmax(self._dense("mlm", states))
+        return tf.math.log(named + shares[..., :-1] @ tf.one_hot(tokens, len(self._vocabulary)) + 1e-9)
+
     def encode(self, opcodes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Encodings [pair, candidate, ENCODING], and a state for each opcode that is not padding, in order."""
+        """Encodings [pair, candidate, ENCODING], and a guess at each opcode that is not padding, in order."""
         rows = tf.reshape(opcodes, [-1, LENGTH])
         counts = tf.math.count_nonzero(rows != PAD, 1)
-        places, states = [], []
+        places, states, guesses = [], [], []
         for fewest, length in ((0, _SHORT), (_SHORT, LENGTH)):
             chosen = tf.where((counts > fewest) & (counts <= length))[:, 0]
             tokens = tf.gather(rows, chosen)[:, :length]
-            states.append(tf.boolean_mask(self._transform(tokens, length), tokens != PAD))
+            transformed = self._transform(tokens, length)
+            states.append(tf.boolean_mask(transformed, tokens != PAD))
+            guesses.append(tf.boolean_mask(self._guess(tokens, transformed, length), tokens != PAD))
             places.append(tf.boolean_mask(chosen[:, None] * LENGTH + np.arange(length), tokens != PAD))
         place, state = tf.concat(places, 0), tf.concat(states, 0)
         pooled = tf.math.unsorted_segment_mean(state, place // LENGTH, tf.shape(rows)[0])
         encodings = self._dense("encode", pooled) * tf.cast(counts > 0, tf.float32)[:, None]
-        return tf.reshape(encodings, [-1, CANDIDATES, ENCODING]), tf.gather(state, tf.argsort(place))
+        return tf.reshape(encodings, [-1, CANDIDATES, ENCODING]), tf.gather(tf.concat(guesses, 0), tf.argsort(place))
 
     def __call__(self, inputs: Tensors) -> dict[str, tf.Tensor]:
         """`mlm` has a row for each opcode that is not padding."""
-        encodings, states = self.encode(inputs["opcodes"])
+        encodings, guesses = self.encode(inputs["opcodes"])
         is_chosen = tf.one_hot(inputs["action"], CANDIDATES)[..., None]
         chosen = tf.broadcast_to(tf.reduce_sum(encodings * is_chosen, 1, keepdims=True), tf.shape(encodings))
         after = tf.nn.relu(self._dense("next", tf.concat([encodings, chosen, is_chosen], -1)))
@@ -105,7 +129,7 @@ class Model:
             "action": tf.where(inputs["mask"], self._dense("action", encodings)[..., 0], ILLEGAL),
             "next_state": self._dense("next_state", after),
             "next_action": tf.where(inputs["next_mask"], self._dense("next_action", after)[..., 0], ILLEGAL),
-            "mlm": self._dense("mlm", states),
+            "mlm": guesses,
         }
 
     def tally(self, inputs: Tensors, labels: Tensors, weights: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:

@@ -10,7 +10,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from benchmarks import programs
-from benchmarks.common import WORK, print_table, trimtab
+from benchmarks.common import WORK, earned, print_table, trimtab
 from trimtab.files import write_atomically
 from trimtab.results.published import CURRENT
 from trimtab.results.report import Report
@@ -45,8 +45,7 @@ def measure(name: str, budget: str) -> Outcome:
 
 
 def _earned(report: Report, problem: str) -> str:
-    rounds = [done for done in report.rounds if done.problem == problem and done.stage != "follow"]
-    return f"{sum(done.saved_bytes for done in rounds):,} B in {sum(done.seconds for done in rounds):.0f} s"
+    return earned(done for done in report.rounds if done.problem == problem and done.stage != "follow")
 
 
 def show(outcomes: dict[str, Outcome]) -> None:

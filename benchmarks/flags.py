@@ -1,9 +1,11 @@
-"""The five flag searches and plain Nevergrad, on files of Lua: -Os's loadable bytes over the best candidate's."""
+"""The five flag searches and plain Nevergrad, on files of Lua 5.1: -Os's loadable bytes over the best candidate's."""
 
 import argparse
 import contextlib
+import dataclasses
 import math
 import statistics
+from pathlib import Path
 
 from benchmarks.common import WORK, print_table
 from benchmarks.flag_files import file_jobs
@@ -19,7 +21,8 @@ from trimtab.progress import Progress
 from trimtab.projects import LUA
 from trimtab.settings import DEFAULTS, FLAG_DEFAULTS, SearchName
 
-FILES = ("lcorolib", "ldump", "lfunc", "lmem", "lstring", "ltm", "lundump", "lutf8lib")
+FILES = ("ldump", "lfunc", "linit", "lmem", "lstate", "lstring", "ltm", "lzio")
+"""Short ones, since the benchmark compiles them about 70,000 times."""
 BUDGETS = (100, 300)
 NEVERGRAD = "plain Nevergrad"
 
@@ -49,7 +52,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     arguments, folder = parser.parse_args(), WORK / "flags"
-    jobs = file_jobs(LUA, [f"third-party/lua54/{name}.c" for name in FILES], folder)
+    sources = [f"third-party/lua51/src/{name}.c" for name in FILES]
+    jobs = file_jobs(dataclasses.replace(LUA, level="-Os"), sources, folder, Path("gcc"))
     space = gcc.read_space(jobs[0].compiler.path, (), (), FLAG_DEFAULTS.max_values)
     scales = {(name, budget): list[float]() for name in arguments.only for budget in BUDGETS}
     with contextlib.closing(Pool(DEFAULTS.workers)) as pool:

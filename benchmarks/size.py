@@ -12,7 +12,7 @@ from pathlib import Path
 import pydantic
 
 from benchmarks import programs
-from benchmarks.common import WORK, print_table, trimtab
+from benchmarks.common import WORK, earned, print_table, trimtab
 from trimtab.collect.advisors import Advisor, Greedy
 from trimtab.collect.collector import Collector
 from trimtab.collect.job import Job
@@ -119,8 +119,7 @@ def show(outcomes: dict[str, Outcome]) -> None:
 
 
 def _earned(report: Report, stage: str) -> str:
-    rounds = [done for done in report.rounds if done.stage == stage]
-    return f"{sum(done.saved_bytes for done in rounds):,} B in {sum(done.seconds for done in rounds):.0f} s"
+    return earned(done for done in report.rounds if done.stage == stage)
 
 
 def draw(outcomes: dict[str, Outcome], path: Path) -> None:

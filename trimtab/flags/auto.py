@@ -2,6 +2,7 @@
 
 import collections
 import random
+import statistics
 import warnings
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ PRIORS = Path(__file__).with_name("priors.json")
 _GROUP = 24
 _MOST_GROUPS = 60
 """Tests of flags that nothing is known about, halves included."""
+_quantile = statistics.NormalDist().cdf
 
 
 class Prior(NamedTuple):
@@ -28,16 +30,19 @@ def nevergrad(space: Space, start: Point, values: Mapping[int, Sequence[int]], b
     import nevergrad as ng
 
     choices = {index: list(dict.fromkeys([start[index], *own])) for index, own in values.items()}
-    parameters = {}
-    for index, own in choices.items():
-        parameter = parameters[str(index)] = ng.p.TransitionChoice(own, ordered=False)
-        parameter.value = start[index]
-    searched = ng.p.Dict(**parameters)
+    # Nevergrad's own choice parameters would take longer to copy than a small file takes to compile. The optimiser
+    # mutates a number by drawing it anew from the normal distribution, so its quantile is a uniform choice.
+    searched = ng.p.Array(shape=(len(choices),))
     searched.random_state.seed(seed)
     optimiser = ng.optimizers.DiscreteLenglerOnePlusOne(searched, num_workers=batch)
+
+    def point(numbers: Iterable[float]) -> Point:
+        drawn = zip(choices.items(), numbers, strict=True)
+        return changed(start, {i: own[int(_quantile(x) * len(own)) % len(own)] for (i, own), x in drawn if x})
+
     while True:
         asked: list[Any] = [optimiser.ask() for _ in range(batch)]
-        outcomes = yield [changed(start, {int(index): choice for index, choice in one.value.items()}) for one in asked]
+        outcomes = yield [point(one.value) for one in asked]
         with warnings.catch_warnings(action="ignore"):  # about a failure's infinite size
             for one, outcome in zip(asked, outcomes, strict=False):
                 optimiser.tell(one, outcome.size)

@@ -1,0 +1,56 @@
+"""Run the commands of docs/examples.md, as they stand there, on fresh downloads."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from benchmarks.common import TRIMTAB, WORK, print_table
+from benchmarks.programs import LIBSASS, SENTENCEPIECE
+from trimtab.projects import LUA
+from trimtab.results.report import Report
+from trimtab.toolchain.link import loadable_size
+
+_PAGE = Path(__file__).parents[1] / "docs" / "examples.md"
+_EXAMPLES = {
+    project.name: (project, start, program)
+    for project, start, program in (
+        (LUA, "third-party/lua54", "lua"),
+        (LIBSASS, "libsass", "sass"),
+        (SENTENCEPIECE, "sentencepiece", "build/src/spm_train"),
+    )
+}
+
+
+def follow(name: str) -> list[str]:
+    project, start, program = _EXAMPLES[name]
+    commands = re.search(rf"^## {name}\b.*?^```sh\n(.*?)^```", _PAGE.read_text(), re.MULTILINE | re.DOTALL)
+    assert commands
+    folder = project.fetch() / start
+    subprocess.run(["sh", "-ec", commands[1]], cwd=folder, check=True, stdout=2)
+    report = Report.model_validate_json((folder / "size" / "report.json").read_bytes())
+    change, built = report.optimized_bytes / report.baseline_bytes - 1, loadable_size(folder / program)
+    return [
+        name,
+        f"{report.baseline_bytes:,}",
+        f"{report.optimized_bytes:,} ({change:+.1%})",
+        report.check,
+        f"{built:,}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=_EXAMPLES, default=_EXAMPLES)
+    arguments = parser.parse_args()
+    shutil.rmtree(WORK / "examples", ignore_errors=True)
+    os.environ["XDG_CACHE_HOME"] = str(WORK / "examples")
+    os.environ["PATH"] = os.pathsep.join([str(TRIMTAB.parent), *os.get_exec_path()])
+    for name in arguments.only:
+        print_table(["program", "as built", "reported", "check", "built through trimtab-cc"], [follow(name)])
+
+
+if __name__ == "__main__":
+    main()

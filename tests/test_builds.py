@@ -141,9 +141,30 @@ def test_objects_are_picked_by_pattern(sample, tmp_path, patterns, names):
     assert list(reasons(sample.database, tmp_path / "corpus", objects=patterns, start=tmp_path)) == names
 
 
-def test_folders_above_the_project_match_no_pattern(sample):
-    with pytest.raises(UserError, match="matches no source"):
-        Build(sample.database, objects=["!*project*"])
+def test_folders_above_the_project_match_no_pattern(sample, tmp_path):
+    sample.extract(tmp_path / "corpus").save()
+    for source in (sample.database, tmp_path / "corpus"):
+        with pytest.raises(UserError, match="matches no source"):
+            Build(source, objects=["!*project*"])
+    with pytest.raises(UserError, match="would delete"):
+        reasons(source, source, objects=["main.cc"])
+
+
+def test_build_that_is_mostly_out_of_reach_is_told_so(sample):
+    assert Build(sample.database).warning is None
+    for entry in sample.entries[1:]:
+        entry["arguments"].insert(1, "-flto")
+    sample.save()
+    assert Build(sample.database).warning.startswith("Only 1 of 4 C and C++ files can be optimised")
+
+
+def test_gccs_precompiled_header_from_meson_goes_into_the_module(project, tmp_path):
+    (project / "made.h").touch()
+    ran("meson", "setup", "build", cwd=project, CXX="g++")
+    ran("ninja", cwd=project / "build")
+    corpus = Build(project / "build", with_gcc=True).extract(tmp_path / "corpus", jobs=2, time_limit=60)
+    assert len(corpus.usable) == 5
+    ran("g++", "-c", "-x", "c++-cpp-output", corpus.folder / corpus.usable[0].file, cwd=tmp_path)
 
 
 def test_several_programs_are_named_as_the_cause(sample, tmp_path, server):

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import sys
@@ -161,6 +162,18 @@ def test_ccache_gives_hits_but_never_stale_ones(sample, tmp_path, published, mon
     assert objects(sample.folder) == later != published
 
 
+def test_ccache_keeps_no_object_that_missed_its_advice(sample, tmp_path, published):
+    argv, options = sample.entries[0]["arguments"], {"cwd": sample.folder, "CCACHE_DIR": tmp_path / "cache"}
+    assert "compiling plainly" in ran("trimtab-cc", "ccache", *argv, TRIMTAB_TIME_LIMIT=0.001, **options)
+    assert objects(sample.folder) != published[:1]
+    assert ran("trimtab-cc", "ccache", *argv, **options) == ""
+    assert objects(sample.folder) == published[:1]
+
+
+def test_several_sources_in_one_command_get_a_warning(sample, published):
+    assert "several files" in ran("trimtab-cc", "clang++-22", *FLAGS, "-c", "emit.cc", "main.cc", cwd=sample.folder)
+
+
 def test_ccache_in_the_compilers_place_is_looked_through(sample, tmp_path, published):
     (tmp_path / "clang++-22").symlink_to(shutil.which("ccache"))
     sample.build("trimtab-cc", PATH=f"{tmp_path}:{os.environ['PATH']}", CCACHE_DIR=tmp_path / "cache")
@@ -188,6 +201,21 @@ def test_bundle_holds_no_code_or_path_and_gives_the_same_objects(sample, tmp_pat
     sample.folder = sample.folder.rename(tmp_path / "checkout in CI")
     sample.build("trimtab-cc", TRIMTAB_WORKSPACE=bundle)
     assert objects(sample.folder) == expected
+    other = "clang++-19", *sample.entries[0]["arguments"][1:]
+    assert "another compiler" in ran("trimtab-cc", *other, cwd=sample.folder, TRIMTAB_WORKSPACE=bundle)
+
+
+def test_bundle_tells_a_path_from_one_that_it_ends(sample, tmp_path):
+    sample.entries = []
+    sample.add("util/a.cc", '#include "sample.h"\nint outer(int x) { return once<1>(x) + once<2>(x); }')
+    sample.add("util/util/a.cc", "int inner;")
+    publish_at_random(sample.database, tmp_path / "workspace")
+    ran("trimtab", "export", "--workspace", tmp_path / "workspace", "--out", tmp_path / "bundle")
+    (path,) = (tmp_path / "bundle").glob("trajectories/*")
+    assert [entry["source"] for entry in json.loads(path.read_text())] == [
+        "my project/util/a.cc",
+        "my project/util/util/a.cc",
+    ]
 
 
 def test_export_leaves_other_folders_alone(sample, tmp_path, published):

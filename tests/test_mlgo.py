@@ -72,6 +72,11 @@ def test_result_from_their_corpus_serves_the_launcher(learnt):
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=report["workspace"])[0] == report["optimized_bytes"]
 
 
+def test_their_corpus_is_not_overwritten(learnt):
+    done = run("trimtab", "extract", learnt[0].folder, "--format", "mlgo", "--out", learnt[2].with_name("mlgo corpus"))
+    assert (done.returncode, "did not write" in done.stderr) == (2, True)
+
+
 def test_tflite_model_decides_as_its_twin_does(learnt, tmp_path):
     sample, _, export = learnt
     interpreter = tf.lite.Interpreter(str(export / "policy/model.tflite"))

@@ -1,6 +1,7 @@
 """trimtab-cc COMPILER ARG...: compile as the published result says, or else exactly as asked."""
 
 import contextlib
+import dataclasses
 import os
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from trimtab.collect.advisors import Advisor, Diverged, Greedy
 from trimtab.collect.allocation import Allocator, Plans, reads_opcodes
@@ -28,6 +29,13 @@ _TIME_LIMIT = 600.0
 _STEADY_DESCRIPTOR = 200
 
 
+class _Plan(NamedTuple):
+    command: commands.Command
+    compiler: Compiler
+    advice: Advice
+    published: Published | None
+
+
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     argv = sys.argv[1:]
@@ -36,8 +44,8 @@ def main() -> NoReturn:
         print(USAGE, file=sys.stdout if asked else sys.stderr)
         sys.exit(0 if asked else 2)
     try:
-        if plan := _plan(argv):
-            sys.exit(_compile(argv, *plan))
+        if (plan := _plan(argv)) and (status := _follow(argv, plan)) != ccache.DO_NOT_CACHE:
+            sys.exit(status if status >= 0 else 128 - status)
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:  # whatever went wrong here, the build must go on
@@ -51,13 +59,16 @@ def main() -> NoReturn:
         sys.exit(127)
 
 
-def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advice] | None:
+def _plan(argv: Sequence[str]) -> _Plan | None:
     """The command to advise, or None if this one is not ours to change."""
     try:
         command = commands.parse(argv)
     except UserError:
         return None  # the compiler will say what is wrong with it
     path, named = locate(command.compiler), os.environ.get(_WORKSPACE)
+    sources = [name for name in command.inputs if Path(name).suffix in commands.SUFFIXES]
+    if named and len(sources) > 1 and not dataclasses.replace(command, inputs=(sources[0],)).obstacle():
+        _warn("this command compiles several files, and only one at a time can be advised")
     if command.obstacle(any_level=bool(named)) or command.output == "-" or path is None:
         return None
     compiler = probe_once(path)
@@ -69,16 +80,19 @@ def _plan(argv: Sequence[str]) -> tuple[commands.Command, Compiler, Advice] | No
     if named and not published:
         return None
     advice = _advice(published, command, compiler) if published else Advice(Greedy(PRETRAINED_POLICY), {}, {})
-    if not advice or not (compiler.is_clang or advice.tuning):
-        return None
+    return _Plan(command, compiler, advice, published) if advice and (compiler.is_clang or advice.tuning) else None
+
+
+def _follow(argv: Sequence[str], plan: _Plan) -> int:
+    command, compiler, advice, published = plan
     if compiler.is_clang and Path(argv[0]).name == ccache.NAME:
-        if published:  # so that a miss gets the very result that ccache has hashed
-            os.environ[_WORKSPACE] = str(published.folder)
         files = published.files(command.inputs[0]) if published else [PRETRAINED_POLICY]
-        ccache.hand_over([argv[0], *argv[argv.index(command.compiler) :]], files)
+        hashed_result = {_WORKSPACE: str(published.folder)} if published else {}  # even if another is published now
+        if ccache.can_hash(files):
+            return ccache.call([argv[0], *argv[argv.index(command.compiler) :]], files, hashed_result)
     elif ccache.is_blind_caller():
         _say("ccache cannot see the advice, and will give stale objects. Put trimtab-cc in front of it.")
-    return command, compiler, advice
+    return _compile(argv, command, compiler, advice)
 
 
 def _published(folder: Path) -> Published | None:
@@ -92,6 +106,8 @@ def _published(folder: Path) -> Published | None:
 def _advice(published: Published, command: commands.Command, compiler: Compiler) -> Advice | None:
     source = os.path.normpath(Path(command.inputs[0]).absolute())
     output = command.object_path(str(Path.cwd()))
+    if published.is_bundle_of_another(compiler.identity, source):
+        _say(f"the bundle was made with another compiler than this {compiler.version}, and gains less or nothing.")
     advice = published.advice(source, output, tuple(command.codegen_flags()), compiler.identity)
     if advice is None or not advice.tuning:
         return advice
@@ -173,11 +189,13 @@ def _compile(argv: Sequence[str], command: commands.Command, compiler: Compiler,
         _warn(
             f"the compiler exited with status {status} {'when advised' if compiler.is_clang else 'on the tuned flags'}"
         )
-    return plain if plain >= 0 else 128 - plain
+    return plain
 
 
 def _warn(cause: str) -> None:
     _say(f"{cause.rstrip('.')}; compiling plainly.")
+    if ccache.is_called_back():  # a plain object must not be kept as the advised one
+        sys.exit(ccache.DO_NOT_CACHE)
 
 
 def _say(warning: str) -> None:

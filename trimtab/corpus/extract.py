@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,16 @@ from trimtab.corpus import mlgo
 from trimtab.corpus.corpus import CORPUS_FILE, Corpus, file_within
 from trimtab.corpus.database import DATABASE, Entry, read_database
 from trimtab.corpus.extractor import Extractor, inputs
-from trimtab.corpus.plan import Planner, Step, nothing_usable, of_one_kind, parsed, unfit
+from trimtab.corpus.plan import (
+    Planner,
+    Step,
+    mostly_skipped,
+    nothing_usable,
+    of_one_kind,
+    parsed,
+    unfit,
+    with_real_headers,
+)
 from trimtab.corpus.selection import Paths, select
 from trimtab.errors import UserError
 from trimtab.files import write_atomically
@@ -49,14 +59,19 @@ class Build:
         if (source / CORPUS_FILE).is_file() and not (source / DATABASE).exists():
             modules = Corpus.load(source).modules
             if objects:
-                paths = [Paths([m.name, m.output], [m.source, m.output]) for m in modules]
+                outputs = [Path("/", m.output or m.source) for m in modules]
+                root = os.path.commonpath([output.parent for output in outputs] or ["/"])
+                paths = [
+                    Paths([m.name, os.path.relpath(output, root)], [m.source, str(output)])
+                    for m, output in zip(modules, outputs, strict=True)
+                ]
                 modules = tuple(itertools.compress(modules, select(paths, objects, start)))
             self._extracted = Corpus(source, modules)
             for module in self._extracted.usable:
                 if obstacle := unfit(module.compiler, planner.compiler(module.compiler, ".")):
                     raise UserError(f"The corpus in {source} cannot be compiled here: {obstacle}")
             return
-        steps = [parsed(entry) for entry in _entries(source)]
+        steps = with_real_headers([parsed(entry) for entry in _entries(source)])
         if objects:
             steps = list(itertools.compress(steps, select([step.paths for step in steps], objects, start)))
         steps = of_one_kind([planner.plan(step) for step in steps])
@@ -68,6 +83,11 @@ class Build:
     def of(cls, settings: Settings) -> "Build":
         source, with_gcc = settings.path(settings.source), isinstance(settings, FlagSettings)
         return cls(source, with_gcc=with_gcc, objects=settings.objects, start=settings.path())
+
+    @property
+    def warning(self) -> str | None:
+        """What the user should know before any time is spent."""
+        return mostly_skipped(self._steps.values())
 
     def __len__(self) -> int:
         return len(self._extracted.modules if self._extracted else self._steps)
@@ -139,6 +159,8 @@ class Build:
         return Corpus(corpus.folder, tuple(redone.get(module.name, module) for module in corpus.modules))
 
     def _copy(self, corpus: Corpus, folder: Path) -> Corpus:
+        if folder.resolve() == corpus.folder.resolve() and corpus.modules != Corpus.load(folder).modules:
+            raise UserError(f"--objects would delete the other modules of {folder}. Write to another folder.")
         for name in (name for module in corpus.modules if module.content for name in module.files):
             if not (folder / name).exists():
                 write_atomically(folder / name, file_within(corpus.folder, name).read_bytes())

@@ -23,6 +23,7 @@ from trimtab.toolchain.process import run
 DESCRIPTION = "corpus_description.json"
 _SUFFIXES = (".bc", ".thinlto.bc")
 _PLACEHOLDER = "<UNSPECIFIED>"
+_SIGNATURE = {"written_by": "trimtab"}
 _TIME_LIMIT = 30
 
 # What names the original compile's files, or serves only its front end.
@@ -31,7 +32,9 @@ _DROPPED_WITH_VALUE = re.compile(
     r"|main-file-name|(module-)?dependency-(file|dir)|split-dwarf-(file|output)|opt-record-.*"
     r"|(serialize-diagnostic|stack-usage|header-include|diagnostic-log)-file|dumpdir)"
 )
-_DROPPED = re.compile(r"-(cc1|emit-(obj|llvm-bc)|fembed-bitcode=.*|fthinlto-index=.*|sys-header-deps|MP|ftime-trace.*)")
+_DROPPED = re.compile(
+    r"-(cc1|S|emit-(obj|llvm-bc)|fembed-bitcode=.*|fthinlto-index=.*|sys-header-deps|MP|ftime-trace.*)"
+)
 _DROPPED_LLVM = re.compile(r"-(lto-embed-bitcode=.*|thinlto-assume-merged|enable-ml-inliner=.*)")
 _MANGLED = re.compile(rb"_Z[NKSTL]*\d+[A-Za-z_]")
 
@@ -50,9 +53,10 @@ def _describe(path: Path) -> _Description:
         raise UserError(
             f"{path} does not describe a corpus. {' '.join(map(str, first['loc']))}: {first['msg']}."
         ) from None
-    if _PLACEHOLDER in (description.global_command_override or ()):
+    override, first_command = description.global_command_override, path.parent / f"{description.modules[0]}.cmd"
+    if _PLACEHOLDER in (override or ()) or (override == [] and not first_command.exists()):
         raise UserError(
-            f'{path} still has the placeholder {_PLACEHOLDER}. Set "global_command_override" to the arguments of'
+            f'{path} has only a placeholder for "global_command_override". Set it to the arguments of'
             ' clang -cc1, such as ["-cc1", "-triple", "x86_64-linux-gnu", "-Oz"].'
         )
     return description
@@ -69,6 +73,8 @@ def _for_driver(arguments: Sequence[str], has_thinlto: bool) -> Iterator[str]:
             next(words, "")
         elif word.startswith("-flto"):
             yield from () if has_thinlto else ("-flto",)
+        elif word == "-no-integrated-as":
+            yield "-fno-integrated-as"
         elif word.startswith("-O"):
             yield word
         elif word and not _DROPPED.fullmatch(word):
@@ -111,9 +117,21 @@ def read_corpus(folder: Path) -> list[Entry]:
     return entries
 
 
-def _cc1_arguments(module: Module, bitcode: Path) -> list[str]:
+def _cc1_arguments(module: Module, bitcode: Path, more_flags: Sequence[str]) -> list[str]:
     language = ("-Xclang", "-fdeprecated-macro") if module.is_cxx else ()
-    argv = [module.compiler, "-###", *module.flags, *language, "-w", "-c", "-x", "ir", str(bitcode)]
+    argv = [
+        module.compiler,
+        "-###",
+        *module.flags,
+        *more_flags,
+        *language,
+        "-w",
+        "-fintegrated-as",
+        "-c",
+        "-x",
+        "ir",
+        str(bitcode),
+    ]
     printed = run(argv, _TIME_LIMIT, "/").output
     line = next((line for line in printed.splitlines() if '"-cc1"' in line), None)
     if line is None:
@@ -125,8 +143,15 @@ def _cc1_arguments(module: Module, bitcode: Path) -> list[str]:
     return arguments
 
 
-def write_corpus(corpus: Corpus, folder: Path, jobs: int) -> None:
+def is_written_by_us(folder: Path) -> bool:
+    description = read_json(folder / DESCRIPTION) if (folder / DESCRIPTION).exists() else None
+    return isinstance(description, dict) and _SIGNATURE.items() <= description.items()
+
+
+def write_corpus(corpus: Corpus, folder: Path, jobs: int, more_flags: Sequence[str] = ()) -> None:
     """Of the modules that can be advised."""
+    if (folder / DESCRIPTION).exists() and not is_written_by_us(folder):
+        raise UserError(f"{folder} holds a corpus that trimtab did not write. Name another folder.")
     modules = [module for module in corpus.usable if not module.preprocessed]
     for module in modules:
         if (name := PurePosixPath(module.name)).is_absolute() or ".." in name.parts:
@@ -136,9 +161,10 @@ def write_corpus(corpus: Corpus, folder: Path, jobs: int) -> None:
         paths = [(corpus.folder / name).absolute() for name in module.files]
         for path, suffix in zip(paths, _SUFFIXES, strict=False):
             write_atomically(folder / f"{module.name}{suffix}", path.read_bytes())
-        write_atomically(folder / f"{module.name}.cmd", os.fsencode("\0".join(_cc1_arguments(module, paths[0]))))
+        arguments = _cc1_arguments(module, paths[0], more_flags)
+        write_atomically(folder / f"{module.name}.cmd", os.fsencode("\0".join(arguments)))
 
     with ThreadPoolExecutor(jobs) as threads:
         list(threads.map(write, modules))
-    names = [module.name for module in modules]
-    write_json(folder / DESCRIPTION, {"modules": names, "has_thinlto": any(module.thinlto for module in modules)})
+    names, has_thinlto = [module.name for module in modules], any(module.thinlto for module in modules)
+    write_json(folder / DESCRIPTION, {"modules": names, "has_thinlto": has_thinlto} | _SIGNATURE)

@@ -4,17 +4,18 @@ import dataclasses
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from trimtab.corpus.database import Entry
 from trimtab.corpus.selection import Paths
 from trimtab.errors import UserError
-from trimtab.toolchain.command import NO_OBJECT, OTHER_LANGUAGE, Command, parse
+from trimtab.toolchain.command import NO_OBJECT, OTHER_LANGUAGE, SUFFIXES, Command, parse
 from trimtab.toolchain.probe import INSTALL_HINT, Compiler, locate, probe
 from trimtab.toolchain.targets import target_flags, target_obstacle
 
 _UNOPTIMISED = ("-O0", "-Og")
+_NAMES_PCH = ("-fpch-preprocess",)
 _DRIVER = re.compile(r"clang|cc|\+\+")
 _FIXES = {
     "not at -Os or -Oz": "trimtab serves builds for size: add -Oz after any other level, and make the database again",
@@ -59,7 +60,9 @@ class Planner:
         if obstacle in (NO_OBJECT, OTHER_LANGUAGE) and not _DRIVER.search(Path(command.compiler).name):
             # A tool that we do not know how to run, and whose options we may have taken for inputs.
             is_object = Path(command.output or "").suffix in (".o", ".obj")
-            return dataclasses.replace(step, obstacle=OTHER_LANGUAGE if is_object else NO_OBJECT)
+            is_ours = Path(step.entry.source).suffix in SUFFIXES
+            reason = f"{command.compiler} is no compiler or launcher that trimtab knows" if is_ours else OTHER_LANGUAGE
+            return dataclasses.replace(step, obstacle=reason if is_object else NO_OBJECT)
         compiler = self.compiler(command.compiler, directory)
         any_level = bool(self._with_gcc and compiler and compiler.is_gcc)
         obstacle = obstacle or (None if any_level else unfit(command.compiler, compiler))
@@ -78,6 +81,20 @@ def parsed(entry: Entry) -> Step:
         return Step(entry, parse(entry.argv, entry.directory), None, None)
     except UserError as error:
         return Step(entry, None, None, str(error))
+
+
+def with_real_headers(steps: Sequence[Step]) -> list[Step]:
+    """With Meson's -fpch-preprocess, GCC's preprocessed source would only name a precompiled header."""
+    headers = (step for step in steps if step.command and (step.command.output or "").endswith(".gch"))
+    folders = tuple(dict.fromkeys(("-idirafter", str(Path(step.entry.source).parent)) for step in headers))
+
+    def changed(step: Step) -> Step:
+        if not step.command or _NAMES_PCH not in step.command.options:
+            return step
+        options = (*(option for option in step.command.options if option != _NAMES_PCH), *folders)
+        return dataclasses.replace(step, command=dataclasses.replace(step.command, options=options))
+
+    return list(map(changed, steps))
 
 
 def of_one_kind(steps: Sequence[Step]) -> list[Step]:
@@ -118,6 +135,15 @@ def with_fix(reason: str) -> str:
     """Why a module is skipped, as whole sentences, with what to do about it where that is known."""
     fixes = [fix for pattern, fix in _FIXES.items() if re.search(pattern, reason)]
     return ". ".join([reason.rstrip("."), *fixes[:1]]) + "."
+
+
+def mostly_skipped(steps: Collection[Step]) -> str | None:
+    reasons = Counter(step.obstacle for step in steps if step.obstacle not in (NO_OBJECT, OTHER_LANGUAGE))
+    usable, total = reasons.pop(None, 0), reasons.total()
+    if total <= usable:
+        return None
+    commonest = with_fix(str(reasons.most_common(1)[0][0]))
+    return f"Only {usable} of {usable + total} C and C++ files can be optimised. The usual reason: {commonest}"
 
 
 def nothing_usable(reasons: Mapping[str, str]) -> UserError:

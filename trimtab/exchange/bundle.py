@@ -1,30 +1,44 @@
 """A bundle: the published result alone, in a small folder that a team can commit and give to the launcher."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from trimtab.errors import UserError
 from trimtab.files import read_json, write_atomically, write_json
 from trimtab.results.publish import FLAG_FILES
-from trimtab.results.published import MANIFEST, POLICY_FILES, Published, portable
+from trimtab.results.published import BUNDLE, MANIFEST, POLICY_FILES, Published, portable
 from trimtab.results.workspace import Workspace
 
-_MARK = "trimtab-bundle"
 _TRAJECTORIES = "trajectories/*.json"
 
 
 def _is_bundle(folder: Path) -> bool:
     facts = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
-    return isinstance(facts, dict) and facts.get("kind") == _MARK
+    return isinstance(facts, dict) and facts.get("kind") == BUNDLE
+
+
+def _ends(path: str) -> list[str]:
+    return [path.split("/", parts)[-1] for parts in range(1, path.count("/") + 1)]
+
+
+def _shortened(paths: Collection[Path]) -> dict[Path, str]:
+    """Without as many of their shared folders as can go before one path becomes the end of another."""
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    for above in (root, *root.parents):
+        short = {path: str(path.relative_to(above)) for path in paths}
+        if set(short.values()).isdisjoint(end for path in short.values() for end in _ends(path)):
+            break
+    return short
 
 
 def _without_local_paths(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The launcher needs only enough of their paths to tell apart the modules of one base name."""
     for key in ("source", "output"):
-        root = os.path.commonpath([Path("/", entry[key]).parent for entry in entries])
+        short = _shortened({Path("/", entry[key]) for entry in entries})
         for entry in entries:
-            entry[key] = os.path.relpath(Path("/", entry[key]), root)
+            entry[key] = short[Path("/", entry[key])]
     for entry in entries:
         entry["flags"] = portable(entry["flags"])
         del entry["module"], entry["cost"]
@@ -42,7 +56,7 @@ def write_bundle(workspace: Workspace, folder: Path) -> int:
     files = {
         str(path.relative_to(result)): _without_local_paths(read_json(path)) for path in result.glob(_TRAJECTORIES)
     }
-    write_json(folder / MANIFEST, published.facts() | {"kind": _MARK})
+    write_json(folder / MANIFEST, published.facts() | {"kind": BUNDLE})
     for path in folder.glob(_TRAJECTORIES):
         if str(path.relative_to(folder)) not in files:
             path.unlink()

@@ -1,14 +1,14 @@
 """Write what a workspace knows about inlining in MLGO's formats."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.collect.episode import Episode
 from trimtab.collect.job import Result, inlining_label
 from trimtab.corpus.corpus import Corpus, Module
-from trimtab.corpus.mlgo import write_corpus
+from trimtab.corpus.mlgo import is_written_by_us, write_corpus
 from trimtab.errors import UserError
 from trimtab.exchange.buckets import write_buckets
 from trimtab.learning.quiet import logged_to
@@ -18,7 +18,6 @@ from trimtab.results.best import BestTrajectories
 from trimtab.results.published import Published
 from trimtab.results.workspace import Workspace
 
-_BEST = "best_trajectories.json"
 _EPSILON = 0.01
 
 
@@ -29,10 +28,9 @@ class _Compiles(NamedTuple):
     by_policy: Result
 
 
-def _compiles(workspace: Workspace, corpus: Corpus) -> Iterator[_Compiles]:
+def _compiles(workspace: Workspace, corpus: Corpus, tuning: Sequence[str]) -> Iterator[_Compiles]:
     """Of the modules that ask about inlining. The default stands in for a compile that the workspace lacks."""
-    state, published = workspace.state, Published.current(workspace.folder)
-    store, tuning = BestTrajectories.load(workspace.best), published.facts().get("flags", []) if published else []
+    state, store = workspace.state, BestTrajectories.load(workspace.best)
     for module in corpus.usable:
         default, entry = workspace.recall(module, state.default.get(module.key)), store.get(module.key, IDENTIFIER)
         if default and len(default.episode):
@@ -58,18 +56,21 @@ def _trace(result: Result, default: Result) -> Episode:
 def export_for_mlgo(workspace: Workspace, folder: Path, jobs: int) -> float:
     """Returns the share of the corpus's questions on which the exported policy agrees with the workspace's."""
     workspace.require_existing()
-    if any(folder.glob("*")) and not (folder / _BEST).exists():
+    if any(folder.glob("*")) and not is_written_by_us(folder / "corpus"):
         raise UserError(f"{folder} is not empty and is not an earlier export. Name a new folder.")
     with workspace.opened():
-        has_run = workspace.best_policy.exists() and workspace.best.exists() and workspace.corpus.exists()
-        corpus = Corpus.load(workspace.corpus) if has_run else Corpus(workspace.corpus, ())
-        if not (compiles := list(_compiles(workspace, corpus))):
-            raise UserError(f"{workspace.folder} knows nothing about inlining yet. Run `trimtab optimize` in it first.")
+        too_early = UserError(f"{workspace.folder} knows nothing of inlining yet. Run `trimtab optimize` in it first.")
+        if not all(path.exists() for path in (workspace.best_policy, workspace.best, workspace.corpus)):
+            raise too_early
+        corpus, published = Corpus.load(workspace.corpus), Published.current(workspace.folder)
+        tuning = published.facts().get("flags", []) if published else []
+        if not (compiles := list(_compiles(workspace, corpus, tuning))):
+            raise too_early
         store = BestTrajectories()
         for one in compiles:
             store.update(one.module.name, IDENTIFIER, one.best.graph.loadable, one.best.episode.actions.tolist())
-        store.save(folder / _BEST)
-        write_corpus(corpus, folder / "corpus", jobs)
+        write_corpus(corpus, folder / "corpus", jobs, tuning)
+        store.save(folder / "best_trajectories.json")
         default = [_trace(one.default, one.default) for one in compiles]
         features = [name for name in default[0].features if all(name in e.features for e in default)]
         write_buckets(folder / "vocab", default, features)

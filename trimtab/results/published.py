@@ -19,6 +19,8 @@ FORMAT = 1
 WORKSPACE_FILE = "workspace.json"
 CURRENT = Path("published", "current")
 MANIFEST = "manifest.json"
+BUNDLE = "trimtab-bundle"
+"""The `kind` in the manifest of a result that has been exported."""
 POLICY_FILES = {inlining.NAME: "policy.npz"} | {problem: f"{problem}.npz" for problem in ALLOCATION}
 
 
@@ -91,6 +93,12 @@ class Published:
         """The flags to add, if they were found with a compiler that has one of these identities."""
         facts = self.facts()
         return tuple(facts["flags"]) if set(compilers) & set(facts.get("compilers", ())) else ()
+
+    def is_bundle_of_another(self, compiler: str, source: str) -> bool:
+        """Whether this is a bundle that knows the source, but not with the compiler of that identity."""
+        path = self.folder / trajectory_file(source)
+        is_known = self.facts().get("kind") == BUNDLE and path.exists()
+        return is_known and all(entry["compiler"] != compiler for entry in read_json(path))
 
     def labels(self) -> dict[str, str]:
         """The label of each module's compile, by module key."""

@@ -28,6 +28,8 @@ _SECONDS_A_MODULE = 0.02
 
 def extract_corpus(run: Run) -> None:
     settings = run.settings
+    if warning := run.build.warning:
+        run.note(warning)
     with run.progress.bar("extract", len(run.build)) as advance:
         try:
             corpus = run.build.extract(

@@ -4,25 +4,34 @@ import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 NAME = "ccache"
+DO_NOT_CACHE = 75
+"""The status with which the launcher, called back, says that it could not follow the advice."""
+_CALLED_BACK = "TRIMTAB_BEHIND_CCACHE"
 
 
-def hand_over(argv: Sequence[str], advice: Sequence[Path]) -> None:
-    """Become the ccache that `argv` runs. It hashes the `advice` files too, and calls the launcher back on a miss.
+def can_hash(files: Sequence[Path]) -> bool:
+    return not any(os.pathsep in str(path) for path in files)
 
-    Returns only if ccache's list of files cannot spell their names.
-    """
-    if any(os.pathsep in str(path) for path in advice):
-        return
+
+def call(argv: Sequence[str], advice: Sequence[Path], variables: Mapping[str, str]) -> int:
+    """Run the ccache that `argv` names. It hashes the `advice` files too, and calls the launcher back on a miss."""
     asked = subprocess.run([argv[0], "--get-config", "extra_files_to_hash"], capture_output=True, check=True)
-    hashed = filter(None, [os.fsdecode(asked.stdout).strip(), *map(str, advice)])
     launcher = Path(sys.argv[0]).absolute()  # named through PATH, since ccache splits its prefix at spaces
-    os.environ["CCACHE_EXTRAFILES"], os.environ["CCACHE_PREFIX"] = os.pathsep.join(hashed), launcher.name
-    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(launcher.parent)])
-    os.execvp(argv[0], list(argv))
+    ours = {
+        "CCACHE_EXTRAFILES": os.pathsep.join(filter(None, [os.fsdecode(asked.stdout).strip(), *map(str, advice)])),
+        "CCACHE_PREFIX": launcher.name,
+        "PATH": os.pathsep.join([*os.get_exec_path(), str(launcher.parent)]),
+        _CALLED_BACK: "1",
+    }
+    return subprocess.call(argv, env={**os.environ, **variables, **ours}, close_fds=False)
+
+
+def is_called_back() -> bool:
+    return _CALLED_BACK in os.environ
 
 
 def is_blind_caller() -> bool:

@@ -54,7 +54,7 @@ def measure(family: str, folder: Path) -> dict[str, list[float]]:
     with contextlib.closing(Pool(DEFAULTS.workers)) as pool:
         trials = Trials(Collector(pool, Progress()), jobs, FLAG_DEFAULTS.measure, Journal(folder / "journal.jsonl"))
         (base,) = trials.measure([space.flags(start)], math.inf)
-        groups, trials.keeps_base = in_groups(probes) if family == "gcc" else [dict([p]) for p in probes], True
+        groups, trials.keeps_base = in_groups(probes) if family == "gcc" else in_groups(probes, 1), True
         while groups:
             changes = list(groups.pop().items())
             (outcome,) = trials.measure([space.flags(changed(start, dict(changes)))], math.inf, skipping=True)

@@ -135,7 +135,7 @@ def test_what_is_exported_comes_back_in(learnt, tmp_path, server):
         assert (chosen == steps["inlining_decision"].ravel()).mean() > 0.75
     assert "already has a policy" in run("trimtab", "import", "--workspace", workspace, *files).stderr
 
-    report = optimize(sample, workspace, server, "--link", sample.link, "--agent", "bc", budget="20s")
+    report = optimize(sample, workspace, server, "--link", sample.link, "--agent", "bc")
     assert "Imported trajectories" in report["progress"]
     assert report["rounds"][0]["estimated_bytes"] <= first["rounds"][-1]["estimated_bytes"]
 

@@ -97,7 +97,7 @@ def test_lto_object_is_linked_and_never_measured(sample, tmp_path, server):
     sample.save()
     options = ["-flto", "-fuse-ld=lld-22", "-Wl,--gc-sections"]
     command = f"clang++-22 {{objects}} {' '.join(options)} -o {{output}}"
-    report = optimize(sample, tmp_path / "workspace", server, "--link", command, "--agent", "bc", budget="20s")
+    report = optimize(sample, tmp_path / "workspace", server, "--link", command, "--agent", "bc")
     assert [skipped["module"] for skipped in report["skipped"]] == ["emit.cc"]
     for entry in sample.entries:
         ran("trimtab-cc", *entry["arguments"], cwd=sample.folder, TRIMTAB_WORKSPACE=tmp_path / "workspace")

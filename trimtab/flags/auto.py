@@ -1,4 +1,4 @@
-"""The default search: what gained on other code first, then the rest in groups, then Nevergrad on what matters."""
+"""The default search: what gained on other code first, in groups, and then Nevergrad without what harms."""
 
 import collections
 import random
@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from trimtab.flags.space import ABSENT, Changes, Flags, Outcome, Point, Search, Space, changed
 
 PRIORS = Path(__file__).with_name("priors.json")
-_GROUP = 24
-_MOST_GROUPS = 60
-"""Tests of flags that nothing is known about, halves included."""
+_ALONE, _FEW, _GROUP = 8, 4, 24
+"""The most promising flags are tried alone, others that have gained elsewhere a few at a time, the rest in groups."""
+_PATIENCE = 16
+"""Candidates in a row that may gain nothing before Nevergrad takes over."""
+_HARM = 0.01
+"""A change that has cost this share of the size, here or on average elsewhere, is not given to Nevergrad."""
 _quantile = statistics.NormalDist().cdf
 
 
@@ -50,28 +53,28 @@ def nevergrad(space: Space, start: Point, values: Mapping[int, Sequence[int]], b
 
 class _Climber:
     def __init__(self, space: Space, batch: int) -> None:
-        self._batch = batch
+        self._batch, self._in_vain = batch, 0
         self.best, self.top = space.point(space.start), Outcome(float("inf"))
         self.losses: dict[tuple[int, int], float] = {}
-        """What each single change that alters the code last did to its size."""
+        """What each single change last did to the size, as a share of it."""
 
     def consider(self, points: list[Point]) -> Generator[list[Point], list[Outcome], list[Outcome]]:
         outcomes = yield points
         for point, outcome in zip(points, outcomes, strict=False):
+            self._in_vain += 1
             if outcome.size < self.top.size:
-                self.best, self.top = point, outcome
+                self.best, self.top, self._in_vain = point, outcome, 0
         return outcomes
 
-    def test(self, groups: Iterable[Changes], most: float = float("inf")) -> Search:
+    def test(self, groups: Iterable[Changes]) -> Search:
         """Try each group on the best point. One that alters nothing is done with; one that loses is halved."""
-        queue = collections.deque(groups)
-        while queue and most > 0:
+        queue, self._in_vain = collections.deque(groups), 0
+        while queue and self._in_vain < _PATIENCE:
             base, before, tried = self.best, self.top, list[Changes]()
             while queue and len(tried) < self._batch:
                 tried += filter(None, [{i: choice for i, choice in queue.popleft().items() if base[i] != choice}])
             if not tried:
                 return
-            most -= len(tried)
             outcomes = yield from self.consider([changed(base, group) for group in tried])
             winners: dict[int, int] = {}
             for group, outcome in sorted(zip(tried, outcomes, strict=False), key=lambda pair: -pair[1].size):
@@ -79,7 +82,7 @@ class _Climber:
                     continue
                 changes = list(group.items())
                 if len(changes) == 1:
-                    self.losses[changes[0]] = outcome.size - before.size
+                    self.losses[changes[0]] = (outcome.size - before.size) / max(before.size, 1)
                 if outcome.size < before.size:
                     winners |= group
                 elif len(changes) > 1:
@@ -87,10 +90,10 @@ class _Climber:
             queue.appendleft(winners)  # all the winners together
 
 
-def in_groups(changes: Sequence[tuple[int, int]]) -> list[dict[int, int]]:
+def in_groups(changes: Sequence[tuple[int, int]], size: int = _GROUP) -> list[dict[int, int]]:
     groups: list[dict[int, int]] = []
     for index, choice in changes:
-        group = next((group for group in groups if index not in group and len(group) < _GROUP), None)
+        group = next((group for group in groups if index not in group and len(group) < size), None)
         groups.append({index: choice}) if group is None else group.update({index: choice})
     return groups
 
@@ -112,21 +115,19 @@ def auto(
         is_there = climber.best[index] == choice
         moves[index, ABSENT if is_there else choice] = prior.upside - (prior.mean if is_there else 0)
     promising = sorted((move for move in moves if moves[move] > 0), key=lambda move: -moves[move])
-    yield from climber.test({index: choice} for index, choice in promising)
+    yield from climber.test([*in_groups(promising[:_ALONE], 1), *in_groups(promising[_ALONE:], _FEW)])
 
     probes = [(index, choice) for index, option in enumerate(space.options) for choice in option.probes]
     unknown = [change for change in probes if change not in known]
     chance.shuffle(unknown)
-    is_small = len(unknown) <= _MOST_GROUPS
-    yield from climber.test(
-        [dict([c]) for c in unknown] if is_small else in_groups(unknown),
-        2 * _MOST_GROUPS if is_small else _MOST_GROUPS,
-    )
+    if not known or len(unknown) <= _GROUP:  # otherwise, they have changed nothing in other code
+        yield from climber.test(in_groups(unknown, 1 if len(unknown) <= 2 * _GROUP else _GROUP))
 
-    # A change that lost a little may gain now that others have been made.
-    close = sorted((change for change, loss in climber.losses.items() if loss >= 0), key=climber.losses.__getitem__)
-    yield from climber.test({index: choice} for index, choice in close[: len(close) // 2])
-
-    active = {index for index, _ in (*climber.losses, *promising)} or range(len(space.options))
-    values = {index: (ABSENT, *space.options[index].probes) for index in sorted(active)}
+    # What is left to find needs several changes at once.
+    losses = {change: -prior.mean - prior.upside for change, prior in known.items()} | climber.losses
+    values = {
+        index: [choice for choice in (ABSENT, *option.probes) if not losses.get((index, choice), 0) > _HARM]
+        for index, option in enumerate(space.options)
+        if climber.best[index] == ABSENT or option.flags[0] != "-Os"
+    }
     yield from nevergrad(space, climber.best, values, batch, chance.getrandbits(31))

@@ -24,8 +24,8 @@ def with_gcc(candidates: int) -> None:
         unwinding = ELFFile(stream).get_section_by_name(".eh_frame")["sh_size"]
     print(
         f"Lua: {report.baseline_bytes:,} bytes at -Os, and {report.optimized_bytes:,}"
-        f" ({report.optimized_bytes / report.baseline_bytes - 1:+.1%}) with {len(report.flags)} flags,"
-        f" after {report.seconds:.0f} s. The check {report.check}, and .eh_frame has {unwinding:,} bytes.\n"
+        f" ({report.optimized_bytes / report.baseline_bytes - 1:+.1%}) with {len(report.flags)} flags."
+        f" The check {report.check}, and .eh_frame has {unwinding:,} bytes.\n"
     )
     print_table(["flag", "bytes"], report.flag_rows())
 
@@ -43,13 +43,13 @@ def with_clang(name: str, candidates: int, budget: str) -> FlagsReport:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("compiler", choices=["gcc", "clang"])
-    parser.add_argument("-n", type=int, default=30, help="candidates for each program")
-    parser.add_argument("--budget", default="5m", help="for each program, with clang")
+    parser.add_argument("-n", type=int, help="candidates for each program: 60 with GCC and 12 with clang")
+    parser.add_argument("--budget", default="4m", help="for each program, with clang")
     parser.add_argument("--only", nargs="+", choices=programs.NAMES, default=programs.NAMES)
     arguments = parser.parse_args()
     if arguments.compiler == "gcc":
-        return with_gcc(arguments.n)
-    reports = {name: with_clang(name, arguments.n, arguments.budget) for name in arguments.only}
+        return with_gcc(arguments.n or 60)
+    reports = {name: with_clang(name, arguments.n or 12, arguments.budget) for name in arguments.only}
     ratios = {name: report.optimized_bytes / report.baseline_bytes for name, report in reports.items()}
     rows = [
         [name, f"{r.optimized_bytes:,} ({ratios[name] - 1:+.1%})", str(r.candidates), " ".join(r.flags) or "none"]

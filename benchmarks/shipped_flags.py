@@ -44,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("compiler", choices=["gcc", "clang"])
     parser.add_argument("-n", type=int, help="candidates for each program: 60 with GCC and 12 with clang")
-    parser.add_argument("--budget", default="4m", help="for each program, with clang")
+    parser.add_argument("--budget", default="5m", help="for each program, with clang")
     parser.add_argument("--only", nargs="+", choices=programs.NAMES, default=programs.NAMES)
     arguments = parser.parse_args()
     if arguments.compiler == "gcc":

@@ -60,7 +60,7 @@ class Build:
             modules = Corpus.load(source).modules
             if objects:
                 outputs = [Path("/", m.output or m.source) for m in modules]
-                root = os.path.commonpath([output.parent for output in outputs] or ["/"])
+                root = os.path.commonpath([output.parent for output in outputs] or [Path("/")])
                 paths = [
                     Paths([m.name, os.path.relpath(output, root)], [m.source, str(output)])
                     for m, output in zip(modules, outputs, strict=True)

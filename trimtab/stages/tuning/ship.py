@@ -26,7 +26,8 @@ def _finalists(tuning: Tuning, winner: Flags) -> Iterator[Flags]:
     The candidates near the top mostly share their flags, and so the one at fault.
     """
     yield winner
-    lesser = (tuple(other for other in winner if other != flag) for flag in winner)
+    space = tuning.space  # without its level, the winner is at the start's and not at the build's
+    lesser = (space.flags(space.point([*space.start, *(f for f in winner if f != flag)])) for flag in winner)
     yield from sorted(lesser, key=lambda flags: tuning.measure(flags).size)[: _MOST_CHECKS // 2]
     distinct = list({outcome.objects: flags for flags, outcome in reversed(tuning.ranking())}.values())[::-1]
     places = {int(1.4**step) - 1 for step in range(_MOST_CHECKS // 2)}
@@ -35,7 +36,7 @@ def _finalists(tuning: Tuning, winner: Flags) -> Iterator[Flags]:
         for place, flags in enumerate(distinct)
         if place in places and tuning.measure(flags).size <= tuning.reference.size
     )
-    yield tuning.space.start
+    yield space.start
 
 
 def link_and_check(tuning: Tuning, winner: Flags) -> Evaluation:

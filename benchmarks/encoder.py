@@ -131,7 +131,7 @@ def measure(collector: Collector, folder: Path, seconds: float, seeds: int) -> N
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=45, help="for training each encoder")
+    parser.add_argument("--seconds", type=float, default=200, help="for training each encoder")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     shutil.rmtree(WORK / "encoder", ignore_errors=True)

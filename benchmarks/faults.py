@@ -69,11 +69,11 @@ def _built_size(options: list[str], workspace: Path) -> int:
 def break_once(folder: Path, fault: str, moment: float, server: str) -> list[str]:
     """Break a run `moment` seconds after it has its server, and run again. Returns what went wrong."""
     options, workspace = generate(folder / "source", _MODULES), folder / "workspace"
-    argv = [str(TRIMTAB), "optimize", *options, "--workspace", str(workspace), "--json", "--budget"]
+    argv = [str(TRIMTAB), "optimize", *options, "--workspace", str(workspace), "--json"]
     mark, shared, problems = uuid.uuid4().hex, os.environ | {"PREFECT_API_URL": server}, []
     own = fault == "lost server"
     environment = ({**os.environ, "PREFECT_HOME": str(folder / "prefect")} if own else shared) | {_MARK: mark}
-    budget = f"{_BUDGET * (3 if own else 1)}s"
+    budget = f"--budget={_BUDGET * (3 if own else 1)}s"
     with subprocess.Popen([*argv, budget], env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
         assert run.stderr is not None
         while (line := run.stderr.readline()) and not line.startswith(b"Extract"):
@@ -92,9 +92,9 @@ def break_once(folder: Path, fault: str, moment: float, server: str) -> list[str
         for orphan in orphans:
             orphan.kill()
     published = Published.current(workspace)
-    if published and _built_size(options, workspace) != published.facts()["optimized_bytes"]:
+    if published and _built_size(options, workspace) != published.facts["optimized_bytes"]:
         problems.append("damage")
-    again = subprocess.run([*argv, f"{_BUDGET}s"], env=shared, capture_output=True)
+    again = subprocess.run([*argv, "--rounds=1"], env=shared, capture_output=True)
     if again.returncode:
         print(again.stderr.decode(), flush=True)
         return [*problems, "failed restart"]

@@ -22,6 +22,7 @@ from flows.options import (
     ObjectiveName,
     Objects,
     ProblemName,
+    Rounds,
     Scheduler,
     Seed,
     Source,
@@ -109,6 +110,7 @@ def optimize(
     source: Source,
     workspace: WorkspaceFolder,
     budget: Budget = DEFAULTS.budget,
+    rounds: Rounds = None,
     link: Link = None,
     check: Check = None,
     objects: Objects = None,
@@ -134,6 +136,7 @@ def serve(
     cron: Annotated[str, typer.Option(help="When to run, in UTC.", metavar="EXPR")] = "0 2 * * *",
     port: Annotated[int, typer.Option(help="For the server, unless one is configured.", min=1, max=65535)] = 4200,
     budget: Budget = DEFAULTS.budget,
+    rounds: Rounds = None,
     link: Link = None,
     check: Check = None,
     objects: Objects = None,
@@ -226,12 +229,14 @@ def train(
     sources: Annotated[list[str], typer.Argument(help="Sources as for optimize, or workspaces that hold lessons.")],
     workspace: WorkspaceFolder,
     budget: Budget = DEFAULTS.budget,
+    rounds: Rounds = None,
     start: Start = DEFAULTS.start,
     jobs: Jobs = None,
     seed: Seed = DEFAULTS.seed,
 ) -> None:
     """Train one workspace's policy on several corpora."""
-    settings = Settings.of(source=sources[0], workspace=workspace, budget=budget, start=start, jobs=jobs, seed=seed)
+    given = {name: value for name, value in _parameters(locals()).items() if name != "sources"}
+    settings = Settings.of(source=sources[0], **given)
     for source in sources:
         if not (settings.path(source) / WORKSPACE_FILE).exists():
             Build(settings.path(source))
@@ -239,7 +244,7 @@ def train(
     with local.prefect_session():
         from flows.train import train as train_flow
 
-        policy = train_flow(sources, workspace, budget, start, jobs, seed)
+        policy = train_flow(sources, **given)
     terminal.output.print(f"The policy is {policy}. Optimize in this workspace, or give that file to --start.")
 
 

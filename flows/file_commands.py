@@ -43,7 +43,7 @@ def rollback(
 ) -> None:
     """Return to an earlier published result."""
     result = roll_back(workspace_at(workspace), to)
-    size = result.facts()["optimized_bytes"]
+    size = result.facts["optimized_bytes"]
     terminal.output.print(
         f"Result {result.number} is current. It was {size:,} bytes when published. Rebuild from clean."
     )

@@ -36,6 +36,7 @@ def optimize(
     objective: s.ObjectiveName = s.DEFAULTS.objective,
     encoder: s.UsesEncoder = False,
     objects: s.Objects = (),
+    rounds: s.Rounds = None,
 ) -> Report:
     """Search and learn the compiler's decisions for one build, and publish the result if it is smaller."""
     given = dict(locals())

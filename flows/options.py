@@ -11,6 +11,7 @@ from trimtab.settings import HELP, Agent, Objective, Problem
 Source = Annotated[str, typer.Argument(help=HELP["source"])]
 WorkspaceFolder = Annotated[str, typer.Option(help=HELP["workspace"], metavar="DIR")]
 Budget = Annotated[str, typer.Option(help=HELP["budget"], metavar="TIME")]
+Rounds = Annotated[int | None, typer.Option(help=HELP["rounds"], metavar="N")]
 Link = Annotated[str | None, typer.Option(help=HELP["link"], metavar="CMD")]
 Check = Annotated[str | None, typer.Option(help=HELP["check"], metavar="CMD")]
 Objects = Annotated[list[str] | None, typer.Option(help=f"{HELP['objects']} Repeat it for each.", metavar="PATTERN")]

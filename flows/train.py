@@ -22,6 +22,7 @@ def train(
     start: s.Start = s.DEFAULTS.start,
     jobs: s.Jobs = None,
     seed: s.Seed = s.DEFAULTS.seed,
+    rounds: s.Rounds = None,
 ) -> Path:
     """Search each source in turn, then train on what all the searches measured. Returns the policy's file.
 
@@ -48,6 +49,7 @@ def train(
                     start=first,
                     jobs=jobs,
                     seed=seed,
+                    rounds=rounds,
                 )
                 shared.accept()
                 searched[name], first = own.folder, str(own.best_policy)

@@ -39,10 +39,11 @@ def pytest_collection_modifyitems(items):
 def private_home(tmp_path_factory):
     """Keep the tests away from the developer's own cache, Prefect profile and workspace."""
     home = tmp_path_factory.mktemp("home")
+    shared = home.parent.parent if "PYTEST_XDIST_WORKER" in os.environ else home  # the plugin is built once
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("PREFECT_", "TRIMTAB_"))]:
             patch.delenv(name)
-        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("XDG_CACHE_HOME", str(shared / "cache"))
         patch.setenv("PREFECT_HOME", str(home / "prefect"))
         for name, value in NO_TELEMETRY.items():
             patch.setenv(name, value)

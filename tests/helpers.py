@@ -179,8 +179,9 @@ class Crowded(Sample):
         self.write("main.cc", f'#include "sample.h"\n{declared}{main}\n')
 
 
-def optimize(sample, workspace, server, *options, budget="30s"):
-    options = ("--workspace", workspace, "--budget", budget, "--json", *options)
+def optimize(sample, workspace, server, *options, rounds=1):
+    """Rounds end the run and not the clock, so that a busy machine does the same work."""
+    options = ("--workspace", workspace, "--budget", "4m", "--rounds", rounds, "--json", *options)
     done = run("trimtab", "optimize", sample.folder, *options, cwd=sample.folder, **server)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout) | {"progress": done.stderr}

@@ -51,6 +51,7 @@ def test_bad_database(tmp_path, text, cause):
         (["--problem", "eviction", "--encoder"], "`trimtab encoder`"),
         (["--objects", "app/*"], "matches no source and no object"),
         (["--start", "nowhere.npz"], "nowhere.npz"),
+        (["--rounds", "0"], "Bad --rounds"),
         (["--budget", "1s"], "longer --budget"),
         (["--link", "clang++-22 {objects} -lnothing -o {output}"], "--link command exited with status 1"),
         (["--link", "echo {objects} > {output}"], "other than an ELF file"),

@@ -187,6 +187,14 @@ def test_other_tools_are_never_run_and_their_objects_are_linked(sample, tmp_path
     assert not list(tmp_path.rglob("ran"))
 
 
+def test_unknown_launcher_is_named(sample):
+    for entry in sample.entries:
+        entry["arguments"].insert(0, "wrapper")
+    sample.save()
+    with pytest.raises(UserError, match="wrapper is no compiler or launcher that trimtab knows"):
+        Build(sample.database)
+
+
 def test_shell_never_sees_a_name(sample, tmp_path):
     sample.add("$(touch ran);`touch ran`.cc", "int odd;")
     sample.entries[0]["arguments"][:0] = ["env", "CCACHE_BASEDIR=/", "sccache"]

@@ -67,7 +67,7 @@ def test_gate_stops_a_remote_straggler(dask, tmp_path):
 def test_run_survives_the_loss_of_a_worker(dask, tmp_path, server, monkeypatch):
     address, client, workers = dask
     monkeypatch.setenv("PREFECT_API_URL", server["PREFECT_API_URL"])
-    options = ["--workspace", str(tmp_path / "workspace"), "--budget", "60s", "--scheduler", address, "--json"]
+    options = ["--workspace", str(tmp_path / "workspace"), "--rounds", "1", "--scheduler", address, "--json"]
     argv = ["trimtab", "optimize", *generate(tmp_path / "source", 30), *options]
     with tethered(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as optimize:
         assert any(line.startswith(b"Round 1") for line in optimize.stderr)

@@ -132,6 +132,11 @@ def test_winner_is_reduced_and_each_flag_gets_its_bytes():
     assert reduce(("-Oz", "-fs1", "-fs4"), cost, same_objects=True) == ("-Oz", "-fs4")
 
 
+def test_flag_that_was_needed_only_beside_a_dropped_one_goes_too():
+    sizes = {("-fa", "-fb"): 10, ("-fa",): 12, ("-fb",): 9, (): 8}
+    assert reduce(("-fa", "-fb"), lambda flags: Outcome(sizes[flags])) == ()
+
+
 def test_journal_survives_a_line_that_was_cut_short(tmp_path):
     Journal(tmp_path / "journal").add(("-Os",), cost(["-Os"]), is_exact=True)
     with (tmp_path / "journal").open("a") as stream:

@@ -188,14 +188,12 @@ def test_clangs_flags_and_learnt_inlining_add_up(tmp_path, server):
     sample, workspace = Crowded(tmp_path / "project", modules=1), tmp_path / "workspace"
     options, printed = checked(sample), sample.build()[1]
     reports = [
-        optimize(sample, workspace, server, *options, "--agent", "bc", budget="35s"),
+        optimize(sample, workspace, server, *options, "--agent", "bc"),
         flags(sample, workspace, server, *options, "-n", "30"),
     ]
     assert reports[1]["flags"]
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[1]["optimized_bytes"], printed)
-    reports.append(
-        optimize(sample, workspace, server, *options, "--agent", "bc", "--problem", "priority", budget="40s")
-    )
+    reports.append(optimize(sample, workspace, server, *options, "--agent", "bc", "--problem", "priority"))
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[2]["optimized_bytes"], printed)
     assert reports[0]["optimized_bytes"] > reports[1]["optimized_bytes"] > reports[2]["optimized_bytes"]
     assert len({report["baseline_bytes"] for report in reports}) == 1

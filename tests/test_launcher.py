@@ -234,3 +234,15 @@ def test_workspace_copied_without_its_links_still_serves_and_rolls_back(sample, 
     ran("trimtab", "rollback", "--workspace", copy)
     sample.build("trimtab-cc", TRIMTAB_WORKSPACE=copy)
     assert objects(sample.folder) == published
+
+
+def test_result_that_was_copied_alone_outlasts_a_run_that_fails(sample, tmp_path, published):
+    copy = shutil.copytree(tmp_path / "workspace", tmp_path / "unzipped", ignore=shutil.ignore_patterns("000001"))
+    assert run("trimtab", "rollback", "--workspace", copy).returncode == 2
+    sample.build("trimtab-cc", TRIMTAB_WORKSPACE=copy)
+    assert objects(sample.folder) == published
+
+
+def test_sccache_behind_the_launcher_is_gone_around(sample, tmp_path, published):
+    sample.build("trimtab-cc", "sccache", TRIMTAB_WORKSPACE=tmp_path / "workspace")
+    assert objects(sample.folder) == published

@@ -179,7 +179,7 @@ def test_encoder_is_trained_and_then_read_by_a_deployed_policy(tmp_path, server)
     assert httpx.get(f"{api}/artifacts/trimtab-encoder/latest").is_success
 
     options = (*checked(sample), "--problem", "eviction", "--encoder")
-    assert optimize(sample, workspace, server, *options, budget="35s")["published"]
+    assert optimize(sample, workspace, server, *options, rounds=2)["published"]
     policy = Policy.load(workspace / "eviction" / "training" / "latest.npz")
     assert "encoding_15" in policy.features
 

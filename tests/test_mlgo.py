@@ -2,15 +2,18 @@
 
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pytest
-from helpers import FLAGS, Sample, checked, optimize, ran, run
+from helpers import FLAGS, Sample, checked, optimize, ran, run, snapshot
 from test_launcher import WORDS
 
+from benchmarks.exported import interpreted
 from trimtab.collect.advisors import Default, Greedy
 from trimtab.collect.job import Phase, compile_module
 from trimtab.corpus.extract import Build
+from trimtab.corpus.mlgo import write_corpus
 from trimtab.errors import UserError
 from trimtab.exchange.buckets import read_buckets
 from trimtab.learning.records import read_steps, read_tfrecords
@@ -77,6 +80,13 @@ def test_their_corpus_is_not_overwritten(learnt):
     assert (done.returncode, "did not write" in done.stderr) == (2, True)
 
 
+def test_export_leaves_their_folder_alone(learnt, tmp_path):
+    shutil.copytree(learnt[2].with_name("mlgo corpus"), tmp_path / "corpus")
+    before = snapshot(tmp_path)
+    done = run("trimtab", "export", "--workspace", learnt[1]["workspace"], "--out", tmp_path, "--format", "mlgo")
+    assert (done.returncode, "not an earlier export" in done.stderr, snapshot(tmp_path)) == (2, True, before)
+
+
 def test_tflite_model_decides_as_its_twin_does(learnt, tmp_path):
     sample, _, export = learnt
     interpreter = tf.lite.Interpreter(str(export / "policy/model.tflite"))
@@ -96,17 +106,12 @@ def test_tflite_model_decides_as_its_twin_does(learnt, tmp_path):
     episodes = [compile_module(job).episode for job in sample.jobs(tmp_path, Greedy(export / "policy/policy.npz"))]
     supplied = set(episodes[0].features) - {"inlining_default", "module_is_cxx"}
     assert set(inputs) == supplied | {"discount", "reward", "step_type"}
-    decided, expected = [], np.concatenate([episode.actions for episode in episodes]).tolist()
-    for episode in episodes:
-        for row in episode.observations:
-            values = dict(zip(episode.features, row, strict=True))
-            given = {name: np.array([values.get(name, 0)], found["dtype"]) for name, found in inputs.items()}
-            for name, value in given.items():
-                interpreter.set_tensor(inputs[name]["index"], value)
-            interpreter.invoke()
-            decided += interpreter.get_tensor(output["index"]).tolist()
+    expected = np.concatenate([episode.actions for episode in episodes]).tolist()
+    decided = list(interpreted(export / "policy/model.tflite", episodes))
     assert decided == expected
     assert 20 < sum(expected) < len(expected) - 20
+    last = dict(zip(episodes[-1].features, episodes[-1].observations[-1], strict=True))
+    given = {name: np.array([last.get(name, 0)], found["dtype"]) for name, found in inputs.items()}
     saved = tf.saved_model.load(str(export / "policy")).signatures["action"]
     assert saved(**{name: tf.constant(value) for name, value in given.items()})["inlining_decision"] == decided[-1:]
 
@@ -149,6 +154,31 @@ def test_corpus_that_we_write_compiles_their_way_and_ours(sample, tmp_path):
     assert [replayed(corpus, job.module.name) for job in read] == plain
     assert [compile_module(job).object_code for job in read] == plain
     assert [job.module.is_cxx for job in read] == [True] * 4 + [False]
+
+
+def test_tuned_flags_go_into_the_corpus_that_we_write(sample, tmp_path):
+    flags = ["-mllvm", "-inline-threshold=100"]
+    write_corpus(sample.extract(tmp_path / "ours"), tmp_path / "theirs", 2, flags)
+    sample.build()
+    plain = (sample.folder / "0.o").read_bytes()
+    ran(*sample.entries[0]["arguments"], *flags, cwd=sample.folder)
+    assert replayed(tmp_path / "theirs", "left/part.cc") == (sample.folder / "0.o").read_bytes() != plain
+
+
+def test_build_with_an_outside_assembler_gives_commands_that_write_objects(tmp_path):
+    sample = Sample(tmp_path / "project", flags=[*FLAGS, "-fno-integrated-as"])
+    write_corpus(sample.extract(tmp_path / "ours"), tmp_path / "theirs", 2)
+    assert replayed(tmp_path / "theirs", "emit.cc").startswith(b"\x7fELF")
+
+
+def test_empty_override_gives_way_to_the_modules_own_commands(sample, tmp_path):
+    write_corpus(sample.extract(tmp_path / "ours"), tmp_path / "theirs", 2)
+    described = tmp_path / "theirs" / "corpus_description.json"
+    described.write_text(json.dumps(json.loads(described.read_text()) | {"global_command_override": []}))
+    assert len(Build(described)) == 4
+    (tmp_path / "theirs" / "left" / "part.cc.cmd").unlink()
+    with pytest.raises(UserError, match="global_command_override"):
+        Build(described)
 
 
 @pytest.mark.parametrize("kind", ["local", "distributed"])

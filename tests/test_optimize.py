@@ -17,12 +17,12 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     sample.write("tasks.py", "raise SystemExit('a file of the project was imported')")
     workspace, options, (plain, printed) = tmp_path / "work space", checked(sample), sample.build()
 
-    first = optimize(sample, workspace, server, *options, "--start", "scratch", budget="100s")
+    first = optimize(sample, workspace, server, *options, "--start", "scratch", rounds=3)
     assert (first["modules"], first["measured"], first["check"], first["published"]) == (4, "linked", "passed", True)
     assert [skipped["module"] for skipped in first["skipped"]] == ["start.s"]
     assert first["optimized_bytes"] < first["baseline_bytes"] == plain
     assert first["optimized_bytes"] <= first["policy_bytes"]
-    assert {done["stage"] for done in first["rounds"]} == {"start", "search", "explore", "policy"}
+    assert [done["stage"] for done in first["rounds"]][:3] == ["start", "search", "explore"]
     assert first["notes"] == []
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (first["optimized_bytes"], printed)
     assert len((workspace / "best.csv").read_text().splitlines()) == 4
@@ -30,13 +30,15 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     assert list(workspace.glob("tensorboard/events*"))
     assert "tensorflow" not in first["progress"].lower()
 
-    second = optimize(sample, workspace, server, *options, budget="30s")
+    second = optimize(sample, workspace, server, *options, "--agent", "bc", rounds=100)
     assert second["optimized_bytes"] <= first["optimized_bytes"]
+    assert "policy" in [done["stage"] for done in second["rounds"]]
+    assert len(second["rounds"]) < 100
     assert second["rounds"][0]["compiles"] == 0
     assert "Baseline:" not in second["progress"]
 
     sample.write("left/part.cc", '#include "sample.h"\nint left(int x) { return once<7>(x) + both<1>(x); }')
-    third = optimize(sample, workspace, server, *checked(sample), budget="30s")
+    third = optimize(sample, workspace, server, *checked(sample))
     assert "Baseline: 1 to compile" in third["progress"]
     assert "Default traces: 1 to compile" in third["progress"]
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace)[0] == third["optimized_bytes"]
@@ -50,7 +52,8 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
 
 def test_temporary_server_clang_19_and_an_estimate(tmp_path):
     sample = Sample(tmp_path / "project", "clang++-19")
-    report = optimize(sample, tmp_path / "workspace", {}, "--agent", "dqn", budget="75s")
+    report = optimize(sample, tmp_path / "workspace", {}, "--agent", "dqn", rounds=3)
+    assert (report["rounds"][2]["stage"], report["notes"]) == ("explore", [])
     assert (report["measured"], report["check"]) == ("estimated", "none")
     saved = sample.build()[0] - sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0]
     assert report["baseline_bytes"] - report["optimized_bytes"] == pytest.approx(saved, rel=0.2)
@@ -59,7 +62,7 @@ def test_temporary_server_clang_19_and_an_estimate(tmp_path):
 
 def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server):
     plain, check = sample.build(), "cmp {output} program"
-    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check, budget="30s")
+    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check)
     assert report["optimized_bytes"] == report["baseline_bytes"]
     assert "Rejected the best trajectories" in report["notes"][0]
     assert not (tmp_path / "workspace" / CURRENT).exists()
@@ -77,9 +80,9 @@ def test_check_with_a_bad_night_takes_nothing_away(sample, tmp_path, server):
     sample.build()
     check = "[ ! -e bad-night ] || cmp {output} program"
     options, workspace = ("--link", sample.link, "--check", check, "--agent", "bc"), tmp_path / "workspace"
-    first = optimize(sample, workspace, server, *options, budget="30s")
+    first = optimize(sample, workspace, server, *options)
     sample.write("bad-night", "")
-    second = optimize(sample, workspace, server, *options, budget="30s")
+    second = optimize(sample, workspace, server, *options)
     assert second["optimized_bytes"] == first["optimized_bytes"] < first["baseline_bytes"]
 
 
@@ -90,7 +93,7 @@ def test_faulty_modules_cost_only_themselves(tmp_path, server):
     sample.write("blob", "data")
     sample.add("blob.cc", 'asm(".section .rodata; .incbin \\"blob\\"");')
     plain, check = sample.build()[0], "grep -q _Z4onceILi1EEii {output}"
-    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check, budget="35s")
+    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check)
     reasons = {skipped["module"]: skipped["reason"] for skipped in report["skipped"]}
     assert reasons.keys() == {"main.cc", "blob.cc"}
     assert reasons["main.cc"] == "its compile fails: exit status 70: error: crashed"
@@ -104,7 +107,7 @@ def test_faulty_modules_cost_only_themselves(tmp_path, server):
 def test_one_workspace_trains_on_several_corpora(tmp_path, server):
     sources = [Sample(tmp_path / name / "build").folder for name in ("one", "two")]
     workspace = Workspace(tmp_path / "workspace")
-    done = run("trimtab", "train", *sources, "--workspace", workspace.folder, "--budget", "115s", **server)
+    done = run("trimtab", "train", *sources, "--workspace", workspace.folder, "--rounds", "1", **server)
     assert done.returncode == 0, done.stderr
     assert Policy.load(workspace.latest_policy).trained_on[-2:] == ("one-build", "two-build")
     assert len(list(workspace.lessons.glob("corpus-*"))) == 2
@@ -120,7 +123,7 @@ def test_nightly_deployment_runs_on_a_worker(sample, tmp_path, server, monkeypat
     httpx.post(f"{server['PREFECT_API_URL']}/deployments/{deployment['id']}/pause_deployment").raise_for_status()
     assert httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/pretrain-encoder/on-demand").is_success
     assert httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/tune-flags/on-demand").is_success
-    given = {"source": str(sample.folder), "workspace": "nightly", "budget": "30s", "link": sample.link}
+    given = {"source": str(sample.folder), "workspace": "nightly", "rounds": 1, "link": sample.link}
     (tmp_path / "tasks.py").write_text("raise SystemExit('a file of the project was imported')")
     with tethered(["prefect", "worker", "start", "--pool", "trimtab"], cwd=tmp_path):
         done = run("prefect", "deployment", "run", "optimize/nightly", "--params", json.dumps(given), "--watch")

@@ -33,7 +33,7 @@ def test_reader_gets_a_whole_result_during_a_publish(tmp_path):
     writer.start()
     while writer.is_alive():
         published = Published.current(tmp_path)
-        assert replayed_steps(published) == published.facts()["optimized_bytes"]
+        assert replayed_steps(published) == published.facts["optimized_bytes"]
     assert Published.current(tmp_path).number == RESULTS_KEPT
 
 

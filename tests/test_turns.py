@@ -21,7 +21,7 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
     sample, workspace = Crowded(tmp_path / "project"), tmp_path / "workspace"
     options, printed = (*checked(sample), "--agent", "bc"), sample.build()[1]
 
-    first = optimize(sample, workspace, server, *options, "--problem", "allocation", budget="50s")
+    first = optimize(sample, workspace, server, *options, "--problem", "allocation", rounds=2)
     assert first["optimized_bytes"] < first["baseline_bytes"]
     earned = {done["problem"] for done in first["rounds"] if done["stage"] == "search" and done["saved_bytes"]}
     assert (earned, first["notes"]) == ({"priority", "eviction"}, [])
@@ -30,7 +30,7 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
     assert functions.keys() == {f"_Z7busy0_{part}Pli" for part in range(3)}
     assert len((workspace / "eviction" / "best.csv").read_text().splitlines()) >= 9
 
-    second = optimize(sample, workspace, server, *options, budget="40s")
+    second = optimize(sample, workspace, server, *options)
     assert second["optimized_bytes"] < first["optimized_bytes"]
     assert "_Z7busy0_0Pli" in allocated(workspace)
     assert built(sample, workspace) == (second["optimized_bytes"], printed)
@@ -40,7 +40,7 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
     source.write_text(source.read_text().replace(crowded("busy0_0", "busy0_0"), crowded("busy0_0", "edited")))
     options, printed = (*checked(sample), "--agent", "bc"), sample.build()[1]
     edited, still_printed = built(sample, workspace)
-    third = optimize(sample, workspace, server, *options, "--problem", "all", budget="45s")
+    third = optimize(sample, workspace, server, *options, "--problem", "all", rounds=2)
     assert {done["problem"] for done in third["rounds"]} == {"inlining", "priority", "eviction"}
     assert third["optimized_bytes"] < edited
     assert built(sample, workspace) == (third["optimized_bytes"], printed) == (third["optimized_bytes"], still_printed)
@@ -52,7 +52,7 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
 def test_without_the_plugin_on_remarks(tmp_path, server):
     sample, workspace = Crowded(tmp_path / "project", "clang++-19"), tmp_path / "workspace"
     options = (*checked(sample), "--problem", "eviction", "--objective", "score", "--agent", "bc")
-    report = optimize(sample, workspace, server, *options, budget="40s")
+    report = optimize(sample, workspace, server, *options)
     assert "without the plugin" in report["progress"]
     assert report["score_ratio"] < 1
     assert built(sample, workspace)[0] == report["optimized_bytes"] <= report["baseline_bytes"]

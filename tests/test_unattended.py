@@ -37,7 +37,7 @@ def is_running(mark, word):
 def test_serve_runs_on_schedule_shows_the_summary_and_stops_everything(tmp_path):
     port, workspace = free_port(), tmp_path / "workspace"
     api, mark = f"http://127.0.0.1:{port}/api", f"serve-{port}"
-    options = ["--workspace", workspace.name, "--budget", "30s", "--cron", "* * * * *", "--port", str(port)]
+    options = ["--workspace", workspace.name, "--rounds", "1", "--cron", "* * * * *", "--port", str(port)]
     environment = os.environ | {"TRIMTAB_FAULT_MARK": mark, "PREFECT_HOME": str(tmp_path / "prefect")}
     argv = ["trimtab", "serve", *generate(tmp_path / "source", 12), *options]
     (tmp_path / "flows").mkdir()
@@ -65,7 +65,7 @@ def test_serve_runs_on_schedule_shows_the_summary_and_stops_everything(tmp_path)
             expect(page.get_by_role("cell", name=f"{baseline:,}").first).to_be_visible(timeout=60_000)
 
         assert eventually(lambda: not runs(api, "RUNNING") and not runs(api, "PENDING"), seconds=120)
-        slow = {"parameters": {"budget": "10m", "check": "sleep 600"}}
+        slow = {"parameters": {"check": "sleep 600"}}
         started = httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json=slow).json()
         assert eventually(lambda: is_running(mark, "sleep"), seconds=120)
         httpx.post(f"{api}/flow_runs/{started['id']}/set_state", json={"state": {"type": "CANCELLING"}})

@@ -62,6 +62,12 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
     return dict(value)
 
 
+def is_marked(path: Path, mark: dict[str, str]) -> bool:
+    """Whether a file exists and holds a JSON object with these entries."""
+    value = read_json(path) if path.is_file() else None
+    return isinstance(value, dict) and mark.items() <= value.items()
+
+
 def cache_folder() -> Path:
     """Where downloads and compiler probes are kept."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trimtab"

@@ -112,7 +112,7 @@ def _advice(published: Published, command: commands.Command, compiler: Compiler)
     if advice is None or not advice.tuning:
         return advice
     # Another level means another kind of build, such as one for debugging. The command's own choices stand.
-    taken, is_alike = named_by(command.options), command.level in published.facts()["levels"]
+    taken, is_alike = named_by(command.options), command.level in published.facts["levels"]
     return advice._replace(tuning=tuple(flag for flag in advice.tuning if is_alike and option_name(flag) not in taken))
 
 

@@ -68,6 +68,7 @@ HELP = {
     "source": f"A compile_commands.json, a folder that holds one, a corpus, also MLGO's, or '{DEMO}' for fastText.",
     "workspace": "The folder that keeps the corpus, the training state and the published result.",
     "budget": "Wall time for the whole run, evaluation included, such as 90s, 20m or 1h30m.",
+    "rounds": "The most rounds for each problem. The default is as many as the budget allows.",
     "link": "A shell command that links {objects} into {output}. Without it, sizes are estimates.",
     "check": "A shell command that must succeed on {output} before a result is published.",
     "objects": "Patterns for the sources or objects that are linked, if not all are. One with ! in front leaves out.",
@@ -97,6 +98,7 @@ HELP = {
 Source = Annotated[str, Field(description=HELP["source"], min_length=1)]
 WorkspaceFolder = Annotated[str, Field(description=HELP["workspace"], min_length=1)]
 Budget = Annotated[str, Field(description=HELP["budget"], coerce_numbers_to_str=True)]
+Rounds = Annotated[int | None, Field(description=HELP["rounds"], ge=1)]
 Link = Annotated[str | None, Field(description=HELP["link"])]
 Check = Annotated[str | None, Field(description=HELP["check"])]
 Objects = Annotated[tuple[str, ...], Field(description=HELP["objects"])]
@@ -155,6 +157,7 @@ class Settings(pydantic.BaseModel):
     objective: ObjectiveName = Objective.SIZE
     encoder: UsesEncoder = False
     objects: Objects = ()
+    rounds: Rounds = None
 
     @pydantic.field_validator("budget")
     @classmethod

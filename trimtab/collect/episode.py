@@ -62,6 +62,11 @@ def trajectory_digest(actions: Sequence[float] | NDArray[Any]) -> str:
     return digest(np.asarray(actions, np.float32).tobytes())
 
 
+def shared_features(episodes: Sequence[Episode]) -> list[str]:
+    """Those that all have, in the first one's order. Compilers of different versions send different features."""
+    return [name for name in episodes[0].features if all(name in episode.features for episode in episodes)]
+
+
 def write_episodes(path: Path, episodes: Sequence[Episode]) -> None:
     """One row an episode, and one list column for each value that its steps have."""
     import pyarrow as pa  # workers hold episodes but never store them, and are spared its memory

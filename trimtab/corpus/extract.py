@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from trimtab.corpus.plan import (
     unfit,
     with_real_headers,
 )
-from trimtab.corpus.selection import Paths, select
+from trimtab.corpus.selection import select, stored_paths
 from trimtab.errors import UserError
 from trimtab.files import write_atomically
 from trimtab.flags.names import named_by
@@ -59,13 +58,7 @@ class Build:
         if (source / CORPUS_FILE).is_file() and not (source / DATABASE).exists():
             modules = Corpus.load(source).modules
             if objects:
-                outputs = [Path("/", m.output or m.source) for m in modules]
-                root = os.path.commonpath([output.parent for output in outputs] or [Path("/")])
-                paths = [
-                    Paths([m.name, os.path.relpath(output, root)], [m.source, str(output)])
-                    for m, output in zip(modules, outputs, strict=True)
-                ]
-                modules = tuple(itertools.compress(modules, select(paths, objects, start)))
+                modules = tuple(itertools.compress(modules, select(stored_paths(modules), objects, start)))
             self._extracted = Corpus(source, modules)
             for module in self._extracted.usable:
                 if obstacle := unfit(module.compiler, planner.compiler(module.compiler, ".")):

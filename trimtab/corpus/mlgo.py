@@ -16,7 +16,7 @@ import pydantic
 from trimtab.corpus.corpus import Corpus, Module, file_within
 from trimtab.corpus.database import MAX_COMMAND, Entry
 from trimtab.errors import UserError, first_error
-from trimtab.files import read_json, write_atomically, write_json
+from trimtab.files import is_marked, read_json, write_atomically, write_json
 from trimtab.toolchain import survey
 from trimtab.toolchain.process import run
 
@@ -144,8 +144,7 @@ def _cc1_arguments(module: Module, bitcode: Path, more_flags: Sequence[str]) -> 
 
 
 def is_written_by_us(folder: Path) -> bool:
-    description = read_json(folder / DESCRIPTION) if (folder / DESCRIPTION).exists() else None
-    return isinstance(description, dict) and _SIGNATURE.items() <= description.items()
+    return is_marked(folder / DESCRIPTION, _SIGNATURE)
 
 
 def write_corpus(corpus: Corpus, folder: Path, jobs: int, more_flags: Sequence[str] = ()) -> None:

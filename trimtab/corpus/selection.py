@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from trimtab.corpus.corpus import Module
 from trimtab.errors import UserError
 
 
@@ -16,6 +17,16 @@ class Paths(NamedTuple):
 
     relative: Sequence[str]
     absolute: Sequence[str]
+
+
+def stored_paths(modules: Sequence[Module]) -> list[Paths]:
+    """A corpus does not keep the compiles' folders, so its objects are named below the folder that they share."""
+    outputs = [Path("/", module.output or module.source) for module in modules]
+    root = os.path.commonpath([output.parent for output in outputs] or [Path("/")])
+    return [
+        Paths([module.name, os.path.relpath(output, root)], [module.source, str(output)])
+        for module, output in zip(modules, outputs, strict=True)
+    ]
 
 
 def _matcher(*patterns: str) -> re.Pattern[str]:

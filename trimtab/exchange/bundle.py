@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.errors import UserError
-from trimtab.files import read_json, write_atomically, write_json
+from trimtab.files import is_marked, read_json, write_atomically, write_json
 from trimtab.results.publish import FLAG_FILES
 from trimtab.results.published import BUNDLE, MANIFEST, POLICY_FILES, Published, portable
 from trimtab.results.workspace import Workspace
 
 _TRAJECTORIES = "trajectories/*.json"
-
-
-def _is_bundle(folder: Path) -> bool:
-    facts = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
-    return isinstance(facts, dict) and facts.get("kind") == BUNDLE
+_MARK = {"kind": BUNDLE}
 
 
 def _ends(path: str) -> list[str]:
@@ -50,13 +46,13 @@ def write_bundle(workspace: Workspace, folder: Path) -> int:
     workspace.require_existing()
     if (published := Published.current(workspace.folder)) is None:
         raise UserError(f"{workspace.folder} has published nothing, so there is nothing to export.")
-    if any(folder.glob("*")) and not _is_bundle(folder):
+    if any(folder.glob("*")) and not is_marked(folder / MANIFEST, _MARK):
         raise UserError(f"{folder} is not empty and is not a bundle. Name a new folder.")
     result = published.folder
     files = {
         str(path.relative_to(result)): _without_local_paths(read_json(path)) for path in result.glob(_TRAJECTORIES)
     }
-    write_json(folder / MANIFEST, published.facts() | {"kind": BUNDLE})
+    write_json(folder / MANIFEST, published.facts | _MARK)
     for path in folder.glob(_TRAJECTORIES):
         if str(path.relative_to(folder)) not in files:
             path.unlink()

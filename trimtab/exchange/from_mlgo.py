@@ -89,7 +89,7 @@ def import_from_mlgo(
     with workspace.opened():
         if (traces or edges) and workspace.first_policy.exists():
             raise UserError(f"{workspace.folder} already has a policy. Import traces and buckets into a new workspace.")
-        store = BestTrajectories.load(workspace.best) if workspace.best.exists() else BestTrajectories()
+        store = workspace.best_trajectories()
         policy = _untrained(edges) if edges else None
         if edges:
             done.append(f"The first policy has the quantiles of {len(edges)} features.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trimtab.collect.episode import Episode
+from trimtab.collect.episode import Episode, shared_features
 from trimtab.collect.job import Result, inlining_label
 from trimtab.corpus.corpus import Corpus, Module
 from trimtab.corpus.mlgo import is_written_by_us, write_corpus
@@ -30,7 +30,7 @@ class _Compiles(NamedTuple):
 
 def _compiles(workspace: Workspace, corpus: Corpus, tuning: Sequence[str]) -> Iterator[_Compiles]:
     """Of the modules that ask about inlining. The default stands in for a compile that the workspace lacks."""
-    state, store = workspace.state, BestTrajectories.load(workspace.best)
+    state, store = workspace.state, workspace.best_trajectories()
     for module in corpus.usable:
         default, entry = workspace.recall(module, state.default.get(module.key)), store.get(module.key, IDENTIFIER)
         if default and len(default.episode):
@@ -63,7 +63,7 @@ def export_for_mlgo(workspace: Workspace, folder: Path, jobs: int) -> float:
         if not all(path.exists() for path in (workspace.best_policy, workspace.best, workspace.corpus)):
             raise too_early
         corpus, published = Corpus.load(workspace.corpus), Published.current(workspace.folder)
-        tuning = published.facts().get("flags", []) if published else []
+        tuning = published.facts.get("flags", []) if published else []
         if not (compiles := list(_compiles(workspace, corpus, tuning))):
             raise too_early
         store = BestTrajectories()
@@ -72,7 +72,7 @@ def export_for_mlgo(workspace: Workspace, folder: Path, jobs: int) -> float:
         write_corpus(corpus, folder / "corpus", jobs, tuning)
         store.save(folder / "best_trajectories.json")
         default = [_trace(one.default, one.default) for one in compiles]
-        features = [name for name in default[0].features if all(name in e.features for e in default)]
+        features = shared_features(default)
         write_buckets(folder / "vocab", default, features)
         with logged_to(workspace.training_log):
             from trimtab.learning.embedding import distil, write_policy

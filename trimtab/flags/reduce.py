@@ -14,7 +14,15 @@ def _without(flags: Flags, dropped: Flags) -> Flags:
 
 def reduce(flags: Flags, measure: Measure, *, same_objects: bool = False) -> Flags:
     """Drop flags, by halves, for as long as the result is no larger or, if asked, no different."""
-    top, groups = measure(flags), [flags]
+    fewer = _one_pass(flags, [flags], measure, same_objects)
+    # Whether a flag matters depends on those beside it, so the ones that were kept are asked again.
+    while fewer != flags and not same_objects:
+        flags, fewer = fewer, _one_pass(fewer, [(flag,) for flag in fewer], measure, same_objects)
+    return fewer
+
+
+def _one_pass(flags: Flags, groups: list[Flags], measure: Measure, same_objects: bool) -> Flags:
+    top = measure(flags)
     while groups and not top.failed:
         group = groups.pop()
         outcome = measure(_without(flags, group))

@@ -24,9 +24,8 @@ class Allocations:
         """While it is, nothing is saved."""
         self._modules: dict[str, Entries] = defaultdict(lambda: defaultdict(dict))
         for problem in ALLOCATION:
-            if (path := workspace.shelf(problem).best).exists():
-                for key, function, best in BestTrajectories.load(path):
-                    self._modules[key][problem][function] = best
+            for key, function, best in workspace.shelf(problem).best_trajectories():
+                self._modules[key][problem][function] = best
         self._earlier = {key.rpartition("@")[0]: key for key in self._modules}
 
     @property

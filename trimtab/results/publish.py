@@ -13,11 +13,11 @@ from trimtab.collect.functions import Function
 from trimtab.corpus.corpus import Module
 from trimtab.files import write_atomically, write_json
 from trimtab.policy.policy import Policy
+from trimtab.results.current import NUMBERED, make_current, next_folder
 from trimtab.results.published import CURRENT, FORMAT, MANIFEST, POLICY_FILES, trajectory_file
 from trimtab.results.workspace import keep_newest
 
 RESULTS_KEPT = 5
-NUMBERED = "[0-9]" * 6
 FLAG_FILES = _RESPONSE_FILE, _CMAKE_FILE = "flags.rsp", "flags.cmake"
 
 
@@ -70,34 +70,7 @@ def publish(
         policy.save(folder / POLICY_FILES[problem])
     if program:
         shutil.copy(program, folder / "program")
-    folder = folder.rename(_next_folder(link))
+    folder = folder.rename(next_folder(workspace))
     make_current(folder)
     keep_newest(link.parent, NUMBERED, RESULTS_KEPT)
     return int(folder.name)
-
-
-def _next_folder(link: Path) -> Path:
-    return link.with_name(f"{max((int(path.name) for path in link.parent.glob(NUMBERED)), default=0) + 1:06d}")
-
-
-def make_current(folder: Path) -> None:
-    pending = folder.with_name(".next")
-    pending.unlink(missing_ok=True)
-    pending.symlink_to(folder.name)
-    pending.replace(folder.with_name(CURRENT.name))
-
-
-def restore_link(workspace: Path) -> None:
-    """Archives and uploads that follow links make a folder of `published/current`. Turn it back."""
-    link = workspace / CURRENT
-    if link.is_dir() and not link.is_symlink():
-        facts = (link / MANIFEST).read_bytes()
-        same = [path for path in link.parent.glob(NUMBERED) if (path / MANIFEST).read_bytes() == facts]
-        if same:
-            shutil.rmtree(link)
-        make_current(max(same) if same else link.rename(_next_folder(link)))
-
-
-def withdraw(workspace: Path) -> None:
-    """Make the launcher compile plainly."""
-    (workspace / CURRENT).unlink(missing_ok=True)

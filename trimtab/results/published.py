@@ -68,7 +68,7 @@ class Published:
         if not link.exists():
             return None
         published = cls(link.resolve())
-        published.facts()
+        _ = published.facts  # an unknown format is refused here
         return published
 
     @property
@@ -86,18 +86,18 @@ class Published:
         paths = self.folder / MANIFEST, self.folder / trajectory_file(source), *self.policies.values()
         return [path for path in paths if path.exists()]
 
+    @functools.cached_property
     def facts(self) -> dict[str, Any]:
         return read_versioned(self.folder / MANIFEST, FORMAT)
 
     def tuning(self, compilers: Iterable[str]) -> tuple[str, ...]:
         """The flags to add, if they were found with a compiler that has one of these identities."""
-        facts = self.facts()
-        return tuple(facts["flags"]) if set(compilers) & set(facts.get("compilers", ())) else ()
+        return tuple(self.facts["flags"]) if set(compilers) & set(self.facts.get("compilers", ())) else ()
 
     def is_bundle_of_another(self, compiler: str, source: str) -> bool:
         """Whether this is a bundle that knows the source, but not with the compiler of that identity."""
         path = self.folder / trajectory_file(source)
-        is_known = self.facts().get("kind") == BUNDLE and path.exists()
+        is_known = self.facts.get("kind") == BUNDLE and path.exists()
         return is_known and all(entry["compiler"] != compiler for entry in read_json(path))
 
     def labels(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from trimtab.files import read_json
 from trimtab.problems.inlining import IDENTIFIER
 from trimtab.results.allocations import Allocations
 from trimtab.results.best import BestTrajectories
-from trimtab.results.publish import NUMBERED, make_current, restore_link
+from trimtab.results.current import NUMBERED, make_current
 from trimtab.results.published import CURRENT, Published
 from trimtab.results.workspace import Workspace
 
@@ -18,7 +18,6 @@ def roll_back(workspace: Workspace, number: int | None) -> Published:
     """
     workspace.require_existing()
     with workspace.opened():
-        restore_link(workspace.folder)
         kept = {int(path.name): path for path in (workspace.folder / CURRENT).parent.glob(NUMBERED)}
         current = Published.current(workspace.folder)
         if number is None:

@@ -16,6 +16,8 @@ from trimtab.errors import UserError
 from trimtab.files import read_json, read_versioned, write_atomically, write_json
 from trimtab.policy.policy import Policy
 from trimtab.problems import inlining
+from trimtab.results.best import BestTrajectories
+from trimtab.results.current import restore_link
 from trimtab.results.published import WORKSPACE_FILE
 from trimtab.toolchain.atoms import read_atoms
 
@@ -56,6 +58,9 @@ class Shelf:
         self.latest_policy = folder / "training" / "latest.npz"
         self.best_policy = folder / "training" / "best.npz"
         self.best = folder / "best.json"
+
+    def best_trajectories(self) -> BestTrajectories:
+        return BestTrajectories.load(self.best) if self.best.exists() else BestTrajectories()
 
     def start_from(self, policy: Policy) -> None:
         for path in (self.first_policy, self.latest_policy, self.best_policy):
@@ -124,6 +129,7 @@ class Workspace(Shelf):
             shutil.rmtree(self.scratch, ignore_errors=True)
             for path in self.folder.rglob(_PARTIAL):
                 path.unlink()
+            restore_link(self.folder)
             before = {*self.folder.rglob("*")}
             try:
                 if not (self.folder / WORKSPACE_FILE).exists():

@@ -45,5 +45,5 @@ def save_best(run: Run) -> None:
 
 def sink_best(run: Run) -> None:
     save_best(run)
-    BestTrajectories.load(run.workspace.best).write_csv(run.workspace.best.with_suffix(".csv"))
+    run.workspace.best_trajectories().write_csv(run.workspace.best.with_suffix(".csv"))
     run.allocations.save(csv=True)

@@ -8,7 +8,8 @@ from typing import Any
 from trimtab.collect.job import Result
 from trimtab.files import digest
 from trimtab.policy.policy import Policy
-from trimtab.results.publish import Choice, publish, withdraw
+from trimtab.results.current import withdraw
+from trimtab.results.publish import Choice, publish
 from trimtab.results.workspace import PLAIN
 from trimtab.search.program import Selection
 from trimtab.settings import Objective, Problem
@@ -52,7 +53,7 @@ class Judge:
         self.baseline = Measured(run.baseline, run.baseline_bytes, None)
         self._verdicts: dict[str, Measured | None] = {_fingerprint(run, run.baseline): self.baseline}
         # The published program is not checked twice, so that a check with a bad night cannot take it away.
-        self._has_passed = run.published.facts().get("fingerprint") if run.published else None
+        self._has_passed = run.published.facts.get("fingerprint") if run.published else None
 
     def measure(self, results: Selection, what: str | None = None) -> Measured | None:
         """The program with these compiles and the baseline's for the rest, or None if it is rejected."""
@@ -191,7 +192,7 @@ def publish_best(run: Run, evaluation: Evaluation) -> bool:
 
 def _standing_is_whole(run: Run, flags: dict[str, Any]) -> bool:
     """Whether the launcher's outcome is known for every module that it would advise."""
-    if not run.published or any(run.published.facts().get(key, []) != value for key, value in flags.items()):
+    if not run.published or any(run.published.facts.get(key, []) != value for key, value in flags.items()):
         return False
     labels = run.published.labels()
     unknown = run.baseline.keys() - run.standing.keys()

@@ -13,7 +13,7 @@ from trimtab.toolchain.command import parse
 def adopt_flags(run: Run) -> None:
     if not run.published:
         return
-    usable, flags = run.corpus.usable, run.published.facts().get("flags", [])
+    usable, flags = run.corpus.usable, run.published.facts.get("flags", [])
     was_gcc = any(not flag.startswith("-mllvm") for flag in flags)
     if was_gcc != usable[0].preprocessed and len({c.is_gcc for c in run.build.compilers.values()}) > 1:
         raise UserError(

@@ -1,6 +1,7 @@
 """Decide what a turn does next: which round, and when to train."""
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -26,15 +27,16 @@ class Loop:
         self._started, self._training_seconds = time.monotonic(), 0.0
         self._tried = {turn.policy.identity} if turn.active else set()
         self._has_moves = True
+        self._rounds_left = self.run.settings.rounds or math.inf
         self._episodes: Path | None = None
         """Collected, and not yet trained on."""
 
     def stages(self) -> Iterator[Stage]:
-        """The rounds to run, until the turn's time is spent or nothing earns any more."""
+        """The rounds to run, until the turn's time or rounds are spent or nothing earns any more."""
         run = self.run
         with contextlib.ExitStack() as stack:
             stack.callback(run.stop_training.set)
-            while self.turn.active:
+            while self.turn.active and self._rounds_left > 0:
                 was_training = not self._idle.is_set()
                 stage = run.schedule.choose(self._possible())
                 if stage is None and was_training and self._idle.wait(max(run.left, 0)):
@@ -42,8 +44,10 @@ class Loop:
                 if stage is None:
                     return
                 size = run.size
+                self._rounds_left -= 1
                 yield stage
                 self._has_moves |= run.size < size
+            self._idle.wait(max(run.left, 0))  # the next run tries what this training gives
 
     def play(self, stage: Stage) -> None:
         """Run one round, and save what it found."""
@@ -75,7 +79,7 @@ class Loop:
     def courses(self, after: Stage) -> list[Course]:
         """What to train on now, if anything. Pass a list that is not empty to `train`."""
         run, turn = self.run, self.turn
-        if not self._idle.is_set() or run.stop_training.is_set():
+        if not self._idle.is_set() or run.stop_training.is_set() or not self._rounds_left:
             return []
         keep_newest(turn.shelf.lessons, "round-*.parquet", _LESSON_ROUNDS_KEPT)
         has_share = self._training_seconds < turn.TRAINING_SHARE * (time.monotonic() - self._started)

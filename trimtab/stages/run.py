@@ -18,7 +18,6 @@ from trimtab.errors import UserError
 from trimtab.policy.policy import Policy
 from trimtab.progress import Progress
 from trimtab.results.allocations import Allocations
-from trimtab.results.publish import restore_link
 from trimtab.results.published import Published
 from trimtab.results.report import Round
 from trimtab.results.workspace import PLAIN, Workspace
@@ -103,7 +102,6 @@ class Run:
         """`started` is when the budget began, on the monotonic clock."""
         build, workspace = Build.of(settings), Workspace(settings.folder)
         with workspace.opened(), contextlib.ExitStack() as stack:
-            restore_link(workspace.folder)
             workers: Workers
             if dask_client:
                 from trimtab.collect.cluster import Cluster

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from trimtab.collect.advisors import Greedy, Replay, Trajectory
-from trimtab.collect.episode import Episode, write_episodes
+from trimtab.collect.episode import Episode, shared_features, write_episodes
 from trimtab.collect.functions import Allocation
 from trimtab.collect.job import Job, Result, inlining_label
 from trimtab.corpus.corpus import Module
@@ -51,9 +51,7 @@ def warm_start(turn: Turn) -> None:
 
 def untrained_for(episodes: Sequence[Episode], seed: int) -> Policy:
     """A policy whose quantiles are fitted to these episodes, on the features that they all have."""
-    features = [
-        name for name in episodes[0].features if name not in MODULE_WIDE and all(name in e.features for e in episodes)
-    ]
+    features = [name for name in shared_features(episodes) if name not in MODULE_WIDE]
     chunks = (e.observations[:, [e.features.index(name) for name in features]] for e in episodes)
     return untrained(features, fit_edges(chunks, seed=seed), seed)
 
@@ -78,8 +76,7 @@ def _replays(
 
 def resume(run: Run) -> None:
     """Bring in the best trajectories and the published result. Only changed modules are compiled."""
-    workspace = run.workspace
-    store = BestTrajectories.load(workspace.best) if workspace.best.exists() else BestTrajectories()
+    store = run.workspace.best_trajectories()
     own = _replays(run, store, lambda module: [module.key])
     run.program.replace(_obtain(run, "best trajectories", own))
     imported = _replays(run, store, _names_in_mlgo, expendable=True)

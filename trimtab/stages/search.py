@@ -31,13 +31,13 @@ def _affordable_trials(run: Run, names: Sequence[str]) -> int:
 
 
 def affordable_modules(run: Run) -> list[str]:
-    """All of them if there is time for a trial. Otherwise a random part, as long as that is worth a round."""
+    """All of them if there is time for a trial. Otherwise a random part: a large one, or any for a first round."""
     names = run.active
     if _affordable_trials(run, names) >= 1:
         return names
     share = (run.left - 1) / (run.collector.wall_seconds(names) * 1.1 * (_CLOSING_PASSES + _FEWEST_TRIALS))
     count = int(share * len(names))
-    if count < _FEWEST_MODULES:
+    if count < (_FEWEST_MODULES if run.schedule.of(Stage.SEARCH) else 1):
         return []
     drawn = set(random.Random(f"{run.settings.seed} {run.next_round}").sample(names, count))
     names = [name for name in names if name in drawn]

@@ -19,10 +19,12 @@ from trimtab.results.report import Report
 from trimtab.settings import parse_duration
 
 _EMPTY_TASKS = 200
+_NIGHTLY = ("published", "lessons", "episodes", "tensorboard")
 
 
-def _megabytes(folder: Path) -> str:
-    return f"{sum(path.stat().st_size for path in folder.rglob('*') if path.is_file()) / 1e6:.1f} MB"
+def _megabytes(*folders: Path) -> str:
+    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
+    return f"{sum(path.stat().st_size for path in files) / 1e6:.1f} MB"
 
 
 def _memory(processes: list[psutil.Process]) -> list[Any]:
@@ -95,6 +97,7 @@ def measure(modules: int, budget: str, costs: tuple[float, float]) -> dict[str, 
         ),
         "the flow's own CPU time a compile": f"{1000 * flow_seconds / (compiles + 3 * modules):.1f} ms",
         "workspace": _megabytes(folder / "workspace"),
+        "of that, what each night adds": _megabytes(*(folder / "workspace" / part for part in _NIGHTLY)),
         "Prefect's database": _megabytes(folder / "prefect"),
     }
 

@@ -4,7 +4,7 @@ import json
 
 import httpx
 import pytest
-from helpers import MARK, ROOT, Sample, checked, eventually, faulty_compiler, optimize, run, snapshot
+from helpers import MARK, ROOT, Sample, checked, eventually, faulty_compiler, optimize, ran, run, snapshot
 
 from trimtab.policy.policy import Policy
 from trimtab.results.published import CURRENT
@@ -76,14 +76,22 @@ def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server)
     assert eventually(lambda: causes() == {("trimtab.check-failed", "the --check command")})
 
 
-def test_check_with_a_bad_night_takes_nothing_away(sample, tmp_path, server):
-    sample.build()
-    check = "[ ! -e bad-night ] || cmp {output} program"
-    options, workspace = ("--link", sample.link, "--check", check, "--agent", "bc"), tmp_path / "workspace"
+def test_stray_failure_takes_nothing_away_and_a_stricter_check_does(sample, tmp_path, server):
+    plain, workspace = sample.build(), tmp_path / "workspace"
+    options = "--link", sample.link, "--check", "sh check.sh {output}"
+    sample.write("check.sh", "")
     first = optimize(sample, workspace, server, *options)
-    sample.write("bad-night", "")
+    sample.write("check.sh", 'cmp "$1" program || ! mkdir failed-once')
     second = optimize(sample, workspace, server, *options)
-    assert second["optimized_bytes"] == first["optimized_bytes"] < first["baseline_bytes"]
+    assert (sample.folder / "failed-once").exists()
+    assert second["optimized_bytes"] <= first["optimized_bytes"] < first["baseline_bytes"]
+    assert second["notes"] == []
+
+    sample.write("check.sh", 'cmp "$1" program')
+    assert "Rejected the published result" in optimize(sample, workspace, server, *options)["notes"][0]
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == plain
+    ran("trimtab", "rollback", "--workspace", workspace)
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace)[0] == second["optimized_bytes"]
 
 
 def test_faulty_modules_cost_only_themselves(tmp_path, server):

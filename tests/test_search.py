@@ -1,12 +1,15 @@
 import dataclasses
+from types import SimpleNamespace
 
 import pytest
 from helpers import FLAGS, Sample, run
 
 from trimtab.collect.advisors import Default
+from trimtab.collect.collector import Collector
 from trimtab.collect.job import compile_module
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.policy.policy import Policy
+from trimtab.progress import Progress
 from trimtab.results.report import Round
 from trimtab.search import lessons
 from trimtab.search.compounds import compound_moves
@@ -15,7 +18,9 @@ from trimtab.search.memory import Memory
 from trimtab.search.moves import list_moves
 from trimtab.search.program import Program
 from trimtab.search.trials import attribute, pack, settle, winners
+from trimtab.settings import DEFAULTS
 from trimtab.stages.schedule import Schedule, Stage
+from trimtab.stages.search import affordable_modules
 from trimtab.toolchain.link import defined_symbols, loadable_size
 
 BOTH, SHARED, ONCE = "_Z4bothILi1EEii", "_Z6sharedi", "_Z4onceILi{}EEii"
@@ -157,3 +162,13 @@ def test_time_goes_to_the_stage_that_earns_and_stops_when_none_does(earner):
     stages = [done.stage for done in schedule.rounds[:100]]
     assert stages.count(earner) > 85
     assert all(stages.count(stage) >= 3 for stage in Stage)
+
+
+def test_short_budget_searches_the_modules_that_fit(pool):
+    collector = Collector(pool, Progress())
+    collector.seconds = {"slow": 20.0} | dict.fromkeys("abcdefghi", 1.0)
+    names = list(collector.seconds)
+    state = SimpleNamespace(collector=collector, active=names, settings=DEFAULTS, next_round=1, schedule=Schedule())
+    for state.left, count in ((100, 10), (40, 9), (11, 4), (2, 0)):
+        chosen = affordable_modules(state)
+        assert (len(chosen), "slow" in chosen) == (count, count == 10)

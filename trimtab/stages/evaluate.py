@@ -52,7 +52,6 @@ class Judge:
         self._run = run
         self.baseline = Measured(run.baseline, run.baseline_bytes, None)
         self._verdicts: dict[str, Measured | None] = {_fingerprint(run, run.baseline): self.baseline}
-        # The published program is not checked twice, so that a check with a bad night cannot take it away.
         self._has_passed = run.published.facts.get("fingerprint") if run.published else None
 
     def measure(self, results: Selection, what: str | None = None) -> Measured | None:
@@ -61,7 +60,7 @@ class Judge:
         key = _fingerprint(self._run, selection)
         if key not in self._verdicts:
             try:
-                self._verdicts[key] = self._build(selection, checked=key != self._has_passed)
+                self._verdicts[key] = self._build(selection, has_passed=key == self._has_passed)
             except Rejected as error:
                 self._verdicts[key] = None
                 if what:
@@ -76,14 +75,18 @@ class Judge:
         usual, left = self._run.check_seconds, self._run.ends - time.monotonic()
         return min(max(_SLOWER_AT_MOST * usual, 10), max(left / 2, 2 * usual + 1))
 
-    def _build(self, selection: dict[str, Result], checked: bool) -> Measured:
+    def _build(self, selection: dict[str, Result], has_passed: bool) -> Measured:
         run = self._run
         if not run.linker:
             return Measured(selection, run.program.link(selection).size, None)
         objects, output = run.objects(selection), run.scratch / f"program-{len(self._verdicts)}"
         size = run.linker.link(objects, output, self._limit())
-        if checked:
+        try:
             run.linker.check(objects, output, self._limit())
+        except Rejected:
+            if not has_passed:
+                raise
+            run.linker.check(objects, output, self._limit())  # one stray failure must not take a result away
         return Measured(selection, size, output)
 
     def salvage(self, good: Measured, wanted: Selection) -> Measured:
@@ -108,7 +111,8 @@ def evaluate(run: Run) -> Evaluation:
     standing = judge.measure(run.standing, "the published result on today's code") if run.standing else None
     searched = judge.measure(wanted, "the best trajectories")
     is_whole = bool(run.by_policy) and run.by_policy.keys() >= set(run.active)
-    policy = judge.measure(run.by_policy, "the policy's own program") if is_whole and judge.has_time() else None
+    is_judged = is_whole and judge.has_time()
+    policy = judge.measure(run.by_policy, "the policy's own program") if is_judged else None
     inlined = judge.measure(run.program.chosen) if run.allocated and not searched and judge.has_time() else None
     best = min(filter(None, (judge.baseline, standing, searched, policy, inlined)), key=lambda found: found.size)
     if searched is None:
@@ -116,7 +120,7 @@ def evaluate(run: Run) -> Evaluation:
         _return_to(run, best.selection)
     elif run.settings.objective is Objective.SCORE and run.allocated and searched.size <= run.baseline_bytes:
         best = searched
-    return Evaluation(best, standing, policy, _sound_policies(run, judge, policy))
+    return Evaluation(best, standing, policy, _sound_policies(run, judge, policy, is_judged or not standing))
 
 
 def _return_to(run: Run, passed: Selection) -> None:
@@ -138,13 +142,13 @@ def _return_to(run: Run, passed: Selection) -> None:
     run.program.replace(inlined)
 
 
-def _sound_policies(run: Run, judge: Judge, alone: Measured | None) -> dict[str, Policy]:
+def _sound_policies(run: Run, judge: Judge, alone: Measured | None, afresh: bool) -> dict[str, Policy]:
     """New code is better off with the compiler's default than with a policy that loses to it or fails the check.
 
-    The problems that this run did not try keep what is published.
+    The allocation problems that this run did not try keep what is published. So does inlining, unless `afresh`.
     """
     policies = published_policies(run)
-    if Problem.INLINING in run.settings.problems:
+    if afresh:
         policies.pop(Problem.INLINING, None)
         if alone and alone.size <= run.baseline_bytes:
             policies[Problem.INLINING] = run.policy

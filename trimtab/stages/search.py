@@ -1,5 +1,6 @@
 """One round of decision search: measure many moves against the best trajectories, then make the winners."""
 
+import bisect
 import math
 import random
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from trimtab.stages.schedule import Stage
 
 _CLOSING_PASSES = 1.4
 """What making the winners costs, in trials: that compile is traced."""
+_SLACK = 1.1
 _THIN = 0.6
 """Compound moves join in once less than this share of the simple ones is left to try."""
 _FEWEST_TRIALS, _MOST_TRIALS = 3, 12
@@ -26,7 +28,7 @@ _MOST_COMPILES = 10_000
 
 
 def _affordable_trials(run: Run, names: Sequence[str]) -> int:
-    one_pass = run.collector.wall_seconds(names) * 1.1
+    one_pass = run.collector.wall_seconds(names) * _SLACK
     return math.floor((run.left - 1) / one_pass - _CLOSING_PASSES)
 
 
@@ -35,13 +37,12 @@ def affordable_modules(run: Run) -> list[str]:
     names = run.active
     if _affordable_trials(run, names) >= 1:
         return names
-    share = (run.left - 1) / (run.collector.wall_seconds(names) * 1.1 * (_CLOSING_PASSES + _FEWEST_TRIALS))
-    count = int(share * len(names))
-    if count < (_FEWEST_MODULES if run.schedule.of(Stage.SEARCH) else 1):
-        return []
-    drawn = set(random.Random(f"{run.settings.seed} {run.next_round}").sample(names, count))
-    names = [name for name in names if name in drawn]
-    return names if _affordable_trials(run, names) >= 1 else []
+    one_pass = (run.left - 1) / (_SLACK * (_CLOSING_PASSES + _FEWEST_TRIALS))
+    quick = [name for name in names if run.collector.wall_seconds([name]) <= one_pass]
+    random.Random(f"{run.settings.seed} {run.next_round}").shuffle(quick)
+    count = bisect.bisect(range(len(quick)), one_pass, key=lambda last: run.collector.wall_seconds(quick[: last + 1]))
+    drawn = set(quick[:count]) if count >= _FEWEST_MODULES or not run.schedule.of(Stage.SEARCH) else set()
+    return [name for name in names if name in drawn]
 
 
 def search_decisions(run: Run, policy: Policy) -> bool:

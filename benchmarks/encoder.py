@@ -23,7 +23,7 @@ from trimtab.collect.functions import Allocation
 from trimtab.collect.job import Job
 from trimtab.collect.pool import Pool
 from trimtab.collect.traces import Survey, stream, trace_evictions
-from trimtab.corpus.corpus import Corpus, held_out
+from trimtab.corpus.corpus import held_out
 from trimtab.corpus.extract import Build
 from trimtab.learning import live_ranges
 from trimtab.learning.pretraining import Pretraining
@@ -40,21 +40,18 @@ _CLONING_STEPS = 1500
 _IN_C = ("cmark-gfm", "Brotli", "CRFsuite")
 
 
-def _corpora() -> Iterator[tuple[str, Corpus]]:
+def _databases() -> Iterator[tuple[str, Path]]:
     """The size benchmark's four programs, and three more in C, since those are mostly C++."""
     for name in programs.NAMES:
-        yield name, Corpus.load(WORK / "size" / name / "workspace" / "corpus")
+        yield name, Path(programs.prepare(name)["source"])
     for project in (project for project in PROJECTS if project.name in _IN_C):
-        folder = WORK / "training" / project.name
-        build = Build(project.write_database(folder, usable_clang()))
-        corpus = build.extract(folder / "corpus", jobs=DEFAULTS.workers, time_limit=600)
-        corpus.save()
-        yield project.name, corpus
+        yield project.name, project.write_database(WORK / "training" / project.name, usable_clang())
 
 
-def _jobs() -> dict[str, Job]:
+def _jobs(folder: Path) -> dict[str, Job]:
     jobs = {}
-    for name, corpus in _corpora():
+    for name, database in _databases():
+        corpus = Build(database).extract(folder / name, jobs=DEFAULTS.workers, time_limit=600)
         for module in corpus.usable:
             named = dataclasses.replace(module, name=f"{name}/{module.name}")
             jobs[named.name] = Job(named, corpus.folder / module.file, probe_once(Path(module.compiler)), None, 600)
@@ -93,7 +90,7 @@ def _code_bytes(collector: Collector, jobs: Sequence[Job], asked: Allocation) ->
 
 
 def measure(collector: Collector, folder: Path, seconds: float, seeds: int) -> None:
-    jobs = _jobs()
+    jobs = _jobs(folder / "corpora")
     files = trace_evictions(collector, list(jobs.values()), folder, math.inf)
     held = sorted(held_out([jobs[name].module for name in files]))
     sides = [path for name, path in files.items() if name not in held], [files[name] for name in held]

@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from helpers import FLAGS, MARK, Sample, faulty_compiler, publish_at_random, ran, run, snapshot
+from helpers import FLAGS, MARK, SOURCES, Sample, faulty_compiler, publish_at_random, ran, run, snapshot
 
 from trimtab.collect.advisors import Greedy
 from trimtab.collect.job import compile_module
@@ -170,8 +170,35 @@ def test_ccache_keeps_no_object_that_missed_its_advice(sample, tmp_path, publish
     assert objects(sample.folder) == published[:1]
 
 
-def test_several_sources_in_one_command_get_a_warning(sample, published):
-    assert "several files" in ran("trimtab-cc", "clang++-22", *FLAGS, "-c", "emit.cc", "main.cc", cwd=sample.folder)
+def test_several_sources_compiled_by_one_command_are_each_advised(sample, published):
+    assert not ran("trimtab-cc", "clang++-22", *FLAGS, "-MD", "-c", "left/part.cc", "main.cc", cwd=sample.folder)
+    assert [(sample.folder / name).read_bytes() for name in ("part.o", "main.o")] == [published[0], published[3]]
+    assert (sample.folder / "main.d").read_text().startswith("main.o: main.cc")
+
+
+@pytest.mark.parametrize("inputs", ["left/part.cc right/part.cc emit.cc main.cc", "left/part.cc 1.o 2.o 3.o"])
+def test_command_that_compiles_and_links_gives_the_program_of_separate_ones(sample, published, inputs):
+    sample.build("trimtab-cc")
+    argv = "clang++-22", *FLAGS, "-Werror", *inputs.split(), "-Wl,--gc-sections", "-o"
+    assert not ran("trimtab-cc", *argv, "whole", cwd=sample.folder) + ran(*argv, "plain", cwd=sample.folder)
+    whole, program, plain = ((sample.folder / name).read_bytes() for name in ("whole", "program", "plain"))
+    assert whole == program != plain
+
+
+@pytest.mark.parametrize("rest", [["-o", "out"], ["-c"], ["-c", "-o", "out"]])
+def test_several_sources_fail_as_they_do_plainly(sample, published, rest):
+    for name in ("a.cc", "b.cc"):
+        sample.write(name, "int broken = ;")
+    argv = "clang++-22", *FLAGS, "a.cc", "main.cc", "b.cc", *rest
+    ours, plain = run("trimtab-cc", *argv, cwd=sample.folder), run(*argv, cwd=sample.folder)
+    assert (ours.returncode, ours.stderr) == (1, plain.stderr)
+    assert not (sample.folder / "out").exists()
+
+
+def test_link_that_names_side_files_is_left_whole_with_a_warning(sample, published):
+    argv = "trimtab-cc", "clang++-22", *FLAGS, "-MD", *SOURCES, "-o", "app"
+    assert "a command with -MD can be advised only if it has one input" in ran(*argv, cwd=sample.folder)
+    assert (sample.folder / "app.d").exists()
 
 
 def test_ccache_in_the_compilers_place_is_looked_through(sample, tmp_path, published):

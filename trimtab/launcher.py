@@ -18,7 +18,7 @@ from trimtab.flags.names import named_by, option_name
 from trimtab.policy import PRETRAINED_POLICY
 from trimtab.problems import inlining
 from trimtab.results.published import MANIFEST, WORKSPACE_FILE, Advice, Published
-from trimtab.toolchain import ccache
+from trimtab.toolchain import ccache, steps
 from trimtab.toolchain import command as commands
 from trimtab.toolchain.channel import Answerer, Header, converse
 from trimtab.toolchain.probe import INSTALL_HINT, Compiler, locate, probe_once
@@ -44,12 +44,10 @@ def main() -> NoReturn:
         print(USAGE, file=sys.stdout if asked else sys.stderr)
         sys.exit(0 if asked else 2)
     try:
-        if (plan := _plan(argv)) and (status := _follow(argv, plan)) != ccache.DO_NOT_CACHE:
+        if (status := _advised(argv)) is not None:
             sys.exit(status if status >= 0 else 128 - status)
     except KeyboardInterrupt:
         sys.exit(130)
-    except Exception as error:  # whatever went wrong here, the build must go on
-        _warn(str(error) or type(error).__name__)
     try:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores these, and a program inherits that
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -59,16 +57,43 @@ def main() -> NoReturn:
         sys.exit(127)
 
 
-def _plan(argv: Sequence[str]) -> _Plan | None:
-    """The command to advise, or None if this one is not ours to change."""
+def _advised(argv: Sequence[str]) -> int | None:
+    """Run the command with advice and give its status, or give None if it is to be run as it is."""
     try:
         command = commands.parse(argv)
     except UserError:
         return None  # the compiler will say what is wrong with it
+    try:
+        if len(command.inputs) > 1:
+            return _in_steps(argv, command)
+        if (plan := _plan(command)) and (status := _follow(argv, plan)) != ccache.DO_NOT_CACHE:
+            return status
+    except Exception as error:  # whatever went wrong here, the build must go on
+        _warn(str(error) or type(error).__name__)
+    return None
+
+
+def _in_steps(argv: Sequence[str], command: commands.Command) -> int | None:
+    """A channel serves one compile, so each source gets a command of its own."""
+    plans = (_plan(dataclasses.replace(command, inputs=(name,))) for name in steps.sources(command))
+    if (plan := next(filter(None, plans), None)) is None:
+        return None
+    with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+        if (found := steps.steps(argv, command, Path(scratch), is_clang=plan.compiler.is_clang)) is None:
+            return None
+        statuses = [_run(step) for step in found.compiles]  # like the driver, go on after a failure
+        failed = next(filter(None, statuses), 0)
+        return failed if failed or not found.link else subprocess.call(found.link, close_fds=False)
+
+
+def _run(argv: Sequence[str]) -> int:
+    status = _advised(argv)
+    return subprocess.call(argv, close_fds=False) if status is None else status
+
+
+def _plan(command: commands.Command) -> _Plan | None:
+    """How to advise a command, or None if this one is not ours to change."""
     path, named = locate(command.compiler), os.environ.get(_WORKSPACE)
-    sources = [name for name in command.inputs if Path(name).suffix in commands.SUFFIXES]
-    if named and len(sources) > 1 and not dataclasses.replace(command, inputs=(sources[0],)).obstacle():
-        _warn("this command compiles several files, and only one at a time can be advised")
     if command.obstacle(any_level=bool(named)) or command.output == "-" or path is None:
         return None
     compiler = probe_once(path)

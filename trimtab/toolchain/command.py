@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trimtab.errors import UserError
@@ -23,7 +23,7 @@ _SEPARATE_VALUE = re.compile(
     r"|f(debug|file)-compilation-dir|dump(dir|base|base-ext)|gcc-toolchain|rpath|Xarch_.*|aux-info"
     r"|gen-cdb-fragment-path|index-store-path|specs|wrapper)"
 )
-_SIDE_FILES = re.compile(
+SIDE_FILES = re.compile(
     r"-(MD|MMD|MP|MG|MV|M[FTQJ].*|Wp,-M.*|-?save-temps.*|-?serialize-diagnostics|ftime-trace.*|-?save-stats.*"
     r"|fsave-optimization-record.*|foptimization-record-.*|fstack-usage|fproc-stat-report.*|Rpass.*"
     r"|-write(-user)?-dependencies|Wa,(-a[cdghilmns]*(=[^,]*)?(,|$))+|fdump-.*|fopt-info.*|fcallgraph-info.*|aux-info.*"
@@ -95,17 +95,26 @@ class Command:
 
     def source_flags(self) -> list[str]:
         """The options for compiling the source without writing anything but the output."""
-        return [word for option in self.options if not _SIDE_FILES.fullmatch(option[0]) for word in option]
+        return [word for option in self.options if not SIDE_FILES.fullmatch(option[0]) for word in option]
 
     def codegen_flags(self) -> list[str]:
         """The options that still matter once the source has become bitcode."""
-        dropped = (_SIDE_FILES, _FRONT_END)
+        dropped = (SIDE_FILES, _FRONT_END)
         kept = (option for option in self.options if not any(kind.fullmatch(option[0]) for kind in dropped))
         return [word for option in kept for word in option]
 
     def preprocessed_flags(self) -> list[str]:
         """The options that still matter once the source has been preprocessed."""
         return [*self.codegen_flags(), *filter(None, [self._last(r"-std=.+")])]
+
+
+def is_input(word: str) -> bool:
+    return word == "-" or not word.startswith("-")
+
+
+def grouped(words: Iterator[str]) -> Iterator[Option]:
+    """Each word, together with the next if that is its value."""
+    return ((word, next(words, "")) if _SEPARATE_VALUE.fullmatch(word) else (word,) for word in words)
 
 
 def parse(argv: Sequence[str], directory: str = ".") -> Command:
@@ -117,18 +126,18 @@ def parse(argv: Sequence[str], directory: str = ".") -> Command:
     inputs: list[str] = []
     output = None
     words = expand(argv[first + 1 :], directory)
-    for word in words:
-        option = (word, next(words, "")) if _SEPARATE_VALUE.fullmatch(word) else (word,)
+    for option in grouped(words):
+        word = option[0]
         if word in ("-o", "--output"):
             output = option[-1]
         elif word.startswith(("-o", "--output=")) and not word.startswith("-obj"):
             output = word.removeprefix("--output=").removeprefix("-o")
         elif word == "--":
             inputs.extend(f"./{name}" if name.startswith("-") else name for name in words)
-        elif word.startswith("-") and word != "-":
-            options += [option] if word != "-c" else []
-        else:
+        elif is_input(word):
             inputs.append(word)
+        elif word != "-c":
+            options.append(option)
     return Command(argv[first], tuple(options), tuple(inputs), output)
 
 

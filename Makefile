@@ -21,6 +21,7 @@ test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 benchmark: setup
@@ -30,9 +31,9 @@ setup: .venv/installed
 	@$(BIN)/trimtab doctor >/dev/null 2>&1 || ! command -v apt-get >/dev/null || { $(APT_INSTALL) clang-22; } || true
 	@$(BIN)/trimtab doctor
 
-.venv/installed: pyproject.toml constraints.txt | $(UV)
+.venv/installed: pyproject.toml constraints.txt scripts/trimtab-cc | $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.11 .venv
-	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --reinstall-package trimtab --editable '.[dev]'
 	@touch $@
 
 .tools/bin/uv:

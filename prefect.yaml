@@ -6,6 +6,7 @@ pull:
   - prefect.deployments.steps.set_working_directory:
       directory: .
 
+# A workspace's lock keeps runs apart. A concurrency limit would also cancel a run while the server is away.
 deployments:
   - name: nightly
     entrypoint: flows.optimize.optimize
@@ -17,9 +18,6 @@ deployments:
       budget: 5m
     schedules:
       - cron: "0 2 * * *"
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
     work_pool:
       name: trimtab
       job_variables:
@@ -31,9 +29,6 @@ deployments:
     parameters:
       source: demo
       workspace: trimtab-demo
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
     work_pool:
       name: trimtab
       job_variables:
@@ -45,9 +40,6 @@ deployments:
     parameters:
       sources: [lua]
       workspace: trimtab-flags
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
     work_pool:
       name: trimtab
       job_variables:

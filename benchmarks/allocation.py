@@ -11,10 +11,10 @@ from elftools.elf.elffile import ELFFile
 
 from benchmarks import programs
 from benchmarks.common import WORK, earned, print_table, trimtab
-from trimtab.files import write_atomically
-from trimtab.results.published import CURRENT
-from trimtab.results.report import Report
-from trimtab.toolchain.link import loadable_size
+from trimtab.objects.linked import loadable_size
+from trimtab.report.models import Report
+from trimtab.runtime.files import write_atomically
+from trimtab.runtime.published import CURRENT
 
 
 class Outcome(pydantic.BaseModel):

@@ -1,11 +1,21 @@
 """What the benchmarks share."""
 
+import contextlib
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from trimtab.results.report import Round
+from trimtab.build.corpus import Corpus
+from trimtab.build.units import Unit, unit_of
+from trimtab.execution.budget import Budget
+from trimtab.execution.collector import Collector
+from trimtab.execution.pool import Pool
+from trimtab.execution.progress import Progress
+from trimtab.execution.requests import Answer, Request
+from trimtab.report.models import Round
+from trimtab.runtime.probe import probe_once
+from trimtab.settings import cores
 
 WORK = Path(__file__).with_name("work")
 TRIMTAB = Path(sys.executable).with_name("trimtab")
@@ -27,3 +37,21 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(row), "|")
     print()
+
+
+def stored_units(corpus: Corpus) -> list[Unit]:
+    return [unit_of(module, corpus.folder, probe_once(Path(module.compiler))) for module in corpus.modules]
+
+
+@contextlib.contextmanager
+def local_collector(time_limit: float = 600) -> Iterator[Collector]:
+    with contextlib.closing(Pool(cores())) as pool:
+        yield Collector(pool, Progress(), time_limit)
+
+
+def compile_all(collector: Collector, requests: Sequence[Request[Answer]]) -> list[Answer]:
+    """In order. A failure ends the benchmark."""
+    answers = collector.collect("", requests, Budget()).answers
+    if collector.set_aside:
+        raise SystemExit(f"Compiles failed: {collector.set_aside}")
+    return [answers[request] for request in requests]

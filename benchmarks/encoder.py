@@ -1,40 +1,38 @@
 """The encoder, and the cloned eviction policy with and without it, on modules that neither was trained on."""
 
 import argparse
-import contextlib
 import dataclasses
-import math
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks import programs
-from benchmarks.common import WORK, print_table
+from benchmarks.common import WORK, compile_all, local_collector, print_table
 from benchmarks.pretrain import PROJECTS
-from trimtab.collect.advisors import Greedy
-from trimtab.collect.allocation import Plan
-from trimtab.collect.collector import Collector
-from trimtab.collect.episode import OPCODES, Episode
-from trimtab.collect.functions import Allocation
-from trimtab.collect.job import Job
-from trimtab.collect.pool import Pool
-from trimtab.collect.traces import Survey, stream, trace_evictions
-from trimtab.corpus.corpus import held_out
-from trimtab.corpus.extract import Build
-from trimtab.learning import live_ranges
+from trimtab.build.corpus import held_out
+from trimtab.build.source import Build
+from trimtab.build.survey import usable_clang
+from trimtab.build.units import Unit
+from trimtab.data.episode import OPCODES, Episode
+from trimtab.data.policies import untrained_for_allocation
+from trimtab.data.traces import Survey, stream
+from trimtab.execution.budget import Budget
+from trimtab.execution.collector import Collector
+from trimtab.execution.requests import Measure
+from trimtab.learning.dataset_files import endless_examples, examples
 from trimtab.learning.pretraining import Pretraining
 from trimtab.learning.trainer import Trainer
-from trimtab.policy.encoder import Encoder
-from trimtab.problems.eviction import LIGHTEST, Eviction
-from trimtab.progress import Progress
-from trimtab.settings import DEFAULTS, Agent
-from trimtab.stages.allocation_turn import untrained_on
-from trimtab.toolchain.probe import probe_once
-from trimtab.toolchain.survey import usable_clang
+from trimtab.optimizers.services import Runner
+from trimtab.pipeline.encoder import make_dataset, trace_evictions
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Greedy
+from trimtab.runtime.allocator import Plan, Plans
+from trimtab.runtime.inference.encoder import Encoder
+from trimtab.runtime.questions.eviction import LIGHTEST, Eviction
+from trimtab.settings import Agent, cores
 
 _CLONING_STEPS = 1500
 _IN_C = ("cmark-gfm", "Brotli", "CRFsuite")
@@ -48,28 +46,23 @@ def _databases() -> Iterator[tuple[str, Path]]:
         yield project.name, project.write_database(WORK / "training" / project.name, usable_clang())
 
 
-def _jobs(folder: Path) -> dict[str, Job]:
-    jobs = {}
-    for name, database in _databases():
-        corpus = Build(database).extract(folder / name, jobs=DEFAULTS.workers, time_limit=600)
-        for module in corpus.usable:
-            named = dataclasses.replace(module, name=f"{name}/{module.name}")
-            jobs[named.name] = Job(named, corpus.folder / module.file, probe_once(Path(module.compiler)), None, 600)
-    return jobs
+def _units(folder: Path) -> dict[str, Unit]:
+    units = {}
+    for project, database in _databases():
+        build = Build(database)
+        for name, unit in build.units(build.extract(folder / project, jobs=cores(), time_limit=600)).items():
+            units[f"{project}/{name}"] = unit.changed(name=f"{project}/{name}")
+    return units
 
 
 def _pretrain(training: list[Path], tests: list[list[Path]], seconds: float, seed: int) -> tuple[Encoder, list[str]]:
     """The encoder, and its MLM accuracy on each of `tests`, beside that of guessing the commonest opcode."""
-    survey = Survey.of(training)
-
-    def dataset(files: list[Path], passes: int | None) -> Any:
-        pairs = live_ranges.roll(live_ranges.read(files, survey.features, survey.vocabulary, seed).repeat(passes))
-        pairs = live_ranges.preprocess(live_ranges.split(pairs), survey.features, survey.edges)
-        return live_ranges.mlm(live_ranges.shuffle(pairs, seed), len(survey.vocabulary), seed=seed)
-
-    pretraining = Pretraining(survey, seed)
-    list(pretraining.train(dataset(training, None), time.monotonic() + seconds))
-    measured = (pretraining.measure(dataset(files, 1)) for files in tests)
+    survey, folder = Survey.of(training), WORK / "encoder" / "datasets"
+    shown = make_dataset(training, survey, seed, folder, Runner(), for_training=True)
+    unseen = [make_dataset(files, survey, seed, folder, Runner(), for_training=False) for files in tests]
+    pretraining, budget = Pretraining(survey, seed), Budget(time.monotonic() + seconds)
+    list(pretraining.train(endless_examples(shown.shuffled, shown.masks, seed), lambda: budget.left))
+    measured = (pretraining.measure(examples(own.shuffled, own.masks)) for own in unseen)
     cells = [f"{metrics['mlm_accuracy']:.1%} ({metrics['mlm_majority_accuracy']:.1%})" for metrics in measured]
     return pretraining.model.export(), [f"{pretraining.steps:,}", *cells]
 
@@ -82,37 +75,33 @@ def _encoded(episode: Episode, encoder: Encoder | None) -> Episode:
     return dataclasses.replace(episode, features=features, observations=table)
 
 
-def _code_bytes(collector: Collector, jobs: Sequence[Job], asked: Allocation) -> int:
-    batch = collector.collect("", [dataclasses.replace(job, allocation=asked) for job in jobs], until=math.inf)
-    if batch.faults:
-        raise SystemExit(f"Compiles failed: {batch.faults}")
-    return sum(atom.code for result in batch.results.values() for atom in set(result.graph.symbols.values()))
+def _code_bytes(collector: Collector, units: Sequence[Unit], plans: Plans) -> int:
+    sizes = compile_all(collector, [Measure(unit, Advice(allocation=plans)) for unit in units])
+    return sum(atom.code for size in sizes for atom in set(size.graph.symbols.values()))
 
 
 def measure(collector: Collector, folder: Path, seconds: float, seeds: int) -> None:
-    jobs = _jobs(folder / "corpora")
-    files = trace_evictions(collector, list(jobs.values()), folder, math.inf)
-    held = sorted(held_out([jobs[name].module for name in files]))
+    units = _units(folder / "corpora")
+    files = trace_evictions(collector, list(units.values()), folder, Budget())
+    held = sorted(held_out(files))
     sides = [path for name, path in files.items() if name not in held], [files[name] for name in held]
     shown, unseen = (list(stream(side)) for side in sides)
-    default, held_jobs = np.concatenate([episode.actions for episode in unseen]), [jobs[name] for name in held]
-    plain, rows, accuracies = _code_bytes(collector, held_jobs, Allocation({})), [], []
+    default, held_units = np.concatenate([episode.actions for episode in unseen]), [units[name] for name in held]
+    plain, rows, accuracies = _code_bytes(collector, held_units, {}), [], []
 
     def results(chosen: Sequence[np.ndarray], plan: Plan) -> list[str]:
-        size = _code_bytes(collector, held_jobs, Allocation({Eviction.NAME: plan}))
+        size = _code_bytes(collector, held_units, {Eviction.NAME: plan})
         return [f"{np.mean(np.concatenate(chosen) == default):.1%}", f"{size / plain - 1:+.3%}"]
 
     lightest = results([episode.column(LIGHTEST).argmax(1) for episode in unseen], Plan())
     for seed in range(seeds):
-        in_c, in_cxx = (
-            [files[name] for name in held if jobs[name].module.is_cxx == is_cxx] for is_cxx in (False, True)
-        )
+        in_c, in_cxx = ([files[name] for name in held if units[name].is_cxx == is_cxx] for is_cxx in (False, True))
         trained, cells = _pretrain(sides[0], [sides[1], in_c, in_cxx], seconds, seed)
         accuracies.append([str(seed), *cells])
         rows.append([str(seed)])
         for encoder in (None, trained):
             lessons, tests = ([_encoded(episode, encoder) for episode in side] for side in (shown, unseen))
-            start = untrained_on(Eviction.NAME, lessons, seed, encoder)
+            start = untrained_for_allocation(Eviction.NAME, lessons, seed, encoder)
             trainer = Trainer(folder / f"{seed}-{start.identity}", start, Eviction.NAME)
             trainer.train(Agent.BC, lessons, _CLONING_STEPS, seed)
             policy = trainer.body.export()
@@ -132,8 +121,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     shutil.rmtree(WORK / "encoder", ignore_errors=True)
-    with contextlib.closing(Pool(DEFAULTS.workers)) as pool:
-        measure(Collector(pool, Progress()), WORK / "encoder", arguments.seconds, arguments.seeds)
+    with local_collector() as collector:
+        measure(collector, WORK / "encoder", arguments.seconds, arguments.seeds)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.common import TRIMTAB, WORK, print_table
 from benchmarks.programs import LIBSASS, SENTENCEPIECE
-from trimtab.projects import LUA
-from trimtab.results.report import Report
-from trimtab.toolchain.link import loadable_size
+from trimtab.build.projects import LUA
+from trimtab.objects.linked import loadable_size
+from trimtab.report.models import Report
 
 _PAGE = Path(__file__).parents[1] / "docs" / "examples.md"
 _EXAMPLES = {

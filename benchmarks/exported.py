@@ -1,8 +1,6 @@
 """The policies that `benchmarks.size` left, exported for MLGO: how the TFLite model decides, and what it saves."""
 
 import argparse
-import contextlib
-import math
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,21 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks import programs
-from benchmarks.common import WORK, print_table
-from trimtab.collect.advisors import Greedy
-from trimtab.collect.collector import Collector
-from trimtab.collect.episode import Episode
-from trimtab.collect.job import Job, Result
-from trimtab.collect.pool import Pool
-from trimtab.corpus.corpus import Corpus
+from benchmarks.common import WORK, compile_all, local_collector, print_table, stored_units
+from trimtab.build.corpus import Corpus
+from trimtab.build.link import Linker
+from trimtab.data.episode import Episode
 from trimtab.exchange.to_mlgo import export_for_mlgo
-from trimtab.files import write_atomically
-from trimtab.progress import Progress
-from trimtab.results.report import Report
-from trimtab.results.workspace import Workspace
-from trimtab.settings import DEFAULTS
-from trimtab.toolchain.link import Linker
-from trimtab.toolchain.probe import probe_once
+from trimtab.execution.compiled import Compiled
+from trimtab.execution.requests import Compile
+from trimtab.report.models import Report
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Greedy
+from trimtab.runtime.files import write_atomically
+from trimtab.settings import cores
+from trimtab.workspace.folder import Workspace
 
 _TIME_LIMIT = 600.0
 
@@ -44,20 +40,16 @@ def interpreted(model: Path, episodes: Iterable[Episode]) -> Iterator[int]:
             yield int(interpreter.get_tensor(output["index"])[0])
 
 
-def _compiled(corpus: Corpus, policy: Path) -> list[Result]:
-    jobs = [
-        Job(module, corpus.folder / module.file, probe_once(Path(module.compiler)), Greedy(policy), _TIME_LIMIT)
-        for module in corpus.modules
-    ]
-    with contextlib.closing(Pool(DEFAULTS.workers)) as pool:
-        results = Collector(pool, Progress()).collect("exported policy", jobs, until=math.inf).results
-    return [results[job] for job in jobs]
+def _compiled(corpus: Corpus, policy: Path) -> list[Compiled]:
+    advice = Advice(inlining=Greedy(policy))
+    with local_collector() as collector:
+        return compile_all(collector, [Compile(unit, advice, traced=False) for unit in stored_units(corpus)])
 
 
 def measure(name: str) -> list[str]:
     workspace, folder = Workspace(WORK / "size" / name / "workspace"), WORK / "exported" / name
     shutil.rmtree(folder, ignore_errors=True)
-    agreement = export_for_mlgo(workspace, folder, DEFAULTS.workers)
+    agreement = export_for_mlgo(workspace, folder, cores())
     results = _compiled(Corpus.load(workspace.corpus), folder / "policy" / "policy.npz")
     episodes = [result.episode for result in results]
     decided = np.fromiter(interpreted(folder / "policy" / "model.tflite", episodes), int)

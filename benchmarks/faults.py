@@ -1,4 +1,4 @@
-"""Break runs at random moments, and look for orphans, damage and restarts that fail."""
+"""Break runs at random moments and damage workspaces, and look for orphans, losses and restarts that fail."""
 
 import argparse
 import contextlib
@@ -15,18 +15,16 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import LAUNCHER, TRIMTAB, WORK, print_table
-from benchmarks.generated import generate
-from flows.server import own_server
-from trimtab.corpus.database import DATABASE, read_database
-from trimtab.results.published import Published
-from trimtab.results.report import Report
-from trimtab.toolchain.link import Linker
+from benchmarks.common import TRIMTAB, WORK, print_table
+from benchmarks.damage import damage_each_kind
+from benchmarks.generated import built_size, generate
+from trimtab.cli.server import own_server
+from trimtab.report.models import Report
+from trimtab.runtime.published import Published
 
 FAULTS = ("SIGKILL", "SIGINT", "full disk", "SIGKILL", "SIGTERM", "lost server")
 _MARK = "TRIMTAB_FAULT_MARK"
 _MODULES = 12
-_BUDGET = 25
 _LATEST_MOMENT = 12
 _HUNG_SECONDS = 180
 
@@ -53,32 +51,20 @@ def _inject(fault: str, run: "subprocess.Popen[bytes]") -> None:
         process.send_signal(signal.Signals[fault])
 
 
-def _built_size(options: list[str], workspace: Path) -> int:
-    """Of a checked build through the launcher."""
-    source, objects = Path(options[0]), []
-    for entry in read_database(source / DATABASE):
-        environment = os.environ | {"TRIMTAB_WORKSPACE": str(workspace)}
-        subprocess.run([LAUNCHER, *entry.argv], cwd=source, env=environment, check=True)
-        objects.append(Path(entry.source).with_suffix(".o"))
-    linker = Linker(options[2], options[4], source)
-    size = linker.link(objects, source / "program", 60)
-    linker.check(objects, source / "program", 60)
-    return size
-
-
-def break_once(folder: Path, fault: str, moment: float, server: str) -> list[str]:
-    """Break a run `moment` seconds after it has its server, and run again. Returns what went wrong."""
+def break_once(folder: Path, fault: str, server: str, *, after: str = "Extract", delay: float = 0) -> list[str]:
+    """Break a run `delay` seconds after it has printed a line that starts so, and run again. Returns the faults."""
     options, workspace = generate(folder / "source", _MODULES), folder / "workspace"
     argv = [str(TRIMTAB), "optimize", *options, "--workspace", str(workspace), "--json"]
     mark, shared, problems = uuid.uuid4().hex, os.environ | {"PREFECT_API_URL": server}, []
     own = fault == "lost server"
     environment = ({**os.environ, "PREFECT_HOME": str(folder / "prefect")} if own else shared) | {_MARK: mark}
-    budget = f"--budget={_BUDGET * (3 if own else 1)}s"
-    with subprocess.Popen([*argv, budget], env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [*argv, "--rounds=4"], env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as run:
         assert run.stderr is not None
-        while (line := run.stderr.readline()) and not line.startswith(b"Extract"):
+        while (line := run.stderr.readline()) and not line.startswith(after.encode()):
             pass
-        time.sleep(moment)
+        time.sleep(delay)
         with contextlib.suppress(psutil.NoSuchProcess):
             _inject(fault, run)
         try:
@@ -92,14 +78,14 @@ def break_once(folder: Path, fault: str, moment: float, server: str) -> list[str
         for orphan in orphans:
             orphan.kill()
     published = Published.current(workspace)
-    if published and _built_size(options, workspace) != published.facts["optimized_bytes"]:
+    if published and built_size(options, workspace) != published.facts["optimized_bytes"]:
         problems.append("damage")
     again = subprocess.run([*argv, "--rounds=1"], env=shared, capture_output=True)
     if again.returncode:
         print(again.stderr.decode(), flush=True)
         return [*problems, "failed restart"]
     report = Report.model_validate_json(again.stdout)
-    if report.notes or report.skipped or _built_size(options, workspace) != report.optimized_bytes:
+    if report.notes or report.skipped or built_size(options, workspace) != report.optimized_bytes:
         problems.append("damage")
     return problems
 
@@ -107,6 +93,7 @@ def break_once(folder: Path, fault: str, moment: float, server: str) -> list[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--no-damage", action="store_true", help="only break runs")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job, and its children, would ignore it
@@ -121,9 +108,14 @@ def main() -> None:
             fault, moment = FAULTS[number % len(FAULTS)], chance.uniform(0, _LATEST_MOMENT)
             if chance.random() < 0.5:  # otherwise the run that is broken has a published result to keep whole
                 shutil.rmtree(folder / "workspace", ignore_errors=True)
-            problems = break_once(folder, fault, moment, server)
+            problems = break_once(folder, fault, server, delay=moment)
             print(f"{fault} after {moment:.1f} s: {', '.join(problems) or 'sound'}", flush=True)
             counts[fault].update(["runs", *problems])
+        rows = []
+        for row in () if arguments.no_damage else damage_each_kind(folder / "damage", server):
+            print(*row, sep=": ", flush=True)
+            rows.append(row)
+    print_table(["truncated", "what followed", "what went wrong"], rows)
     columns = ["runs", "orphan", "damage", "failed restart", "traceback", "hang"]
     print_table(["fault", *columns], ([fault, *(str(n[column]) for column in columns)] for fault, n in counts.items()))
 

@@ -4,17 +4,18 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from trimtab.collect.job import Job
-from trimtab.corpus.extract import Build
-from trimtab.projects import Project
-from trimtab.settings import DEFAULTS
+from trimtab.build.projects import Project
+from trimtab.build.source import Build
+from trimtab.build.units import Unit
+from trimtab.settings import FlagSettings, cores
 
-_TIME_LIMIT = 3.0
+TIME_LIMIT = 3.0
+MOST_VALUES = FlagSettings.model_fields["max_values"].default
 
 
-def file_jobs(project: Project, sources: Sequence[str], folder: Path, compiler: Path) -> list[Job]:
+def file_units(project: Project, sources: Sequence[str], folder: Path, compiler: Path) -> list[Unit]:
     """`sources` are patterns, as a project has."""
     chosen, folder = dataclasses.replace(project, sources=tuple(sources)), folder / project.name
     build = Build(chosen.write_database(folder, compiler), with_gcc=True)
-    corpus = build.extract(folder / "corpus", jobs=DEFAULTS.workers, time_limit=60)
-    return [Job(m, corpus.folder / m.file, build.compilers[m.compiler], None, _TIME_LIMIT) for m in corpus.usable]
+    corpus = build.extract(folder / "corpus", jobs=cores(), time_limit=60)
+    return list(build.units(corpus).values())

@@ -1,25 +1,21 @@
 """The five flag searches and plain Nevergrad, on files of Lua 5.1: -Os's loadable bytes over the best candidate's."""
 
 import argparse
-import contextlib
 import dataclasses
-import math
 import statistics
 from pathlib import Path
 
-from benchmarks.common import WORK, print_table
-from benchmarks.flag_files import file_jobs
-from trimtab.collect.collector import Collector
-from trimtab.collect.pool import Pool
-from trimtab.flags import gcc
-from trimtab.flags.auto import nevergrad
-from trimtab.flags.journal import Journal
-from trimtab.flags.searches import drive, start_search
-from trimtab.flags.space import ABSENT, Outcome, Point, Search, Space
-from trimtab.flags.trials import Trials
-from trimtab.progress import Progress
-from trimtab.projects import LUA
-from trimtab.settings import DEFAULTS, FLAG_DEFAULTS, SearchName
+from benchmarks.common import WORK, local_collector, print_table
+from benchmarks.flag_files import MOST_VALUES, TIME_LIMIT, file_units
+from trimtab.build.projects import LUA
+from trimtab.execution.budget import Budget
+from trimtab.optimizers.flags import gcc
+from trimtab.optimizers.flags.auto import nevergrad
+from trimtab.optimizers.flags.journal import Journal
+from trimtab.optimizers.flags.searches import SearchOptions, drive, start_search
+from trimtab.optimizers.flags.space import ABSENT, Outcome, Point, Search, Space
+from trimtab.optimizers.flags.trials import Trials
+from trimtab.settings import FlagObjective, FlagSettings, SearchName
 
 FILES = ("ldump", "lfunc", "linit", "lmem", "lstate", "lstring", "ltm", "lzio")
 """Short ones, since the benchmark compiles them about 70,000 times."""
@@ -28,18 +24,18 @@ NEVERGRAD = "plain Nevergrad"
 
 
 def _search(name: str, space: Space, seed: int, candidates: int) -> Search:
+    defaults = FlagSettings(sources=["lua"], workspace=str(WORK)).pick(SearchOptions, seed=seed, candidates=candidates)
     if name == NEVERGRAD:
         values = {index: range(ABSENT, len(option.flags)) for index, option in enumerate(space.options)}
-        return nevergrad(space, space.point(["-Os", "-Oz"]), values, FLAG_DEFAULTS.batch, seed)
-    chosen = {"search": SearchName(name), "seed": seed, "candidates": candidates}
-    return start_search(space, FLAG_DEFAULTS.model_copy(update=chosen))
+        return nevergrad(space, space.point(["-Os", "-Oz"]), values, defaults.batch, seed)
+    return start_search(space, dataclasses.replace(defaults, search=SearchName(name)))
 
 
 def scale(trials: Trials, space: Space, name: str, seed: int, candidates: int) -> float:
     """Only what the search itself tries counts, so a search that never reaches -Os scores below 1."""
 
     def measure(points: list[Point]) -> list[Outcome]:
-        return trials.measure(list(map(space.flags, points)), math.inf)
+        return trials.measure(list(map(space.flags, points)), Budget())
 
     batches = drive(_search(name, space, seed, candidates), measure, candidates)
     best = min(outcome.size for batch in batches for _, outcome in batch)
@@ -53,14 +49,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     arguments, folder = parser.parse_args(), WORK / "flags"
     sources = [f"third-party/lua51/src/{name}.c" for name in FILES]
-    jobs = file_jobs(dataclasses.replace(LUA, level="-Os"), sources, folder, Path("gcc"))
-    space = gcc.read_space(jobs[0].compiler.path, (), (), FLAG_DEFAULTS.max_values)
+    units = file_units(dataclasses.replace(LUA, level="-Os"), sources, folder, Path("gcc"))
+    space = gcc.read_space(units[0].compiler.path, (), (), MOST_VALUES)
     scales = {(name, budget): list[float]() for name in arguments.only for budget in BUDGETS}
-    with contextlib.closing(Pool(DEFAULTS.workers)) as pool:
-        for job in jobs:
+    with local_collector(TIME_LIMIT) as collector:
+        for unit in units:
             # The journals stay, so a benchmark that is stopped goes on where it was.
-            journal = Journal(folder / f"{job.module.identity}.jsonl")
-            trials = Trials(Collector(pool, Progress()), [job], FLAG_DEFAULTS.measure, journal)
+            journal = Journal(folder / f"{unit.identity}.jsonl")
+            trials = Trials(collector, [unit], FlagObjective.SIZE, journal)
             for (name, budget), own in scales.items():
                 own += [scale(trials, space, name, seed, budget) for seed in range(arguments.seeds)]
     rows = ([name, *(f"{statistics.geometric_mean(scales[name, n]):.4f}" for n in BUDGETS)] for name in arguments.only)

@@ -1,13 +1,17 @@
 """A generated C++ program of any number of small modules."""
 
+import os
 import random
 import shlex
+import subprocess
 from pathlib import Path
 
-from trimtab.corpus.database import DATABASE
-from trimtab.files import write_atomically, write_json
-from trimtab.projects import SIZE_FLAGS, cxx
-from trimtab.toolchain.survey import usable_clang
+from benchmarks.common import LAUNCHER
+from trimtab.build.database import DATABASE, read_database
+from trimtab.build.link import Linker
+from trimtab.build.projects import SIZE_FLAGS, cxx
+from trimtab.build.survey import usable_clang
+from trimtab.runtime.files import write_atomically, write_json
 
 _HEADER = """int emit(int);
 template <int N> int mix(int x) { return emit(x + N) ^ emit(N); }
@@ -48,3 +52,16 @@ def generate(folder: Path, modules: int) -> list[str]:
         "--check",
         f"{check} {{output}}",
     ]
+
+
+def built_size(options: list[str], workspace: Path) -> int:
+    """Of a checked build through the launcher. `options` are what `generate` gave."""
+    source, objects = Path(options[0]), []
+    for entry in read_database(source / DATABASE):
+        environment = os.environ | {"TRIMTAB_WORKSPACE": str(workspace)}
+        subprocess.run([LAUNCHER, *entry.argv], cwd=source, env=environment, check=True)
+        objects.append(Path(entry.source).with_suffix(".o"))
+    linker = Linker(options[2], options[4], source)
+    size = linker.link(objects, source / "program", 60)
+    linker.check(objects, source / "program", 60)
+    return size

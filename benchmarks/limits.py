@@ -11,11 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.common import LAUNCHER, TRIMTAB, WORK, print_table
-from trimtab.corpus.database import DATABASE, MAX_COMMAND
-from trimtab.corpus.extract import Build
-from trimtab.files import MAX_JSON_BYTES, write_json
-from trimtab.toolchain import response_files
-from trimtab.toolchain.survey import usable_clang
+from trimtab.build.database import DATABASE, MAX_COMMAND
+from trimtab.build.source import Build
+from trimtab.build.survey import usable_clang
+from trimtab.runtime.commands import response_files
+from trimtab.runtime.files import MAX_JSON_BYTES, write_json
 
 MEMORY_CAP = 10**9
 _SIZES = (5_000, 50_000)

@@ -5,9 +5,9 @@ import dataclasses
 import shutil
 
 from benchmarks.common import WORK, trimtab
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.projects import Project
-from trimtab.toolchain.survey import usable_clang
+from trimtab.build.projects import Project
+from trimtab.build.survey import usable_clang
+from trimtab.runtime.inference import PRETRAINED_POLICY
 
 _OPENCC = Project(
     "OpenCC",

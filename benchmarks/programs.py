@@ -5,10 +5,10 @@ import shlex
 from pathlib import Path
 
 from benchmarks.common import WORK
-from trimtab.demo import prepare_demo, prepare_lua
-from trimtab.files import write_atomically
-from trimtab.projects import LUA, Project
-from trimtab.toolchain.survey import usable_clang
+from trimtab.build.demo import prepare_demo, prepare_lua
+from trimtab.build.projects import LUA, Project
+from trimtab.build.survey import usable_clang
+from trimtab.runtime.files import write_atomically
 
 _CHECKS = Path(__file__).with_name("checks")
 

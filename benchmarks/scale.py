@@ -14,8 +14,9 @@ import psutil
 
 from benchmarks.common import TRIMTAB, WORK, print_table
 from benchmarks.generated import generate
-from flows.local import prefect_session
-from trimtab.results.report import Report
+from trimtab.cli.session import prefect_session
+from trimtab.pipeline.host import Host
+from trimtab.report.models import Report
 from trimtab.settings import parse_duration
 
 _EMPTY_TASKS = 200
@@ -39,7 +40,7 @@ def client_costs() -> tuple[float, float]:
     """CPU seconds that Prefect takes in the flow's own process: to load and start a flow, and for each task."""
     os.environ["PREFECT_HOME"], started = str(WORK / "scale" / "prefect"), time.process_time()
     (WORK / "scale").mkdir(parents=True, exist_ok=True)
-    with prefect_session():
+    with prefect_session(Host()):
         from prefect import flow, task
 
         @task

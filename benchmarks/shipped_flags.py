@@ -8,8 +8,8 @@ from elftools.elf.elffile import ELFFile
 
 from benchmarks import programs
 from benchmarks.common import WORK, print_table, trimtab
-from trimtab.results.published import CURRENT
-from trimtab.results.report import FlagsReport
+from trimtab.report.models import FlagsReport
+from trimtab.runtime.published import CURRENT
 
 _FOLDER = WORK / "shipped-flags"
 

@@ -1,8 +1,6 @@
 """Linked bytes of four real programs: at -Oz, with plain thresholds, with the shipped policy, and after a run."""
 
 import argparse
-import contextlib
-import dataclasses
 import resource
 import shutil
 import statistics
@@ -12,21 +10,17 @@ from pathlib import Path
 import pydantic
 
 from benchmarks import programs
-from benchmarks.common import WORK, earned, print_table, trimtab
-from trimtab.collect.advisors import Advisor, Greedy
-from trimtab.collect.collector import Collector
-from trimtab.collect.job import Job
-from trimtab.collect.pool import Pool
-from trimtab.corpus.corpus import Corpus
-from trimtab.files import write_atomically
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.progress import Progress
-from trimtab.results.published import CURRENT
-from trimtab.results.report import Report
-from trimtab.results.workspace import PLAIN, Workspace
-from trimtab.settings import DEFAULTS
-from trimtab.toolchain.link import Linker
-from trimtab.toolchain.probe import probe_once
+from benchmarks.common import WORK, compile_all, earned, local_collector, print_table, stored_units, trimtab
+from trimtab.build.corpus import Corpus
+from trimtab.build.link import Linker
+from trimtab.execution.requests import Compile
+from trimtab.report.models import Report
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Advisor, Greedy
+from trimtab.runtime.files import write_atomically
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.published import CURRENT
+from trimtab.workspace.folder import Workspace
 
 THRESHOLDS = (15, 25, 50)
 _TIME_LIMIT = 600.0
@@ -42,15 +36,12 @@ class Outcome(pydantic.BaseModel):
 
 
 def _build(corpus: Corpus, linker: Linker, output: Path, advisor: Advisor | None, *flags: str) -> int:
-    jobs = []
-    for module in corpus.modules:
-        changed = dataclasses.replace(module, flags=(*module.flags, *flags))
-        jobs.append(Job(changed, corpus.folder / module.file, probe_once(Path(module.compiler)), advisor, _TIME_LIMIT))
-    with contextlib.closing(Pool(DEFAULTS.workers)) as pool:
-        results = Collector(pool, Progress()).collect(output.name, jobs, until=float("inf")).results
-    objects = [output.parent / "objects" / f"{index}.o" for index in range(len(jobs))]
-    for path, job in zip(objects, jobs, strict=True):
-        write_atomically(path, results[job].object_code)
+    requests = [Compile(unit, Advice(flags, advisor), traced=False) for unit in stored_units(corpus)]
+    with local_collector() as collector:
+        compiles = compile_all(collector, requests)
+    objects = [output.parent / "objects" / f"{index}.o" for index in range(len(compiles))]
+    for path, compiled in zip(objects, compiles, strict=True):
+        write_atomically(path, compiled.object_code)
     size = linker.link(objects, output, _TIME_LIMIT)
     linker.check(objects, output, _TIME_LIMIT)
     return size
@@ -75,7 +66,7 @@ def measure(name: str, budget: str) -> Outcome:
     if name in report.pretrained_on or report.skipped:
         raise SystemExit(f"{name} is no fair test: the shipped policy has seen it, or modules were skipped.")
     corpus, built = Corpus.load(workspace.corpus), {kind: folder / kind for kind in ("-Oz", "shipped", "run")}
-    linker.link([workspace.object_path(module, PLAIN) for module in corpus.modules], built["-Oz"], _TIME_LIMIT)
+    _build(corpus, linker, built["-Oz"], None)
     shutil.copy(workspace.folder / CURRENT / "program", built["run"])
     return Outcome(
         report=report,

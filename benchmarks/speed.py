@@ -1,7 +1,6 @@
 """What trimtab adds to compiling fastText: in collection, in a worker's memory, and in a user's build."""
 
 import argparse
-import contextlib
 import os
 import resource
 import shutil
@@ -14,22 +13,19 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import LAUNCHER, WORK, print_table, trimtab
-from trimtab.collect.advisors import Advisor, Explore, Greedy
-from trimtab.collect.collector import Collector
-from trimtab.collect.job import Job
-from trimtab.collect.pool import Pool
-from trimtab.corpus.corpus import Corpus
-from trimtab.corpus.database import read_database
-from trimtab.demo import prepare_demo
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.policy.policy import Policy
-from trimtab.progress import Progress
-from trimtab.results.report import Report
-from trimtab.results.workspace import Workspace
-from trimtab.settings import DEFAULTS
-from trimtab.toolchain.link import Linker
-from trimtab.toolchain.probe import probe_once
+from benchmarks.common import LAUNCHER, WORK, compile_all, local_collector, print_table, stored_units, trimtab
+from trimtab.build.corpus import Corpus
+from trimtab.build.database import read_database
+from trimtab.build.demo import prepare_demo
+from trimtab.build.link import Linker
+from trimtab.execution.requests import Compile
+from trimtab.report.models import Report
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Advisor, Explore, Greedy
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.inference.policy import Policy
+from trimtab.settings import cores
+from trimtab.workspace.folder import Workspace
 
 
 def _ratios(work: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
@@ -45,26 +41,26 @@ def _ratios(work: dict[str, Callable[[], object]], repeats: int) -> dict[str, fl
 
 
 def _run_all(commands: Sequence[Sequence[str]], cwd: str = ".", **variables: str) -> None:
-    with ThreadPoolExecutor(DEFAULTS.workers) as threads:
+    with ThreadPoolExecutor(cores()) as threads:
         list(threads.map(lambda argv: subprocess.run(argv, cwd=cwd, env=os.environ | variables, check=True), commands))
 
 
 def collection(corpus: Corpus) -> list[tuple[str, str]]:
-    modules = sorted(corpus.modules, key=lambda module: -(corpus.folder / module.file).stat().st_size)
-    policy, compiler = Policy.load(PRETRAINED_POLICY), probe_once(Path(modules[0].compiler))
+    units = sorted(stored_units(corpus), key=lambda unit: -unit.files[0].stat().st_size)
+    policy = Policy.load(PRETRAINED_POLICY)
 
-    def jobs(advisor: Advisor | None, traced: bool = False) -> list[Job]:
-        return [Job(module, corpus.folder / module.file, compiler, advisor, 60, traced) for module in modules]
+    with local_collector() as collector, tempfile.TemporaryDirectory() as scratch:
 
-    with contextlib.closing(Pool(DEFAULTS.workers)) as pool, tempfile.TemporaryDirectory() as scratch:
-        collector, never = Collector(pool, Progress()), float("inf")
-        plain = [job.argv(Path(scratch, f"{index}.o")) for index, job in enumerate(jobs(None))]
-        collector.collect("warm up", jobs(Greedy(policy)), until=never)
+        def collect(advisor: Advisor, traced: bool = False) -> None:
+            compile_all(collector, [Compile(unit, Advice(inlining=advisor), traced) for unit in units])
+
+        plain = [[u.compiler.path, *u.arguments(), "-w", "-c", "-o", f"{scratch}/{n}.o"] for n, u in enumerate(units)]
+        collect(Greedy(policy))
         work: dict[str, Callable[[], object]] = {
             "plain": lambda: _run_all(plain),
-            "collection, sampled policy": lambda: collector.collect("", jobs(Explore(policy, 0)), until=never),
-            "collection, greedy policy": lambda: collector.collect("", jobs(Greedy(policy)), until=never),
-            "collection, traced for the search": lambda: collector.collect("", jobs(Greedy(policy), True), until=never),
+            "collection, sampled policy": lambda: collect(Explore(policy, 0)),
+            "collection, greedy policy": lambda: collect(Greedy(policy)),
+            "collection, traced for the search": lambda: collect(Greedy(policy), traced=True),
         }
         ratios = _ratios(work, 7)
         statuses = (Path(f"/proc/{worker.pid}/status").read_text() for worker in psutil.Process().children())
@@ -96,10 +92,10 @@ def demo(workspace: Path, budget: str) -> list[tuple[str, str]]:
     started = time.monotonic()
     report = Report.model_validate_json(trimtab("demo", "--workspace", workspace, "--budget", budget, "--json"))
     seconds = time.monotonic() - started
-    busy = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) / seconds / DEFAULTS.workers
+    busy = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) / seconds / cores()
     return [
         ("the demo", f"{report.optimized_bytes / report.baseline_bytes - 1:+.1%} in {seconds:.0f} s"),
-        (f"use of {DEFAULTS.workers} cores over the demo", f"{busy:.0%}"),
+        (f"use of {cores()} cores over the demo", f"{busy:.0%}"),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Prefect flows, and the command line that starts them."""
+"""The Prefect flows."""
 
 import importlib
 import sys

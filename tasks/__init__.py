@@ -1,1 +1,1 @@
-"""Thin Prefect tasks over the stages in trimtab."""
+"""The pipeline's work as Prefect tasks, and its progress as Prefect shows it."""

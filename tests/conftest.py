@@ -1,32 +1,48 @@
 import contextlib
 import os
 import signal
+import tempfile
+from unittest import mock
 
 import pytest
+from command_line import ALWAYS_WITH
 from helpers import BIN, Sample
 from hypothesis import settings
 
-from flows.server import NO_TELEMETRY, own_server
-from trimtab.collect.pool import Pool
+from trimtab.cli.server import NO_TELEMETRY, own_server
+from trimtab.execution.pool import Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 LONGEST_FIRST = (
+    "test_serve",
     "test_optimize",
-    "test_unattended",
-    "test_flags",
+    "test_nights",
+    "test_released",
     "test_live_ranges",
+    "test_differential",
     "test_turns",
+    "test_flags",
+    "test_unattended",
     "test_mlgo",
+    "test_evaluation",
     "test_cluster",
-    "test_targets",
-    "test_builds",
+    "test_safeguards",
 )
+SHARED_SERVER = "TESTS_PREFECT_API_URL"
 
 
-def pytest_configure():
+def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job, and its children, would ignore it
+    if config.getoption("numprocesses", None) and not ALWAYS_WITH:  # the processes share one server
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        home = stack.enter_context(tempfile.TemporaryDirectory(prefix="trimtab-tests-"))
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        with mock.patch.dict(os.environ, environment | {"PREFECT_HOME": home}, clear=True):
+            address = stack.enter_context(own_server(0, ui=False))
+        os.environ[SHARED_SERVER] = address
 
 
 def pytest_collection_modifyitems(items):
@@ -47,14 +63,16 @@ def private_home(tmp_path_factory):
         patch.setenv("PREFECT_HOME", str(home / "prefect"))
         for name, value in NO_TELEMETRY.items():
             patch.setenv(name, value)
-        patch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+        if not ALWAYS_WITH:
+            patch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
         yield home
 
 
 @pytest.fixture(scope="session")
 def server(private_home):
     """The environment that points at a real Prefect server."""
-    with own_server(0, ui=False) as address:
+    shared = ALWAYS_WITH or os.environ.get(SHARED_SERVER)
+    with contextlib.nullcontext(shared) if shared else own_server(0, ui=False) as address:
         yield {"PREFECT_API_URL": address}
 
 

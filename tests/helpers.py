@@ -1,25 +1,31 @@
 """A small C++ project, and ways to build it."""
 
+import dataclasses
 import json
-import os
 import random
 import shlex
 import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import psutil
+from command_line import run, ticking, trimtab
 
-from trimtab.collect.advisors import Explore
-from trimtab.collect.job import Job, compile_module
-from trimtab.corpus.extract import Build
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.policy.policy import Policy
-from trimtab.results.publish import Choice, publish
-from trimtab.results.workspace import Workspace
-from trimtab.toolchain.link import loadable_size
+from trimtab.build.source import Build
+from trimtab.data.state import SavedState
+from trimtab.execution.requests import Compile
+from trimtab.objects.linked import loadable_size
+from trimtab.pipeline import optimize as optimizing
+from trimtab.pipeline import tune_flags
+from trimtab.pipeline.host import Host
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Explore
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.inference.policy import Policy
+from trimtab.settings import FlagSettings, OptimizeSettings
+from trimtab.workspace.folder import Workspace
+from trimtab.workspace.publish import Choice, Result, publish
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent
@@ -72,10 +78,10 @@ class Sample:
     def extract(self, folder):
         return Build(self.database).extract(folder, jobs=2, time_limit=60)
 
-    def jobs(self, folder, advisor, time_limit=60, **options):
-        build = Build(self.database)
-        modules = build.extract(folder, jobs=2, time_limit=60).usable
-        return [Job(m, folder / m.file, build.compilers[m.compiler], advisor, time_limit, **options) for m in modules]
+    def requests(self, folder, advisor, traced=False, **options):
+        build = Build(self.database, **options)
+        units = build.units(build.extract(folder, jobs=2, time_limit=60))
+        return [Compile(unit, Advice(inlining=advisor), traced) for unit in units.values()]
 
     def build(self, *launcher, **variables):
         """Compile and link as the user would. Returns the program's size and what it prints."""
@@ -87,29 +93,24 @@ class Sample:
         return loadable_size(self.folder / "program"), run(self.folder / "program").stdout
 
 
-def run(*argv, cwd=None, **variables):
-    environment = os.environ | {name: str(value) for name, value in variables.items()}
-    return subprocess.run(list(map(str, argv)), cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+def compiled(request):
+    return request.run(60)
 
 
-def ran(*argv, **options):
-    """The output of a command that must succeed."""
-    done = run(*argv, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
+def advised(request, **changes):
+    return dataclasses.replace(request, advice=dataclasses.replace(request.advice, **changes))
 
 
 def publish_at_random(source, folder, seed=3, **options):
     """Make a workspace of random trajectories, which no policy would repeat. Returns the objects by their paths."""
     build, policy, workspace = Build(source, **options), Policy.load(PRETRAINED_POLICY), Workspace(folder)
     corpus, choices, objects = build.extract(workspace.corpus, jobs=2, time_limit=60), [], {}
-    for number, module in enumerate(corpus.usable):
-        compiler, advisor = build.compilers[module.compiler], Explore(policy, seed + number, epsilon=1.0)
-        result = compile_module(Job(module, corpus.folder / module.file, compiler, advisor, 60))
-        choices.append(Choice(module, compiler.identity, "", result.episode))
-        objects[Path(module.output)] = result.object_code
-    workspace.save_state()
-    publish(folder, choices, {"inlining": policy}, None, {"optimized_bytes": seed})
+    for number, unit in enumerate(build.units(corpus).values()):
+        result = compiled(Compile(unit, Advice(inlining=Explore(policy, seed + number, epsilon=1.0)), traced=False))
+        choices.append(Choice.of(unit, result))
+        objects[Path(unit.query.output)] = result.object_code
+    SavedState(folder / "workspace.json").save()
+    publish(folder, Result(choices, {"inlining": policy}, {"optimized_bytes": seed}))
     return objects
 
 
@@ -179,12 +180,29 @@ class Crowded(Sample):
         self.write("main.cc", f'#include "sample.h"\n{declared}{main}\n')
 
 
-def optimize(sample, workspace, server, *options, rounds=1):
+def optimize(sample, workspace, *options, rounds=1, server=None):
     """Rounds end the run and not the clock, so that a busy machine does the same work."""
-    options = ("--workspace", workspace, "--budget", "4m", "--rounds", rounds, "--json", *options)
-    done = run("trimtab", "optimize", sample.folder, *options, cwd=sample.folder, **server)
+    options = ("--workspace", workspace, "--budget", "1h", "--rounds", rounds, "--json", *options)
+    done = trimtab("optimize", sample.folder, *options, cwd=sample.folder, server=server)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout) | {"progress": done.stderr}
+
+
+def in_process(sample, workspace, host=None, **options):
+    """A run without Prefect. Unless told otherwise, it has one round of search and no agent."""
+    given = {"source": str(sample.folder), "workspace": str(workspace), "directory": str(sample.folder)}
+    settings = OptimizeSettings(**given | {"budget": "1h", "rounds": 1, "agent": "bc"} | options)
+    return optimizing.optimize(settings, host or Host(clock=ticking()))
+
+
+def flags_in_process(sample, workspace, **options):
+    given = {"sources": [str(sample.folder)], "workspace": str(workspace), "directory": str(sample.folder)}
+    return tune_flags.tune_flags(FlagSettings(**given | options), Host(clock=ticking()))
+
+
+def link_and_check(sample):
+    _, link, _, check = checked(sample)
+    return {"link": link, "check": check}
 
 
 def checked(sample):

@@ -3,12 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from trimtab.collect.episode import Episode
-from trimtab.errors import UserError
+from trimtab.data.episode import Episode
 from trimtab.learning.trainer import Trainer
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.policy.policy import Policy, Scorer, untrained
-from trimtab.policy.quantiles import fit_edges
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.inference.policy import Policy, Scorer, untrained
+from trimtab.runtime.inference.quantiles import fit_edges
 from trimtab.settings import Agent
 
 FEATURES = ("size", "noise")

@@ -6,24 +6,26 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import Crowded, run
+from command_line import run
+from helpers import Crowded, advised, compiled
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.collect import plugin
-from trimtab.collect.advisors import Default, Explore, Greedy, Replay, Trajectory
-from trimtab.collect.allocation import Plan
-from trimtab.collect.episode import OPCODES, read_episodes, write_episodes
-from trimtab.collect.functions import Allocation, Function
-from trimtab.collect.job import Phase, compile_module
+from trimtab.build.units import OptimisedUnit
+from trimtab.data.episode import OPCODES, read_episodes, write_episodes
+from trimtab.data.policies import untrained_for_allocation
+from trimtab.execution.functions import Function, Recording
+from trimtab.execution.requests import Compile, Optimise
 from trimtab.learning.trainer import Trainer
-from trimtab.problems import ALLOCATION, eviction
-from trimtab.problems.priority import Priority
-from trimtab.search.ledger import Ledger
+from trimtab.optimizers.allocation.search import UnitSearch
+from trimtab.runtime import plugin
+from trimtab.runtime.advisors import Default, Explore, Greedy, Replay, Trajectory
+from trimtab.runtime.allocator import Plan
+from trimtab.runtime.channel import Header, Tensor
+from trimtab.runtime.probe import locate, probe
+from trimtab.runtime.questions import ALLOCATION, eviction
+from trimtab.runtime.questions.priority import Priority
 from trimtab.settings import Agent
-from trimtab.stages.allocation_turn import untrained_on
-from trimtab.toolchain.channel import Header, Tensor
-from trimtab.toolchain.probe import locate, probe
 
 BOTH = dict.fromkeys(ALLOCATION, Plan())
 
@@ -35,15 +37,15 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def busy(project):
-    return project.jobs(project.folder / "corpus", None)[4:]
+    return project.requests(project.folder / "corpus", None)[4:]
 
 
 def allocate(job, plans, **options):
-    return compile_module(dataclasses.replace(job, allocation=Allocation(plans, **options)))
+    return compiled(dataclasses.replace(advised(job, allocation=plans), recording=Recording(**options)))
 
 
 def episodes_of(jobs, problem, advisor, **options):
-    results = (allocate(job, {problem: Plan({}, advisor)}, plugin=True, recorded=problem, **options) for job in jobs)
+    results = (allocate(job, {problem: Plan({}, advisor)}, plugin=True, problem=problem, **options) for job in jobs)
     return [f.episode for result in results for f in result.functions.values() if f.episode]
 
 
@@ -57,7 +59,7 @@ class Always:
 
 def test_plugins_defaults_give_the_plain_object_and_replay_without_it(busy):
     for job in busy:
-        plain, echoed = compile_module(job), allocate(job, BOTH, plugin=True, scored=True, opcodes=True)
+        plain, echoed = compiled(job), allocate(job, BOTH, plugin=True, scored=True, opcodes=True)
         assert echoed.object_code == plain.object_code
         assert sum("eviction" in function.trajectories for function in echoed.functions.values()) == 3
         replays = {
@@ -70,10 +72,10 @@ def test_plugins_defaults_give_the_plain_object_and_replay_without_it(busy):
 
 
 def test_two_halves_of_a_compile_make_the_whole(busy, tmp_path):
-    whole = dataclasses.replace(busy[0], advisor=Default())
-    (tmp_path / "half.bc").write_bytes(compile_module(dataclasses.replace(whole, phase=Phase.OPTIMISE)).object_code)
-    second = dataclasses.replace(busy[0], bitcode=tmp_path / "half.bc", phase=Phase.GENERATE)
-    assert compile_module(second).object_code == compile_module(whole).object_code
+    whole = advised(busy[0], inlining=Default())
+    (tmp_path / "half.bc").write_bytes(compiled(Optimise(whole.unit, whole.advice)))
+    second = Compile(OptimisedUnit.of(whole.unit, tmp_path / "half.bc"))
+    assert compiled(second).object_code == compiled(whole).object_code
 
 
 def test_opcodes_are_those_of_clangs_candidates(busy, tmp_path):
@@ -90,7 +92,7 @@ def test_opcodes_are_those_of_clangs_candidates(busy, tmp_path):
 def test_wild_advice_still_gives_a_working_program(project, tmp_path, problem):
     chance, printed = random.Random(0), project.build()[1]
     wild = Always(lambda *_: chance.choice([float("nan"), float("inf"), -1, 33, 1e30, 2.5, *range(33)]))
-    for number, job in enumerate(project.jobs(tmp_path / "corpus", None)):
+    for number, job in enumerate(project.requests(tmp_path / "corpus", None)):
         (tmp_path / f"{number}.o").write_bytes(allocate(job, {problem: Plan({}, wild)}).object_code)
     run("clang++-22", *tmp_path.glob("*.o"), "-o", tmp_path / "program").check_returncode()
     assert run(tmp_path / "program").stdout == printed
@@ -129,12 +131,12 @@ def test_remarks_follow_llvms_score(busy):
     assert np.corrcoef(by_plugin, by_remarks)[0, 1] > 0.8
 
 
-def test_ledger_keeps_each_functions_best_and_no_score_excuses_growth():
-    ledger = Ledger(None, {"f": Function(100, 50.0), "g": Function(40, 10.0)})
-    ledger.take(ledger.own)
-    assert ledger.take({"f": Function(101, 1.0), "g": Function(40, 5.0)}) == {"g": 0.5}
-    assert ledger.take({"f": Function(100, 50.0), "g": Function(30, 6.0)}) == {}
-    assert [(best.size, best.score) for best in ledger.best.values()] == [(100, 50.0), (40, 5.0)]
+def test_search_keeps_each_functions_best_and_no_score_excuses_growth():
+    search = UnitSearch(None, (), {"f": Function(100, 50.0), "g": Function(40, 10.0)})
+    search.take(search.own)
+    assert search.take({"f": Function(101, 1.0), "g": Function(40, 5.0)}) == {"g": 0.5}
+    assert search.take({"f": Function(100, 50.0), "g": Function(30, 6.0)}) == {}
+    assert [(best.size, best.score) for best in search.best.values()] == [(100, 50.0), (40, 5.0)]
 
 
 def test_stale_trajectory_is_made_legal(busy):
@@ -150,7 +152,7 @@ def test_stale_trajectory_is_made_legal(busy):
 def test_agents_train_on_real_episodes_and_numpy_agrees(busy, tmp_path, problem, agents):
     layout, shown = ALLOCATION[problem], episodes_of(busy, problem, Default())
     shown = [dataclasses.replace(episode, actions=layout.teach(episode.actions)) for episode in shown]
-    trainer = Trainer(tmp_path, untrained_on(problem, shown, 0), problem)
+    trainer = Trainer(tmp_path, untrained_for_allocation(problem, shown, 0), problem)
     first = trainer.train(Agent.BC, shown, 5)
     assert trainer.train(Agent.BC, shown, 100) < first
     for agent in agents:

@@ -1,14 +1,15 @@
 """A mistake ends with its cause and exit status 2, and leaves no workspace behind."""
 
 import pytest
-from helpers import Sample, run, snapshot
+from command_line import run, trimtab
+from helpers import Sample, snapshot
 
 from benchmarks.limits import refusal
-from trimtab.results.workspace import Workspace
+from trimtab.workspace.folder import Workspace
 
 
-def refused(source, workspace, *options, **variables):
-    done = run("trimtab", "optimize", source, "--workspace", workspace, *options, **variables)
+def refused(source, workspace, *options, server=None):
+    done = trimtab("optimize", source, "--workspace", workspace, *options, server=server)
     assert (done.returncode, done.stdout) == (2, ""), done.stderr
     assert "Traceback" not in done.stderr
     message = done.stderr[done.stderr.index("trimtab: ") :]
@@ -58,8 +59,8 @@ def test_bad_database(tmp_path, text, cause):
         (["--link", "clang++-22 {objects} -o {output}", "--check", "echo no good; false"], "(no good)"),
     ],
 )
-def test_bad_option(sample, tmp_path, server, options, cause):
-    assert cause in refused(sample.folder, tmp_path / "new" / "workspace", *options, **server)
+def test_bad_option(sample, tmp_path, options, cause):
+    assert cause in refused(sample.folder, tmp_path / "new" / "workspace", *options)
     assert not (tmp_path / "new").exists()
 
 
@@ -81,7 +82,7 @@ def test_input_past_a_limit_is_refused_within_little_memory(tmp_path, limit, cau
 def test_corpus_with_no_decisions(sample, tmp_path, server):
     sample.entries = []
     sample.add("leaf.cc", "int leaf() { return 1; }")
-    assert "no inlining decision" in refused(sample.folder, tmp_path / "workspace", **server)
+    assert "no inlining decision" in refused(sample.folder, tmp_path / "workspace", server=server)
     assert not (tmp_path / "workspace").exists()
 
 
@@ -97,9 +98,9 @@ def test_workspace_of_a_later_release(sample, tmp_path):
     assert "format 99" in refused(sample.folder, tmp_path)
 
 
-def test_busy_workspace(sample, tmp_path, server):
+def test_busy_workspace(sample, tmp_path):
     with Workspace(tmp_path / "workspace").opened():
-        assert "Another run" in refused(sample.folder, tmp_path / "workspace", **server)
+        assert "Another run" in refused(sample.folder, tmp_path / "workspace")
 
 
 def test_doctor_says_what_each_compiler_can_do():

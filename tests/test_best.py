@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
-from helpers import run
+from command_line import run
 
-from trimtab.collect.episode import Episode
+from trimtab.data.episode import Episode
 from trimtab.errors import UserError
 from trimtab.learning.records import to_example
 from trimtab.results.best import Best, BestTrajectories

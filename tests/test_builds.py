@@ -4,11 +4,12 @@ import json
 import shutil
 
 import pytest
-from helpers import HEADER, SOURCES, publish_at_random, ran, run, snapshot
+from command_line import ran, run, trimtab
+from helpers import HEADER, SOURCES, publish_at_random, snapshot
 
-from trimtab.corpus.extract import Build
-from trimtab.errors import UserError
-from trimtab.toolchain.link import loadable_size
+from trimtab.build.source import Build
+from trimtab.objects.linked import loadable_size
+from trimtab.runtime.errors import UserError
 
 CMAKE = """cmake_minimum_required(VERSION 3.20)
 project(p CXX ASM)
@@ -167,9 +168,9 @@ def test_gccs_precompiled_header_from_meson_goes_into_the_module(project, tmp_pa
     ran("g++", "-c", "-x", "c++-cpp-output", corpus.folder / corpus.usable[0].file, cwd=tmp_path)
 
 
-def test_several_programs_are_named_as_the_cause(sample, tmp_path, server):
+def test_several_programs_are_named_as_the_cause(sample, tmp_path):
     sample.add("tool.cc", "int main() {}")
-    done = run("trimtab", "optimize", sample.folder, "--workspace", tmp_path / "w", "--link", sample.link, **server)
+    done = trimtab("optimize", sample.folder, "--workspace", tmp_path / "w", "--link", sample.link)
     assert done.returncode == 2
     assert "main.cc and tool.cc both define main. Name the objects of one program with --objects." in done.stderr
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.errors import CompileError
-from trimtab.toolchain.channel import ChannelReader
+from trimtab.runtime.channel import ChannelReader
+from trimtab.runtime.errors import CompileError
 
 FEATURES = [{"name": "a", "type": "int64_t", "shape": [1]}, {"name": "b", "type": "float", "shape": [1, 2]}]
 HEADER = json.dumps({"features": FEATURES}).encode() + b'\n{"context":""}\n'

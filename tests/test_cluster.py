@@ -3,21 +3,21 @@
 import contextlib
 import dataclasses
 import json
-import math
 import subprocess
 
 import pytest
+from command_line import run
 from distributed import Client
-from helpers import MARK, Sample, eventually, faulty_compiler, free_port, is_gone, run
+from helpers import MARK, Sample, compiled, eventually, faulty_compiler, free_port, is_gone
 
 from benchmarks.generated import generate
-from trimtab.collect.advisors import Default
-from trimtab.collect.cluster import Cluster
-from trimtab.collect.collector import Collector
-from trimtab.collect.job import compile_module
-from trimtab.errors import UserError
-from trimtab.progress import Progress
-from trimtab.toolchain.process import tethered
+from trimtab.execution.budget import Budget
+from trimtab.execution.cluster import Cluster
+from trimtab.execution.collector import Collector
+from trimtab.execution.progress import Progress
+from trimtab.runtime.advisors import Default
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.process import tethered
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +36,20 @@ def dask(tmp_path_factory):
 
 
 def test_module_travels_to_a_worker_once(dask, sample, tmp_path):
-    jobs = sample.jobs(tmp_path / "corpus", Default())
-    with contextlib.closing(Cluster(dask[1], [jobs[0].compiler])) as cluster:
+    jobs = sample.requests(tmp_path / "corpus", Default())
+    with contextlib.closing(Cluster(dask[1], [jobs[0].unit.compiler], None)) as cluster:
         for _ in range(4):
-            results = Collector(cluster, Progress()).collect("", jobs, until=math.inf).results
-    assert [results[job].object_code for job in jobs] == [compile_module(job).object_code for job in jobs]
+            results = Collector(cluster, Progress(), 60).collect("", jobs, Budget()).answers
+    assert [results[job].object_code for job in jobs] == [compiled(job).object_code for job in jobs]
     assert len(jobs) <= len(cluster.sent) == len(set(cluster.sent))
 
 
 def test_worker_with_another_compiler_is_refused(dask, sample, tmp_path):
-    other = dataclasses.replace(sample.jobs(tmp_path / "corpus", Default())[0].compiler, identity="another build")
+    other = dataclasses.replace(
+        sample.requests(tmp_path / "corpus", Default())[0].unit.compiler, identity="another build"
+    )
     with pytest.raises(UserError, match="very same clang"):
-        Cluster(dask[1], [other])
+        Cluster(dask[1], [other], None)
 
 
 def test_gate_stops_a_remote_straggler(dask, tmp_path):
@@ -56,11 +58,11 @@ def test_gate_stops_a_remote_straggler(dask, tmp_path):
     sample.entries[0]["arguments"].insert(1, MARK)
     for number in range(6):
         sample.add(f"extra{number}.cc", f"int extra{number}() {{ return 0; }}")
-    jobs = sample.jobs(tmp_path / "corpus", Default(), time_limit=20)
-    with contextlib.closing(Cluster(dask[1], [jobs[0].compiler])) as cluster:
-        collector = Collector(cluster, Progress())
+    jobs = sample.requests(tmp_path / "corpus", Default())
+    with contextlib.closing(Cluster(dask[1], [jobs[0].unit.compiler], None)) as cluster:
+        collector = Collector(cluster, Progress(), 60)
         collector.seconds = {"left/part.cc": 1.0}
-        assert "left/part.cc" in collector.collect("", jobs, until=math.inf, gated=True).cut
+        assert "left/part.cc" in collector.collect("", jobs, Budget(), gated=True).cut
         assert eventually(lambda: is_gone(int(pids.read_text())), seconds=3)
 
 

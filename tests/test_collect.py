@@ -1,5 +1,3 @@
-import dataclasses
-import math
 import sys
 import time
 from pathlib import Path
@@ -7,17 +5,18 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from helpers import FLAGS, MARK, Sample, eventually, faulty_compiler, is_gone, run
+from command_line import run
+from helpers import FLAGS, MARK, Sample, advised, compiled, eventually, faulty_compiler, is_gone
 
-from trimtab.collect.advisors import Default, Explore, Greedy, Replay, Trajectory
-from trimtab.collect.collector import Collector
-from trimtab.collect.job import compile_module
-from trimtab.errors import CompileError
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.policy.policy import Policy
-from trimtab.progress import Progress
-from trimtab.toolchain.probe import locate, probe
-from trimtab.toolchain.process import tethered
+from trimtab.execution.budget import Budget
+from trimtab.execution.collector import Collector
+from trimtab.execution.progress import Progress
+from trimtab.runtime.advisors import Default, Explore, Greedy, Replay, Trajectory
+from trimtab.runtime.errors import CompileError
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.probe import locate, probe
+from trimtab.runtime.process import tethered
 
 
 @pytest.mark.parametrize("compiler", ["clang++-19", "clang++-22"])
@@ -27,10 +26,10 @@ def test_answering_the_default_gives_the_plain_object(tmp_path, compiler, flags)
     calls = " ^ ".join(f"emit(x + {number})" for number in range(40))  # too many to inline at any level
     sample.add("large.cc", f"int emit(int); int large(int x) {{ return {calls}; }} int user() {{ return large(1); }}")
     actions = set()
-    for entry, job in zip(sample.entries, sample.jobs(tmp_path / "corpus", Default(), traced=True), strict=True):
-        result = compile_module(job)
+    for entry, job in zip(sample.entries, sample.requests(tmp_path / "corpus", Default(), traced=True), strict=True):
+        result = compiled(job)
         actions.update(result.episode.actions.tolist())
-        assert result.object_code == compile_module(dataclasses.replace(job, advisor=None)).object_code
+        assert result.object_code == compiled(advised(job, inlining=None)).object_code
         if "-g" not in flags:
             run(*entry["arguments"], cwd=sample.folder)
             assert result.object_code == (sample.folder / entry["arguments"][-1]).read_bytes()
@@ -47,29 +46,29 @@ def test_probe_finds_where_the_default_is(name, slot):
 @pytest.mark.parametrize("compiler", ["clang++-19", "clang++-22"])
 def test_sampled_trajectory_replays_to_the_same_object(tmp_path, compiler):
     policy = Policy.load(PRETRAINED_POLICY)
-    job = Sample(tmp_path / "project", compiler).jobs(tmp_path / "corpus", Explore(policy, 1, epsilon=1.0))[0]
-    sampled = compile_module(job)
-    replayed = compile_module(dataclasses.replace(job, advisor=Replay([Trajectory(sampled.episode.actions.tolist())])))
+    job = Sample(tmp_path / "project", compiler).requests(tmp_path / "corpus", Explore(policy, 1, epsilon=1.0))[0]
+    sampled = compiled(job)
+    replayed = compiled(advised(job, inlining=Replay([Trajectory(sampled.episode.actions.tolist())])))
     assert replayed.object_code == sampled.object_code
     assert not np.array_equal(sampled.episode.actions, sampled.episode.column("inlining_default"))
     assert sampled.episode.extras["logits"].shape == (len(sampled.episode), 2)
 
 
 def test_workers_never_load_tensorflow(sample, tmp_path, pool):
-    jobs = sample.jobs(tmp_path / "corpus", Greedy(PRETRAINED_POLICY))
-    assert len(Collector(pool, Progress()).collect("", jobs, until=math.inf).results) == 4
-    workers = [child for child in psutil.Process().children() if "trimtab.collect.worker" in child.cmdline()]
+    jobs = sample.requests(tmp_path / "corpus", Greedy(PRETRAINED_POLICY))
+    assert len(Collector(pool, Progress(), 60).collect("", jobs, Budget()).answers) == 4
+    workers = [child for child in psutil.Process().children() if "trimtab.execution.worker" in child.cmdline()]
     assert len(workers) == 2
     assert not any("tensorflow" in region.path for worker in workers for region in worker.memory_maps())
 
 
-def faulty_jobs(tmp_path, fault, time_limit=60):
+def faulty_jobs(tmp_path, fault):
     """Ten modules, of which the first is faulty."""
     sample = Sample(tmp_path / "project", faulty_compiler(tmp_path / "clang++", fault))
     sample.entries[0]["arguments"].insert(1, MARK)
     for number in range(6):
         sample.add(f"extra{number}.cc", f"int extra{number}() {{ return 0; }}")
-    return sample.jobs(tmp_path / "corpus", Default(), time_limit)
+    return sample.requests(tmp_path / "corpus", Default())
 
 
 def hang(pids):
@@ -82,39 +81,39 @@ def recorded(pids):
 
 
 def test_gate_kills_a_hanging_compiler_and_keeps_the_rest(tmp_path, pool):
-    pids, collector = tmp_path / "pids", Collector(pool, Progress())
-    jobs = faulty_jobs(tmp_path, hang(pids), time_limit=600)
+    pids, collector = tmp_path / "pids", Collector(pool, Progress(), 600)
+    jobs = faulty_jobs(tmp_path, hang(pids))
     collector.seconds = {"left/part.cc": 1.0}
-    batch = collector.collect("", jobs, until=math.inf, gated=True)
-    assert (len(batch.results), batch.cut, collector.owed) == (9, {"left/part.cc"}, {"left/part.cc"})
+    batch = collector.collect("", jobs, Budget(), gated=True)
+    assert (len(batch.answers), batch.cut, collector.owed) == (9, {"left/part.cc"}, {"left/part.cc"})
     assert len(recorded(pids)) == 2
     assert eventually(lambda: all(map(is_gone, recorded(pids))))
-    assert len(collector.collect("", jobs[1:], until=math.inf).results) == 9
+    assert len(collector.collect("", jobs[1:], Budget()).answers) == 9
 
 
 def test_module_that_was_cut_is_waited_for_next_time(tmp_path, pool):
-    collector = Collector(pool, Progress())
+    collector = Collector(pool, Progress(), 60)
     collector.owed = {"left/part.cc"}
-    batch = collector.collect("", faulty_jobs(tmp_path, "sleep 2"), until=math.inf, gated=True)
-    assert "left/part.cc" in batch.by_module()
+    batch = collector.collect("", faulty_jobs(tmp_path, "sleep 2"), Budget(), gated=True)
+    assert "left/part.cc" in batch.by_unit()
     assert "left/part.cc" not in collector.owed
 
 
 def test_budget_stops_an_ungated_batch(tmp_path, pool):
     jobs = faulty_jobs(tmp_path, hang(tmp_path / "pids"))[:1]
-    assert Collector(pool, Progress()).collect("", jobs, until=time.monotonic() + 1).cut == {"left/part.cc"}
+    assert Collector(pool, Progress(), 60).collect("", jobs, Budget(time.monotonic() + 1)).cut == {"left/part.cc"}
 
 
 def test_time_limit_kills_the_whole_process_tree(tmp_path):
     with pytest.raises(CompileError, match="no result after 1 s"):
-        compile_module(faulty_jobs(tmp_path, hang(tmp_path / "pids"), time_limit=1)[0])
+        faulty_jobs(tmp_path, hang(tmp_path / "pids"))[0].run(1)
     assert len(recorded(tmp_path / "pids")) == 2
     assert eventually(lambda: all(map(is_gone, recorded(tmp_path / "pids"))))
 
 
 def test_children_die_with_a_host_that_is_killed_outright(tmp_path):
     pids = tmp_path / "pids"
-    code = f"from trimtab.toolchain.process import run; run(['sh', '-c', {hang(pids)!r}], 600)"
+    code = f"from trimtab.runtime.process import run; run(['sh', '-c', {hang(pids)!r}], 600)"
     with tethered([sys.executable, "-c", code]) as host:
         assert eventually(lambda: recorded(pids))
         time.sleep(0.2)
@@ -124,16 +123,16 @@ def test_children_die_with_a_host_that_is_killed_outright(tmp_path):
 
 @pytest.mark.parametrize("fault", ["exit 1", "kill -9 $PPID; exit 1"], ids=["compiler fails", "worker dies"])
 def test_passing_fault_is_retried(tmp_path, pool, fault):
-    collector = Collector(pool, Progress())
+    collector = Collector(pool, Progress(), 60)
     jobs = faulty_jobs(tmp_path, f"if mkdir {tmp_path}/once; then {fault}; fi")
-    assert len(collector.collect("", jobs, until=math.inf).results) == 10
+    assert len(collector.collect("", jobs, Budget()).answers) == 10
     assert Path(tmp_path, "once").exists()
     assert not collector.set_aside
 
 
 def test_same_fault_twice_sets_the_module_aside(tmp_path, pool):
-    collector = Collector(pool, Progress())
+    collector = Collector(pool, Progress(), 60)
     jobs = faulty_jobs(tmp_path, f"echo $$ >> {tmp_path}/pids; echo 'error: no luck' >&2; exit 3")
-    assert len(collector.collect("", jobs, until=math.inf).results) == 9
+    assert len(collector.collect("", jobs, Budget()).answers) == 9
     assert collector.set_aside == {"left/part.cc": "its compile fails: exit status 3: error: no luck"}
     assert len(recorded(tmp_path / "pids")) == 2

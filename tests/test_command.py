@@ -2,14 +2,14 @@ import contextlib
 import re
 
 import pytest
-from helpers import ran
+from command_line import ran
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.errors import UserError
+from trimtab.runtime.commands.command import parse
+from trimtab.runtime.commands.response_files import split
+from trimtab.runtime.errors import UserError
 from trimtab.settings import parse_duration
-from trimtab.toolchain.command import parse
-from trimtab.toolchain.response_files import split
 
 texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1)
 values = texts.filter(lambda text: not text.startswith("@"))

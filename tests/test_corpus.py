@@ -3,11 +3,12 @@ import shlex
 import shutil
 
 import pytest
-from helpers import Sample, run, snapshot
+from command_line import run
+from helpers import Sample, snapshot
 
-from trimtab.corpus.corpus import Corpus, Module, held_out
-from trimtab.corpus.extract import Build
-from trimtab.errors import UserError
+from trimtab.build.corpus import Corpus, held_out
+from trimtab.build.source import Build
+from trimtab.runtime.errors import UserError
 
 
 def identities(corpus):
@@ -96,7 +97,7 @@ def test_foreign_corpus_is_refused(tmp_path, stored, message):
 
 
 def test_held_out_modules_stay_held_out_as_the_project_grows():
-    modules = [Module(f"{number}.c", "") for number in range(500)]
+    modules = [f"{number}.c" for number in range(500)]
     assert 70 < len(held_out(modules)) < 130
-    assert held_out(modules[:100]) == held_out(modules) & {module.name for module in modules[:100]}
+    assert held_out(modules[:100]) == held_out(modules) & set(modules[:100])
     assert not any(held_out([module]) for module in modules)

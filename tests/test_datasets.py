@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from trimtab.collect.episode import Episode, read_episodes, write_episodes
-from trimtab.errors import UserError
 from trimtab.learning.reader import TrajectoryReader
 from trimtab.learning.records import read_steps, to_example, write_tfrecords
-from trimtab.policy.quantiles import fit_edges, normalise
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.inference.quantiles import fit_edges, normalise
 from trimtab.settings import Agent
 
 # isort: split

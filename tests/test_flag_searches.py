@@ -7,13 +7,13 @@ import random
 
 import pytest
 
-from trimtab.flags import genetic, walks
-from trimtab.flags.auto import Prior, auto
-from trimtab.flags.journal import Journal
-from trimtab.flags.reduce import reduce, worth
-from trimtab.flags.searches import drive, start_search
-from trimtab.flags.space import ABSENT, Option, Outcome, Space, rank
-from trimtab.settings import FLAG_DEFAULTS, SearchName
+from trimtab.optimizers.flags import genetic, walks
+from trimtab.optimizers.flags.auto import Prior, auto
+from trimtab.optimizers.flags.journal import Journal
+from trimtab.optimizers.flags.reduce import reduce, worth
+from trimtab.optimizers.flags.searches import SearchOptions, drive, start_search
+from trimtab.optimizers.flags.space import ABSENT, Option, Outcome, Space, rank
+from trimtab.settings import FlagSettings, SearchName
 
 SWITCHES = tuple(Option((f"-fs{n}", f"-fno-s{n}"), (0,)) for n in range(200))
 SPACE = Space((Option(("-Os", "-Oz"), (0, 1)), *SWITCHES), ("-Os",))
@@ -32,7 +32,7 @@ def measure(points):
 
 
 def tried(name, measure=measure, **changes):
-    settings = FLAG_DEFAULTS.model_copy(update={"search": name, **changes})
+    settings = FlagSettings(sources=["a.c"], workspace="w", search=name, **changes).pick(SearchOptions)
     return [pair for batch in drive(start_search(SPACE, settings), measure, settings.candidates) for pair in batch]
 
 

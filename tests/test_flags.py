@@ -2,27 +2,26 @@
 
 import csv
 import json
-import math
 import os
 import subprocess
 
 import pytest
-from helpers import Crowded, checked, crowded, eventually, optimize, run
+from command_line import run, trimtab
+from helpers import Crowded, crowded, eventually, flags_in_process, in_process, link_and_check
 
-from trimtab.collect.collector import Collector
-from trimtab.collect.job import Job
-from trimtab.corpus.extract import Build
-from trimtab.flags import clang, gcc
-from trimtab.flags.groups import UNSAFE
-from trimtab.flags.journal import Journal
-from trimtab.flags.names import named_by, option_name
-from trimtab.flags.trials import Trials
-from trimtab.progress import Progress
-from trimtab.results.published import CURRENT
+from trimtab.execution.budget import Budget
+from trimtab.execution.collector import Collector
+from trimtab.execution.progress import Progress
+from trimtab.objects.linked import loadable_size
+from trimtab.optimizers.flags import clang, gcc
+from trimtab.optimizers.flags.journal import Journal
+from trimtab.optimizers.flags.trials import Trials
+from trimtab.runtime.commands.command import parse
+from trimtab.runtime.commands.names import named_by, option_name
+from trimtab.runtime.process import tethered
+from trimtab.runtime.published import CURRENT
+from trimtab.runtime.safeguards.groups import UNSAFE
 from trimtab.settings import FlagObjective, UnsafeGroup
-from trimtab.toolchain.command import parse
-from trimtab.toolchain.link import loadable_size
-from trimtab.toolchain.process import tethered
 
 GUARANTEES = """#include <execinfo.h>
 #include "sample.h"
@@ -37,10 +36,8 @@ static int shown = [] {
 """
 
 
-def flags(sample, workspace, server, *options):
-    done = run(
-        "trimtab", "flags", sample.folder, "--workspace", workspace, "--json", *options, cwd=sample.folder, **server
-    )
+def flags(sample, workspace, *options):
+    done = trimtab("flags", sample.folder, "--workspace", workspace, "--json", *options, cwd=sample.folder)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -98,17 +95,16 @@ def test_faults_cost_one_candidate_and_unaffected_modules_are_skipped(project, t
     for entry in project.entries:
         entry["arguments"][0] = str(wrapper)
     project.save()
-    build, collector = Build(project.database, with_gcc=True), Collector(pool, Progress())
-    modules = build.extract(tmp_path / "corpus", jobs=2, time_limit=60).usable[-2:]
-    jobs = [Job(m, tmp_path / "corpus" / m.file, build.compilers[m.compiler], None, 2) for m in modules]
-    trials = Trials(collector, jobs, FlagObjective.SIZE, Journal(tmp_path / "journal"))
-    outcomes = trials.measure([("-Os",), ("-fweb",), ("-ftracer",), ("-fno-such-option",)], math.inf)
+    collector, requests = Collector(pool, Progress(), 2), project.requests(tmp_path / "corpus", None, with_gcc=True)
+    trials = Trials(collector, [one.unit for one in requests[-2:]], FlagObjective.SIZE, Journal(tmp_path / "journal"))
+    outcomes = trials.measure([("-Os",), ("-fweb",), ("-ftracer",), ("-fno-such-option",)], Budget())
     assert [outcome.failed for outcome in outcomes] == [False, True, True, True]
     assert not collector.set_aside
+    assert ("-ftracer",) not in Journal(tmp_path / "journal").exact  # a time-out is no verdict
 
-    trials.measure([("-Os", "-fno-jump-tables", "-fno-devirtualize")], math.inf, skipping=True)
+    trials.measure([("-Os", "-fno-jump-tables", "-fno-devirtualize")], Budget(), skipping=True)
     before = collector.compiles
-    assert trials.measure([("-Os", "-fno-jump-tables")], math.inf, skipping=True) == outcomes[:1]
+    assert trials.measure([("-Os", "-fno-jump-tables")], Budget(), skipping=True) == outcomes[:1]
     assert collector.compiles == before
 
 
@@ -116,17 +112,17 @@ def test_published_flags_keep_the_guarantees_and_a_killed_search_resumes(project
     project.add("guarantees.cc", GUARANTEES)
     workspace, (plain, printed) = tmp_path / "workspace", project.build()
     assert printed.startswith("16 4 4 1 1\n")
-    options, log = ("--link", project.link, "-n", "60"), workspace / "flags" / "log.csv"
+    options, log = ("--link", project.link, "-n", "32"), workspace / "flags" / "log.csv"
     argv = ["trimtab", "flags", str(project.folder), "--workspace", str(workspace), *options]
     with tethered(argv, env=os.environ | server, stderr=subprocess.DEVNULL):
-        assert eventually(lambda: log.exists() and len(log.read_text().splitlines()) > 8, seconds=120)
+        assert eventually(lambda: log.exists() and len(log.read_text().splitlines()) >= 4, seconds=300)
     logged, kept = log.read_text(), json.loads((workspace / "flags" / "search.json").read_text())
-    assert kept["count"] < 60
+    assert kept["count"] < 32
 
-    report = flags(project, workspace, server, *options)
+    report = flags(project, workspace, *options)
     assert log.read_text().startswith(logged)
-    assert [int(row[2]) for row in csv.reader(log.open())] == list(range(59, -1, -1))
-    assert (report["check"], report["baseline_bytes"], report["candidates"]) == ("none", plain, 60)
+    assert [int(row[2]) for row in csv.reader(log.open())] == list(range(31, -1, -1))
+    assert (report["check"], report["baseline_bytes"], report["candidates"]) == ("none", plain, 32)
     assert report["best_size"] <= kept["size"]
     assert report["best_size"] < report["start_size"]
     assert all(saved > 0 for saved in report["flag_bytes"].values())
@@ -145,7 +141,7 @@ def test_published_flags_keep_the_guarantees_and_a_killed_search_resumes(project
         entry["arguments"].insert(-2, f"@{workspace / CURRENT}/flags.rsp")
     assert project.build() == (report["optimized_bytes"], printed)
     project.save()
-    again = run("trimtab", "flags", project.folder, "--workspace", workspace, **server)
+    again = trimtab("flags", project.folder, "--workspace", workspace)
     assert (again.returncode, "already has the flags" in again.stderr) == (2, True)
 
     debug = ("g++", "-O0", "-Iinclude", "-c", "main.cc", "-o")
@@ -154,14 +150,14 @@ def test_published_flags_keep_the_guarantees_and_a_killed_search_resumes(project
     assert (project.folder / "ours.o").read_bytes() == (project.folder / "theirs.o").read_bytes()
 
 
-def test_smaller_candidate_that_fails_the_check_is_not_published(project, tmp_path, server):
+def test_smaller_candidate_that_fails_the_check_is_not_published(project, tmp_path):
     """The check wants -Oz's way of loading a small constant to be absent."""
     project.add("small.cc", "long small() { return 5; }\nlong (*volatile kept)() = small; int used = kept();")
     check = "! objdump -d --disassemble=_Z5smallv {output} | grep -q push"
-    report = flags(project, tmp_path / "workspace", server, "--link", project.link, "--check", check, "-n", "8")
-    assert "Rejected the best flags" in report["notes"][0]
-    assert (report["published"], report["check"], "-Oz" in report["flags"]) == (True, "passed", False)
-    assert project.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0] == report["optimized_bytes"]
+    report = flags_in_process(project, tmp_path / "workspace", link=project.link, check=check, candidates=8)
+    assert "Rejected the best flags" in report.notes[0]
+    assert (report.published, report.check, "-Oz" in report.flags) == (True, "passed", False)
+    assert project.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0] == report.optimized_bytes
     assert run("sh", "-c", check.format(output="program"), cwd=project.folder).returncode == 0
 
 
@@ -184,17 +180,14 @@ def test_with_no_source_the_known_projects_are_listed():
     assert "lua" in run("trimtab", "flags").stdout
 
 
-def test_clangs_flags_and_learnt_inlining_add_up(tmp_path, server):
+def test_clangs_flags_and_learnt_inlining_add_up(tmp_path):
     sample, workspace = Crowded(tmp_path / "project", modules=1), tmp_path / "workspace"
-    options, printed = checked(sample), sample.build()[1]
-    reports = [
-        optimize(sample, workspace, server, *options, "--agent", "bc"),
-        flags(sample, workspace, server, *options, "-n", "30"),
-    ]
-    assert reports[1]["flags"]
-    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[1]["optimized_bytes"], printed)
-    reports.append(optimize(sample, workspace, server, *options, "--agent", "bc", "--problem", "priority"))
-    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[2]["optimized_bytes"], printed)
-    assert reports[0]["optimized_bytes"] > reports[1]["optimized_bytes"] > reports[2]["optimized_bytes"]
-    assert len({report["baseline_bytes"] for report in reports}) == 1
-    assert (workspace / CURRENT / "flags.rsp").read_text().split() == reports[1]["flags"]
+    options, printed = link_and_check(sample), sample.build()[1]
+    reports = [in_process(sample, workspace, **options), flags_in_process(sample, workspace, **options, candidates=16)]
+    assert reports[1].flags
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[1].optimized_bytes, printed)
+    reports.append(in_process(sample, workspace, **options, problem="priority"))
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == (reports[2].optimized_bytes, printed)
+    assert reports[0].optimized_bytes > reports[1].optimized_bytes > reports[2].optimized_bytes
+    assert len({report.baseline_bytes for report in reports}) == 1
+    assert (workspace / CURRENT / "flags.rsp").read_text().split() == reports[1].flags

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from trimtab.collect.gate import DEADLINE_FACTOR, DEFAULT_THRESHOLDS, Gate
-from trimtab.collect.monitor import Board, distribution
-from trimtab.settings import DEFAULTS
+from trimtab.data.monitor import Board, distribution
+from trimtab.execution.gate import DEADLINE_FACTOR, DEFAULT_THRESHOLDS, Gate
+from trimtab.settings import RunOptions
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ def test_gate_opens_when_any_pair_is_met(elapsed, finished, is_open):
 
 def test_defaults():
     assert DEFAULT_THRESHOLDS == ((0.9, 0), (0.8, 0.5), (0, 1))
-    assert DEFAULTS.compile_time_limit * DEADLINE_FACTOR == 72
+    assert RunOptions.compile_time_limit * DEADLINE_FACTOR == 72
 
 
 def test_gate_wakes_when_a_module_finishes():

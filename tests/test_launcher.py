@@ -1,16 +1,17 @@
+import dataclasses
 import json
 import os
 import shutil
 import sys
 
 import pytest
-from helpers import FLAGS, MARK, SOURCES, Sample, faulty_compiler, publish_at_random, ran, run, snapshot
+from command_line import ran, run
+from helpers import FLAGS, MARK, SOURCES, Sample, compiled, faulty_compiler, publish_at_random, snapshot
 
-from trimtab.collect.advisors import Greedy
-from trimtab.collect.job import compile_module
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.results.published import CURRENT, Published
-from trimtab.toolchain.link import loadable_size
+from trimtab.objects.linked import loadable_size
+from trimtab.runtime.advisors import Greedy
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.published import CURRENT, Published
 
 # The shipped policy has most to say about library templates.
 WORDS = """#include <map>
@@ -32,7 +33,7 @@ def objects(folder):
 
 
 def by_policy(sample, folder):
-    return [compile_module(job).object_code for job in sample.jobs(folder, Greedy(PRETRAINED_POLICY))]
+    return [compiled(job).object_code for job in sample.requests(folder, Greedy(PRETRAINED_POLICY))]
 
 
 def test_unchanged_modules_replay_even_in_a_moved_checkout(sample, tmp_path, published):
@@ -59,11 +60,8 @@ def test_command_that_also_links_is_advised(sample):
 
 
 def test_trajectory_of_another_compiler_is_not_trusted(sample, tmp_path, published):
-    module = sample.extract(tmp_path / "corpus").modules[0]
-    advisor = (
-        Published.current(tmp_path / "workspace").advice(module.source, module.output, module.flags, "other").inlining
-    )
-    assert advisor.trajectories == []
+    query = dataclasses.replace(sample.requests(tmp_path / "corpus", None)[0].unit.query, compiler="other")
+    assert Published.current(tmp_path / "workspace").advice(query).inlining.trajectories == []
 
 
 @pytest.mark.parametrize("compiler", ["clang++-19", "clang++-22"])
@@ -130,7 +128,7 @@ def test_our_failure_warns_once_and_compiles_plainly(sample, tmp_path, published
 def test_replay_imports_nothing_heavy(sample, published):
     argv = [sys.executable, "-X", "importtime", shutil.which("trimtab-cc"), *sample.entries[0]["arguments"]]
     imported = {line.split("|")[-1].strip() for line in run(*argv, cwd=sample.folder).stderr.splitlines()}
-    assert "trimtab.launcher" in imported
+    assert "trimtab.runtime.launcher" in imported
     assert not imported & {"prefect", "tensorflow", "numpy", "pydantic"}
 
 

@@ -1,23 +1,25 @@
 """The stages of the live-range dataset, and the encoder that they feed."""
 
+import dataclasses
 import json
 import math
 
 import httpx
 import numpy as np
 import pytest
-from helpers import Crowded, checked, optimize, run
+from command_line import run
+from helpers import Crowded, in_process, link_and_check, optimize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trimtab.collect.episode import OPCODES, Episode, write_episodes
+from trimtab.data.episode import OPCODES, Episode, write_episodes
 from trimtab.learning import live_ranges as stages
 from trimtab.learning.encoder import Model
 from trimtab.learning.live_ranges import TOKENS, tf
-from trimtab.policy.encoder import MASK, PAD, RESERVED, UNK, Encoder, Vocabulary
-from trimtab.policy.policy import Policy
-from trimtab.policy.quantiles import fit_edges, normalise
-from trimtab.results.published import CURRENT
+from trimtab.runtime.inference.encoder import MASK, PAD, RESERVED, UNK, Encoder, Vocabulary
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.inference.quantiles import fit_edges, normalise
+from trimtab.runtime.published import CURRENT
 
 VOCABULARY = Vocabulary(tuple(f"OP{number}" for number in range(40)))
 FEATURES, ACTION = ("mask", "weight"), "index_to_evict"
@@ -168,7 +170,7 @@ def test_numpy_encoder_agrees_with_tensorflow(tmp_path):
 
 def test_encoder_is_trained_and_then_read_by_a_deployed_policy(tmp_path, server):
     sample, workspace, api = Crowded(tmp_path / "project"), tmp_path / "workspace", server["PREFECT_API_URL"]
-    done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, "--budget", "75s", "--json", **server)
+    done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, "--budget", "1h", "--json", **server)
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert report["mlm_accuracy"] > report["mlm_majority_accuracy"] > 0
@@ -178,15 +180,26 @@ def test_encoder_is_trained_and_then_read_by_a_deployed_policy(tmp_path, server)
     assert {"roll", "split", "preprocess", "MLM"} <= {task["name"] for task in tasks}
     assert httpx.get(f"{api}/artifacts/trimtab-encoder/latest").is_success
 
-    options = (*checked(sample), "--problem", "eviction", "--encoder")
-    assert optimize(sample, workspace, server, *options, rounds=2)["published"]
+    assert in_process(sample, workspace, **link_and_check(sample), problem="eviction", encoder=True).published
     policy = Policy.load(workspace / "eviction" / "training" / "latest.npz")
     assert "encoding_15" in policy.features
 
-    # Whether or not so brief a training has earned it, deploy the policy, and give it code that is not on record.
-    policy.save(workspace / CURRENT / "eviction.npz")
+    # Deploy a policy that goes by the encodings, and give it code that is not on record.
+    weights = (*policy.weights[:-2], np.ones_like(policy.weights[-2]), policy.weights[-1])
+    dataclasses.replace(policy, weights=weights).save(workspace / CURRENT / "eviction.npz")
     (sample.folder / "busy0.cc").rename(sample.folder / "new.cc")
     sample.entries[4]["arguments"][-3] = "new.cc"
     printed, plain = sample.build()[1], (sample.folder / "4.o").read_bytes()
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace)[1] == printed
     assert (sample.folder / "4.o").read_bytes() != plain
+
+    sample.entries[4]["file"] = "new.cc"
+    sample.save()
+    (workspace / CURRENT / "eviction.npz").unlink()
+    lessons = {path.name: path.read_bytes() for path in (workspace / "eviction" / "lessons").iterdir()}
+    without = optimize(sample, workspace, "--problem", "eviction", "--agent", "bc")
+    assert any("waits in" in note for note in without["notes"])
+    assert not Policy.load(workspace / "eviction" / "training" / "latest.npz").encoder
+    in_process(sample, workspace, problem="eviction", encoder=True)
+    assert Policy.load(workspace / "eviction" / "training" / "latest.npz").identity == policy.identity
+    assert lessons.items() <= {p.name: p.read_bytes() for p in (workspace / "eviction" / "lessons").iterdir()}.items()

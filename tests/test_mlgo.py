@@ -6,19 +6,21 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import FLAGS, Sample, checked, optimize, ran, run, snapshot
+from command_line import ran, run, trimtab
+from helpers import FLAGS, Sample, advised, compiled, in_process, link_and_check, optimize, snapshot
 from test_launcher import WORDS
 
 from benchmarks.exported import interpreted
-from trimtab.collect.advisors import Default, Greedy
-from trimtab.collect.job import Phase, compile_module
-from trimtab.corpus.extract import Build
-from trimtab.corpus.mlgo import write_corpus
-from trimtab.errors import UserError
+from trimtab.build.mlgo import write_corpus
+from trimtab.build.source import Build
+from trimtab.build.units import OptimisedUnit
 from trimtab.exchange.buckets import read_buckets
+from trimtab.execution.requests import Compile, Optimise
 from trimtab.learning.records import read_steps, read_tfrecords
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.policy.policy import Policy
+from trimtab.runtime.advisors import Default, Greedy
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.inference.policy import Policy
 
 # isort: split
 import tensorflow as tf
@@ -35,7 +37,7 @@ def extract_ir(sample, *options):
 
 def jobs(sample, corpus, advisor, **options):
     sample.database = corpus
-    return sample.jobs(corpus.with_name("ours"), advisor, **options)
+    return sample.requests(corpus.with_name("ours"), advisor, **options)
 
 
 def replayed(corpus, name):
@@ -51,20 +53,22 @@ def replayed(corpus, name):
 
 
 @pytest.fixture(scope="module")
-def learnt(tmp_path_factory, server):
+def learnt(tmp_path_factory):
     """A run on a corpus that mlgo-utils extracted, and its export."""
     folder = tmp_path_factory.mktemp("mlgo")
     sample = Sample(folder / "project", flags=[*FLAGS, *EMBED])
     sample.add("words.cc", WORDS)
-    options = checked(sample)
+    options = link_and_check(sample)
     corpus = extract_ir(sample, "--input", sample.database, "--input_type", "json")
     source, sample.folder = sample.folder, corpus
-    report = optimize(sample, folder / "workspace", server, *options, "--agent", "bc")
+    report = in_process(sample, folder / "workspace", **options).model_dump()
     sample.folder = source
     for entry in sample.entries:
         entry["arguments"] = [word for word in entry["arguments"] if word not in EMBED]
     sample.save()
-    ran("trimtab", "export", "--workspace", folder / "workspace", "--out", folder / "export", "--format", "mlgo")
+    assert not trimtab(
+        "export", "--workspace", folder / "workspace", "--out", folder / "export", "--format", "mlgo"
+    ).returncode
     return sample, report, folder / "export"
 
 
@@ -103,7 +107,7 @@ def test_tflite_model_decides_as_its_twin_does(learnt, tmp_path):
         np.int64,
     )
 
-    episodes = [compile_module(job).episode for job in sample.jobs(tmp_path, Greedy(export / "policy/policy.npz"))]
+    episodes = [compiled(job).episode for job in sample.requests(tmp_path, Greedy(export / "policy/policy.npz"))]
     supplied = set(episodes[0].features) - {"inlining_default", "module_is_cxx"}
     assert set(inputs) == supplied | {"discount", "reward", "step_type"}
     expected = np.concatenate([episode.actions for episode in episodes]).tolist()
@@ -129,10 +133,12 @@ def test_traces_and_vocabulary_are_written_as_mlgo_reads_them(learnt):
     assert (len(quantiles), quantiles) == (999, sorted(quantiles))
 
 
-def test_what_is_exported_comes_back_in(learnt, tmp_path, server):
+def test_what_is_exported_comes_back_in(learnt, tmp_path):
     (sample, first, export), workspace = learnt, tmp_path / "workspace"
     files = "--traces", export / "best_trace.tfrecord", "--buckets", export / "vocab"
-    ran("trimtab", "import", "--workspace", workspace, *files, "--best", export / "best_trajectories.json")
+    assert not trimtab(
+        "import", "--workspace", workspace, *files, "--best", export / "best_trajectories.json"
+    ).returncode
     policy = Policy.load(workspace / "training/first.npz")
     assert (policy.edges[policy.features.index("callee_users")] == read_buckets(export / "vocab")["callee_users"]).all()
     for steps in map(read_steps, read_tfrecords([export / "best_trace.tfrecord"])):
@@ -140,7 +146,7 @@ def test_what_is_exported_comes_back_in(learnt, tmp_path, server):
         assert (chosen == steps["inlining_decision"].ravel()).mean() > 0.75
     assert "already has a policy" in run("trimtab", "import", "--workspace", workspace, *files).stderr
 
-    report = optimize(sample, workspace, server, "--link", sample.link, "--agent", "bc")
+    report = optimize(sample, workspace, "--link", sample.link, "--agent", "bc")
     assert "Imported trajectories" in report["progress"]
     assert report["rounds"][0]["estimated_bytes"] <= first["rounds"][-1]["estimated_bytes"]
 
@@ -151,9 +157,9 @@ def test_corpus_that_we_write_compiles_their_way_and_ours(sample, tmp_path):
     plain, corpus = [path.read_bytes() for path in sorted(sample.folder.glob("*.o"))], tmp_path / "for mlgo"
     ran("trimtab", "extract", sample.folder, "--out", corpus, "--format", "mlgo")
     read = jobs(sample, corpus, Default())
-    assert [replayed(corpus, job.module.name) for job in read] == plain
-    assert [compile_module(job).object_code for job in read] == plain
-    assert [job.module.is_cxx for job in read] == [True] * 4 + [False]
+    assert [replayed(corpus, job.unit.name) for job in read] == plain
+    assert [compiled(job).object_code for job in read] == plain
+    assert [job.unit.is_cxx for job in read] == [True] * 4 + [False]
 
 
 def test_tuned_flags_go_into_the_corpus_that_we_write(sample, tmp_path):
@@ -205,18 +211,16 @@ def test_thinlto_corpus(tmp_path, kind):
         corpus = extract_ir(sample, "--input", sample.database, "--input_type", "json", "--thinlto_build", kind)
 
     read = jobs(sample, corpus, Default(), traced=True)
-    default = [compile_module(job) for job in read]
-    assert [result.object_code for result in default] == [replayed(corpus, job.module.name) for job in read]
-    assert all(job.module.is_cxx for job in read)
+    default = [compiled(job) for job in read]
+    assert [result.object_code for result in default] == [replayed(corpus, job.unit.name) for job in read]
+    assert all(job.unit.is_cxx for job in read)
     assert all(name for result in default for name in result.episode.extras.get("callee", ()))
-    advised = [compile_module(dataclasses.replace(job, advisor=Greedy(PRETRAINED_POLICY))) for job in read]
-    assert [result.object_code for result in advised] != [result.object_code for result in default]
+    by_policy = [compiled(advised(job, inlining=Greedy(PRETRAINED_POLICY))) for job in read]
+    assert [result.object_code for result in by_policy] != [result.object_code for result in default]
 
-    (tmp_path / "optimised.bc").write_bytes(
-        compile_module(dataclasses.replace(read[0], phase=Phase.OPTIMISE)).object_code
-    )
-    second_half = dataclasses.replace(read[0], phase=Phase.GENERATE, bitcode=tmp_path / "optimised.bc", advisor=None)
-    assert compile_module(second_half).graph.loadable == default[0].graph.loadable
+    (tmp_path / "optimised.bc").write_bytes(compiled(Optimise(read[0].unit, read[0].advice)))
+    second_half = Compile(OptimisedUnit.of(read[0].unit, tmp_path / "optimised.bc"))
+    assert compiled(second_half).graph.loadable == default[0].graph.loadable
 
 
 @pytest.mark.parametrize("name", ["../secret", "{outside}/secret", "link/secret"])

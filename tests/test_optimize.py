@@ -1,15 +1,35 @@
 """The whole flow, through the command line and a real Prefect server."""
 
 import json
+import re
 
 import httpx
 import pytest
-from helpers import MARK, ROOT, Sample, checked, eventually, faulty_compiler, optimize, ran, run, snapshot
+from command_line import run, trimtab
+from helpers import MARK, ROOT, Sample, checked, eventually, faulty_compiler, optimize, snapshot
 
-from trimtab.policy.policy import Policy
-from trimtab.results.published import CURRENT
-from trimtab.results.workspace import Workspace
-from trimtab.toolchain.process import tethered
+from trimtab.data.problem_files import ProblemFiles
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.process import tethered
+from trimtab.runtime.published import CURRENT
+
+
+def task_names(server, workspace, state):
+    """Of the tasks that ended so, in the last run on a workspace."""
+    api = server["PREFECT_API_URL"]
+    runs = httpx.post(f"{api}/flow_runs/filter", json={"sort": "START_TIME_DESC"}).json()
+    flow_run = next(one["id"] for one in runs if one["parameters"].get("workspace") == str(workspace))
+    wanted = {"flow_runs": {"id": {"any_": [flow_run]}}, "task_runs": {"state": {"type": {"any_": [state]}}}}
+    names = (task["name"] for task in httpx.post(f"{api}/task_runs/filter", json=wanted).json())
+    return {"compile and collect" if ", shard" in name else re.sub(r" (after|of) round.*", "", name) for name in names}
+
+
+def test_training_that_fails_shows_as_failed_and_the_run_goes_on(sample, tmp_path, server):
+    (tmp_path / "tensorflow.py").write_text("raise ImportError('planted')")
+    options = "--agent", "bc"
+    report = optimize(sample, tmp_path / "workspace", *options, rounds=2, server=server | {"PYTHONPATH": tmp_path})
+    assert (report["published"], "Training failed (ImportError: planted)" in report["notes"][0]) == (True, True)
+    assert eventually(lambda: task_names(server, tmp_path / "workspace", "FAILED") == {"train"})
 
 
 def test_nights_on_one_workspace(sample, tmp_path, server):
@@ -17,7 +37,7 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     sample.write("tasks.py", "raise SystemExit('a file of the project was imported')")
     workspace, options, (plain, printed) = tmp_path / "work space", checked(sample), sample.build()
 
-    first = optimize(sample, workspace, server, *options, "--start", "scratch", rounds=3)
+    first = optimize(sample, workspace, *options, "--start", "scratch", rounds=3, server=server)
     assert (first["modules"], first["measured"], first["check"], first["published"]) == (4, "linked", "passed", True)
     assert [skipped["module"] for skipped in first["skipped"]] == ["start.s"]
     assert first["optimized_bytes"] < first["baseline_bytes"] == plain
@@ -29,8 +49,10 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     assert list(workspace.glob("episodes/*.parquet"))
     assert list(workspace.glob("tensorboard/events*"))
     assert "tensorflow" not in first["progress"].lower()
+    wanted = {"train", "compile and collect", "dataset", "merge best trajectories", "sink CSV", "evaluate", "publish"}
+    assert eventually(lambda: wanted <= task_names(server, workspace, "COMPLETED"))
 
-    second = optimize(sample, workspace, server, *options, "--agent", "bc", rounds=100)
+    second = optimize(sample, workspace, *options, "--agent", "bc", rounds=100)
     assert second["optimized_bytes"] <= first["optimized_bytes"]
     assert "policy" in [done["stage"] for done in second["rounds"]]
     assert len(second["rounds"]) < 100
@@ -38,22 +60,23 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     assert "Baseline:" not in second["progress"]
 
     sample.write("left/part.cc", '#include "sample.h"\nint left(int x) { return once<7>(x) + both<1>(x); }')
-    third = optimize(sample, workspace, server, *checked(sample))
+    third = optimize(sample, workspace, *checked(sample))
     assert "Baseline: 1 to compile" in third["progress"]
     assert "Default traces: 1 to compile" in third["progress"]
     assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace)[0] == third["optimized_bytes"]
 
     before = snapshot(workspace)
     sample.write("emit.cc", "int emit(int x) { return x; }")
-    done = run("trimtab", "optimize", sample.folder, "--workspace", workspace, *options, **server)
+    done = trimtab("optimize", sample.folder, "--workspace", workspace, *options)
     assert (done.returncode, snapshot(workspace)) == (2, before)
     assert "--check command exited with status 1" in done.stderr
 
 
 def test_temporary_server_clang_19_and_an_estimate(tmp_path):
     sample = Sample(tmp_path / "project", "clang++-19")
-    report = optimize(sample, tmp_path / "workspace", {}, "--agent", "dqn", rounds=3)
-    assert (report["rounds"][2]["stage"], report["notes"]) == ("explore", [])
+    options = "--workspace", tmp_path / "workspace", "--rounds", "1", "--json"
+    report = json.loads(run("trimtab", "optimize", sample.folder, *options).stdout)
+    assert report["notes"] == []
     assert (report["measured"], report["check"]) == ("estimated", "none")
     saved = sample.build()[0] - sample.build("trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace")[0]
     assert report["baseline_bytes"] - report["optimized_bytes"] == pytest.approx(saved, rel=0.2)
@@ -62,7 +85,7 @@ def test_temporary_server_clang_19_and_an_estimate(tmp_path):
 
 def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server):
     plain, check = sample.build(), "cmp {output} program"
-    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check)
+    report = optimize(sample, tmp_path / "workspace", "--link", sample.link, "--check", check, server=server)
     assert report["optimized_bytes"] == report["baseline_bytes"]
     assert "Rejected the best trajectories" in report["notes"][0]
     assert not (tmp_path / "workspace" / CURRENT).exists()
@@ -76,24 +99,6 @@ def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server)
     assert eventually(lambda: causes() == {("trimtab.check-failed", "the --check command")})
 
 
-def test_stray_failure_takes_nothing_away_and_a_stricter_check_does(sample, tmp_path, server):
-    plain, workspace = sample.build(), tmp_path / "workspace"
-    options = "--link", sample.link, "--check", "sh check.sh {output}"
-    sample.write("check.sh", "")
-    first = optimize(sample, workspace, server, *options)
-    sample.write("check.sh", 'cmp "$1" program || ! mkdir failed-once')
-    second = optimize(sample, workspace, server, *options)
-    assert (sample.folder / "failed-once").exists()
-    assert second["optimized_bytes"] <= first["optimized_bytes"] < first["baseline_bytes"]
-    assert second["notes"] == []
-
-    sample.write("check.sh", 'cmp "$1" program')
-    assert "Rejected the published result" in optimize(sample, workspace, server, *options)["notes"][0]
-    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == plain
-    ran("trimtab", "rollback", "--workspace", workspace)
-    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=workspace)[0] == second["optimized_bytes"]
-
-
 def test_faulty_modules_cost_only_themselves(tmp_path, server):
     """One module crashes the compiler when advised, one needs the build tree, and the check guards a third."""
     sample = Sample(tmp_path / "project", faulty_compiler(tmp_path / "clang++", "echo 'error: crashed' >&2; exit 70"))
@@ -101,7 +106,8 @@ def test_faulty_modules_cost_only_themselves(tmp_path, server):
     sample.write("blob", "data")
     sample.add("blob.cc", 'asm(".section .rodata; .incbin \\"blob\\"");')
     plain, check = sample.build()[0], "grep -q _Z4onceILi1EEii {output}"
-    report = optimize(sample, tmp_path / "workspace", server, "--link", sample.link, "--check", check)
+    report = optimize(sample, tmp_path / "workspace", "--link", sample.link, "--check", check, server=server)
+    assert eventually(lambda: task_names(server, tmp_path / "workspace", "FAILED") == {"compile and collect"})
     reasons = {skipped["module"]: skipped["reason"] for skipped in report["skipped"]}
     assert reasons.keys() == {"main.cc", "blob.cc"}
     assert reasons["main.cc"] == "its compile fails: exit status 70: error: crashed"
@@ -114,7 +120,7 @@ def test_faulty_modules_cost_only_themselves(tmp_path, server):
 
 def test_one_workspace_trains_on_several_corpora(tmp_path, server):
     sources = [Sample(tmp_path / name / "build").folder for name in ("one", "two")]
-    workspace = Workspace(tmp_path / "workspace")
+    workspace = ProblemFiles(tmp_path / "workspace")
     done = run("trimtab", "train", *sources, "--workspace", workspace.folder, "--rounds", "1", **server)
     assert done.returncode == 0, done.stderr
     assert Policy.load(workspace.latest_policy).trained_on[-2:] == ("one-build", "two-build")

@@ -1,29 +1,31 @@
 import threading
 
 import numpy as np
-from helpers import run
+from command_line import run
 from markdown_it import MarkdownIt
 
-from trimtab.collect.episode import Episode
-from trimtab.corpus.corpus import Module
-from trimtab.results.best import BestTrajectories
-from trimtab.results.pages import Section, html_page
-from trimtab.results.publish import RESULTS_KEPT, Choice, publish
-from trimtab.results.published import Published
-from trimtab.results.workspace import Workspace
+from trimtab.build.units import LinkInput
+from trimtab.data.best import BestTrajectories
+from trimtab.data.episode import Episode
+from trimtab.data.state import SavedState
+from trimtab.execution.compiled import Compiled
+from trimtab.report.pages import Section, html_page
+from trimtab.runtime.published import Published, Query
+from trimtab.workspace.folder import Workspace
+from trimtab.workspace.publish import RESULTS_KEPT, Choice, Result, publish
 
-MODULE = Module("a.c", "/src/a.c", "/build/a.o")
+UNIT = LinkInput(name="a.c", identity="0", query=Query("/src/a.c", "/build/a.o", (), "clang", ("-Oz",)))
 
 
 def publish_steps(workspace, steps):
     """A result that can be told by the length of its one trajectory."""
     episode = Episode("", ("x",), np.zeros((steps, 1), np.int64), np.ones(steps, np.int8))
-    workspace.save_state()
-    publish(workspace.folder, [Choice(MODULE, "clang", "", episode)], {}, None, {"optimized_bytes": steps})
+    SavedState(workspace.folder / "workspace.json").save()
+    publish(workspace.folder, Result([Choice.of(UNIT, Compiled(b"", None, episode))], {}, {"optimized_bytes": steps}))
 
 
 def replayed_steps(published):
-    return len(published.advice(MODULE.source, MODULE.output, (), "clang").inlining.trajectories[0].actions)
+    return len(published.advice(UNIT.query).inlining.trajectories[0].actions)
 
 
 def test_reader_gets_a_whole_result_during_a_publish(tmp_path):
@@ -46,7 +48,7 @@ def test_rollback_goes_back_through_the_results_that_are_kept(tmp_path):
     assert done.returncode == 2
     assert "4, 5, 6, 7, 8" in done.stderr
     assert replayed_steps(Published.current(tmp_path)) == 4
-    assert BestTrajectories.load(tmp_path / "best.json").get(MODULE.key, "default").actions == (1, 1, 1, 1)
+    assert BestTrajectories.load(tmp_path / "best.json").get(UNIT.key, "default").actions == (1, 1, 1, 1)
 
 
 def test_names_stay_text_in_the_pages():

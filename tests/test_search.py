@@ -1,27 +1,24 @@
-import dataclasses
-from types import SimpleNamespace
+import random
 
 import pytest
-from helpers import FLAGS, Sample, run
+from command_line import run
+from helpers import FLAGS, Sample, advised, compiled
 
-from trimtab.collect.advisors import Default
-from trimtab.collect.collector import Collector
-from trimtab.collect.job import compile_module
-from trimtab.policy import PRETRAINED_POLICY
-from trimtab.policy.policy import Policy
-from trimtab.progress import Progress
-from trimtab.results.report import Round
-from trimtab.search import lessons
-from trimtab.search.compounds import compound_moves
-from trimtab.search.cost import assume_linkage, infer_linkage
-from trimtab.search.memory import Memory
-from trimtab.search.moves import list_moves
-from trimtab.search.program import Program
-from trimtab.search.trials import attribute, pack, settle, winners
-from trimtab.settings import DEFAULTS
-from trimtab.stages.schedule import Schedule, Stage
-from trimtab.stages.search import affordable_modules
-from trimtab.toolchain.link import defined_symbols, loadable_size
+from trimtab.execution.collector import Collector
+from trimtab.execution.progress import Progress
+from trimtab.objects.cost import assume_linkage, infer_linkage
+from trimtab.objects.linked import defined_symbols, loadable_size
+from trimtab.optimizers.inlining import lessons
+from trimtab.optimizers.inlining.compounds import compound_moves
+from trimtab.optimizers.inlining.memory import Memory
+from trimtab.optimizers.inlining.moves import list_moves
+from trimtab.optimizers.inlining.search import affordable_units
+from trimtab.optimizers.inlining.trials import attribute, pack, settle, winners
+from trimtab.optimizers.program import Program
+from trimtab.optimizers.schedule import Kind, PastRound, Schedule
+from trimtab.runtime.advisors import Default
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.inference.policy import Policy
 
 BOTH, SHARED, ONCE = "_Z4bothILi1EEii", "_Z6sharedi", "_Z4onceILi{}EEii"
 
@@ -29,9 +26,9 @@ BOTH, SHARED, ONCE = "_Z4bothILi1EEii", "_Z6sharedi", "_Z4onceILi{}EEii"
 class Bench:
     def __init__(self, folder, flags=FLAGS):
         self.folder = folder
-        jobs = Sample(folder / "project", flags=flags).jobs(folder / "corpus", Default(), traced=True)
-        self.jobs = {job.module.name: job for job in jobs}
-        results = {name: compile_module(job) for name, job in self.jobs.items()}
+        jobs = Sample(folder / "project", flags=flags).requests(folder / "corpus", Default(), traced=True)
+        self.jobs = {job.unit.name: job for job in jobs}
+        results = {name: compiled(job) for name, job in self.jobs.items()}
         self.program = Program(results, assume_linkage([result.graph for result in results.values()]))
 
     def moves(self):
@@ -41,19 +38,19 @@ class Bench:
         return max((m for m in self.moves() if m.callee == callee and m.action), key=lambda m: len(m.decisions))
 
     def compile(self, moves):
-        plans = settle(moves, self.program.chosen).items()
-        return {name: compile_module(dataclasses.replace(self.jobs[name], settled=plan)) for name, plan in plans}
+        plans = settle(moves, self.program.compiles).items()
+        return {name: compiled(advised(self.jobs[name], sites=plan)) for name, plan in plans}
 
     def link(self, results, *flags):
         objects = []
-        for index, result in enumerate(self.program.with_(results).values()):
+        for index, result in enumerate(self.program.with_compiles(results).compiles.values()):
             objects.append(self.folder / f"{index}.o")
             objects[-1].write_bytes(result.object_code)
         run("clang++-22", *objects, *flags, "-o", self.folder / "program").check_returncode()
         return self.folder / "program"
 
     def gains(self, moves):
-        return attribute(moves, self.program.image, self.program.link(self.program.with_(self.compile(moves))))
+        return attribute(moves, self.program.image, self.program.with_compiles(self.compile(moves)).image)
 
 
 @pytest.fixture
@@ -75,13 +72,15 @@ def test_estimate_follows_the_real_link(tmp_path, compile_flags, link_flags):
     bench = Bench(tmp_path, compile_flags)
     program, before = bench.program, loadable_size(linked := bench.link({}, *link_flags))
     present = defined_symbols(linked, ".symtab")
-    program.linkage = infer_linkage(program.image.graphs, present, defined_symbols(linked, ".dynsym"))
-    image = program.link(program.chosen)
+    program = Program(
+        program.compiles, infer_linkage(program.image.graphs, present, defined_symbols(linked, ".dynsym"))
+    )
+    image = program.image
     assert ("_Z6unusedi" in image.live) == ("_Z6unusedi" in present)
     results = bench.compile([bench.inline_everywhere(ONCE.format(n)) for n in range(1, 7)])
     saved = before - loadable_size(bench.link(results, *link_flags))
     assert saved > 100
-    assert image.size - program.link(program.with_(results)).size == pytest.approx(saved, rel=0.2)
+    assert image.size - program.with_compiles(results).size == pytest.approx(saved, rel=0.2)
 
 
 def test_32_bit_objects_are_read(tmp_path):
@@ -94,11 +93,11 @@ def test_template_is_charged_until_every_user_inlines_it(bench):
     program, results = bench.program, bench.compile([bench.inline_everywhere(BOTH)])
     assert results.keys() == {"left/part.cc", "right/part.cc"}
     for name, result in results.items():
-        assert len(result.object_code) < len(program.chosen[name].object_code)
-        assert program.image.marginal(result.graph) >= program.image.marginal(program.chosen[name].graph)
-        assert program.offer({name: result}) == 0
-    assert program.offer(results) > 0
-    assert BOTH not in program.image.live
+        assert len(result.object_code) < len(program[name].object_code)
+        assert program.image.marginal(result.graph) >= program.image.marginal(program[name].graph)
+        assert program.improved_by({name: result}).size == program.size
+    assert program.improved_by(results).size < program.size
+    assert BOTH not in program.improved_by(results).image.live
 
 
 def test_flips_that_share_a_compile_are_told_apart(bench):
@@ -138,7 +137,9 @@ def test_memory_lasts_and_reopens_a_move_when_its_code_changes(bench, tmp_path):
     assert memory.worth_trying(bench.moves()) == []
     compounds = memory.worth_trying(compound_moves(bench.moves(), memory, seed=0))
     assert {move.kind for move in compounds} == {"chain", "siblings"}
-    assert bench.program.offer(bench.compile([bench.inline_everywhere(ONCE.format(1))])) > 0
+    before = bench.program
+    bench.program = before.improved_by(bench.compile([bench.inline_everywhere(ONCE.format(1))]))
+    assert bench.program.size < before.size
     reopened = {move.callee for move in memory.worth_trying(bench.moves())}
     assert ONCE.format(2) in reopened
     assert ONCE.format(4) not in reopened
@@ -152,23 +153,22 @@ def test_odds_learn_from_measurements(bench, tmp_path):
     assert max(m.expected for m in moves if m.action) < min(m.expected for m in moves if not m.action)
 
 
-@pytest.mark.parametrize("earner", [Stage.SEARCH, Stage.EXPLORE])
+@pytest.mark.parametrize("earner", [Kind.SEARCH, Kind.EXPLORE])
 def test_time_goes_to_the_stage_that_earns_and_stops_when_none_does(earner):
     schedule = Schedule()
-    while stage := schedule.choose(set(Stage)):
+    while stage := schedule.choose(set(Kind)):
         saved = 10 if stage is earner and len(schedule.rounds) < 100 else 0
-        schedule.rounds.append(Round(stage=stage, seconds=1, compiles=1, saved_bytes=saved))
+        schedule.rounds.append(PastRound(stage, 1, saved))
         assert len(schedule.rounds) < 120
-    stages = [done.stage for done in schedule.rounds[:100]]
+    stages = [done.kind for done in schedule.rounds[:100]]
     assert stages.count(earner) > 85
-    assert all(stages.count(stage) >= 3 for stage in Stage)
+    assert all(stages.count(stage) >= 3 for stage in Kind)
 
 
 def test_short_budget_searches_the_modules_that_fit(pool):
-    collector = Collector(pool, Progress())
+    collector = Collector(pool, Progress(), 60)
     collector.seconds = {"slow": 20.0} | dict.fromkeys("abcdefghi", 1.0)
     names = list(collector.seconds)
-    state = SimpleNamespace(collector=collector, active=names, settings=DEFAULTS, next_round=1, schedule=Schedule())
-    for state.left, count in ((100, 10), (40, 9), (11, 4), (2, 0)):
-        chosen = affordable_modules(state)
+    for left, count in ((100, 10), (40, 9), (11, 4), (2, 0)):
+        chosen = affordable_units(names, collector, left, random.Random(0), is_first=True)
         assert (len(chosen), "slow" in chosen) == (count, count == 10)

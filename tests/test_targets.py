@@ -1,15 +1,15 @@
 """Cross builds, and builds with LTO."""
 
 import pytest
+from command_line import ran
 from elftools.elf.elffile import ELFFile
-from helpers import FLAGS, Sample, optimize, ran
+from helpers import FLAGS, Sample, compiled, in_process
 
-from trimtab.collect.advisors import Default
-from trimtab.collect.job import compile_module
-from trimtab.corpus.extract import Build
-from trimtab.errors import UserError
-from trimtab.search.cost import Image, Linkage
-from trimtab.toolchain.link import loadable_size
+from trimtab.build.source import Build
+from trimtab.objects.cost import Image, Linkage
+from trimtab.objects.linked import loadable_size
+from trimtab.runtime.advisors import Default
+from trimtab.runtime.errors import UserError
 
 BARE = ["-fno-builtin", "-fno-exceptions", "-fno-rtti"]
 START = """extern "C" char stack_top[];
@@ -46,10 +46,10 @@ def link(sample, *launcher, **variables):
     return loadable_size(sample.folder / "image")
 
 
-def test_cortex_m_image_links_smaller(tmp_path, server):
+def test_cortex_m_image_links_smaller(tmp_path):
     sample = firmware(tmp_path / "firmware", "--target=thumbv7em-none-eabi", "-mcpu=cortex-m4")
     sample.add("tool.cc", "int main(int, char **) { return 0; }")
-    report = optimize(sample, tmp_path / "workspace", server, "--link", LINK, "--objects", "!tool.cc", "--agent", "bc")
+    report = in_process(sample, tmp_path / "workspace", link=LINK, objects=["!tool.cc"]).model_dump()
     sample.entries.pop()
     assert link(sample) == report["baseline_bytes"] > report["optimized_bytes"]
     assert link(sample, "trimtab-cc", TRIMTAB_WORKSPACE=tmp_path / "workspace") == report["optimized_bytes"]
@@ -59,21 +59,23 @@ def test_cortex_m_image_links_smaller(tmp_path, server):
         assert image.get_section_by_name(".vectors").data() == vectors
 
 
-@pytest.mark.parametrize("target", ["aarch64-none-elf", "riscv32-none-elf", "riscv64-none-elf"])
+@pytest.mark.parametrize("target", ["aarch64-none-elf", "riscv32-none-elf -mno-relax", "riscv64-none-elf"])
 def test_estimate_follows_a_cross_link(tmp_path, target):
-    sample = firmware(tmp_path / "firmware", f"--target={target}", *(["-mno-relax"] if "riscv" in target else []))
-    size, results = link(sample), list(map(compile_module, sample.jobs(tmp_path / "corpus", Default())))
+    sample = firmware(tmp_path / "firmware", *f"--target={target}".split())
+    size, results = link(sample), list(map(compiled, sample.requests(tmp_path / "corpus", Default())))
     assert [result.object_code for result in results] == [p.read_bytes() for p in sorted(sample.folder.glob("*.o"))]
     assert Image([r.graph for r in results], Linkage(frozenset({"reset"}))).size == pytest.approx(size, rel=0.05)
 
 
-@pytest.mark.parametrize("target", ["i686", "powerpc", "powerpc64le", "s390x", "loongarch64", "mips", "avr", "msp430"])
+@pytest.mark.parametrize(
+    "target", ["i686", "powerpc", "powerpc64le", "s390x", "loongarch64", "mips", "mips64el", "avr", "msp430"]
+)
 def test_other_targets_are_advised_and_read(tmp_path, target):
     sample = Sample(tmp_path, flags=[f"--target={target}-unknown-elf", *BARE, *FLAGS])
     sample.entries[1:] = []
     sample.save()
     ran(*sample.entries[0]["arguments"], cwd=sample.folder)
-    result = compile_module(*sample.jobs(tmp_path / "corpus", Default()))
+    result = compiled(*sample.requests(tmp_path / "corpus", Default()))
     assert result.object_code == (sample.folder / "0.o").read_bytes()
     assert "_Z4emiti" in Image([result.graph], Linkage(frozenset({"_Z4lefti"}))).live["_Z6sharedi"].references
 
@@ -92,12 +94,12 @@ def test_other_targets_are_refused_by_name(tmp_path, target, named):
         Build(Sample(tmp_path, flags=["-target", target, *FLAGS]).database)
 
 
-def test_lto_object_is_linked_and_never_measured(sample, tmp_path, server):
+def test_lto_object_is_linked_and_never_measured(sample, tmp_path):
     sample.entries[2]["arguments"].insert(1, "-flto=thin")
     sample.save()
     options = ["-flto", "-fuse-ld=lld-22", "-Wl,--gc-sections"]
     command = f"clang++-22 {{objects}} {' '.join(options)} -o {{output}}"
-    report = optimize(sample, tmp_path / "workspace", server, "--link", command, "--agent", "bc")
+    report = in_process(sample, tmp_path / "workspace", link=command).model_dump()
     assert [skipped["module"] for skipped in report["skipped"]] == ["emit.cc"]
     for entry in sample.entries:
         ran("trimtab-cc", *entry["arguments"], cwd=sample.folder, TRIMTAB_WORKSPACE=tmp_path / "workspace")

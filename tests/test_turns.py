@@ -1,10 +1,11 @@
-"""The three problems in one workspace, through the command line and the launcher."""
+"""The three problems in one workspace, and through the launcher."""
 
 import json
 
-from helpers import Crowded, checked, crowded, optimize, run
+from command_line import run
+from helpers import Crowded, checked, crowded, in_process, link_and_check, optimize
 
-from trimtab.results.published import CURRENT
+from trimtab.runtime.published import CURRENT
 
 
 def built(sample, workspace):
@@ -17,11 +18,11 @@ def allocated(workspace):
     return {name for entry in entries for name in entry["functions"]}
 
 
-def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
+def test_problems_add_up_and_allocation_follows_inlining(tmp_path):
     sample, workspace = Crowded(tmp_path / "project"), tmp_path / "workspace"
-    options, printed = (*checked(sample), "--agent", "bc"), sample.build()[1]
+    options, printed = link_and_check(sample), sample.build()[1]
 
-    first = optimize(sample, workspace, server, *options, "--problem", "allocation", rounds=2)
+    first = in_process(sample, workspace, **options, problem="allocation").model_dump()
     assert first["optimized_bytes"] < first["baseline_bytes"]
     earned = {done["problem"] for done in first["rounds"] if done["stage"] == "search" and done["saved_bytes"]}
     assert (earned, first["notes"]) == ({"priority", "eviction"}, [])
@@ -30,7 +31,7 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
     assert functions.keys() == {f"_Z7busy0_{part}Pli" for part in range(3)}
     assert len((workspace / "eviction" / "best.csv").read_text().splitlines()) >= 9
 
-    second = optimize(sample, workspace, server, *options)
+    second = in_process(sample, workspace, **options).model_dump()
     assert second["optimized_bytes"] < first["optimized_bytes"]
     assert "_Z7busy0_0Pli" in allocated(workspace)
     assert built(sample, workspace) == (second["optimized_bytes"], printed)
@@ -38,9 +39,9 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
     # Until the next run, the compiler allocates an edited module itself. Then its other functions gain again.
     source = sample.folder / "busy0.cc"
     source.write_text(source.read_text().replace(crowded("busy0_0", "busy0_0"), crowded("busy0_0", "edited")))
-    options, printed = (*checked(sample), "--agent", "bc"), sample.build()[1]
+    options, printed = link_and_check(sample), sample.build()[1]
     edited, still_printed = built(sample, workspace)
-    third = optimize(sample, workspace, server, *options, "--problem", "all", rounds=2)
+    third = in_process(sample, workspace, **options, problem="all").model_dump()
     assert {done["problem"] for done in third["rounds"]} == {"inlining", "priority", "eviction"}
     assert third["optimized_bytes"] < edited
     assert built(sample, workspace) == (third["optimized_bytes"], printed) == (third["optimized_bytes"], still_printed)
@@ -51,8 +52,9 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path, server):
 
 def test_without_the_plugin_on_remarks(tmp_path, server):
     sample, workspace = Crowded(tmp_path / "project", "clang++-19"), tmp_path / "workspace"
-    options = (*checked(sample), "--problem", "eviction", "--objective", "score", "--agent", "bc")
-    report = optimize(sample, workspace, server, *options)
+    options = (*checked(sample), "--problem", "eviction", "--objective", "score", "--agent", "dqn")
+    report = optimize(sample, workspace, *options, rounds=3)
+    assert {"search", "explore"} <= {done["stage"] for done in report["rounds"]}
     assert "without the plugin" in report["progress"]
     assert report["score_ratio"] < 1
     assert built(sample, workspace)[0] == report["optimized_bytes"] <= report["baseline_bytes"]

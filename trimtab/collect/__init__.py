@@ -1,1 +1,1 @@
-"""Compile modules under an advisor and keep the episodes."""
+"""Holds `episode` at its documented path."""

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from trimtab.errors import UserError
-from trimtab.files import is_marked, read_json, write_atomically, write_json
-from trimtab.results.publish import FLAG_FILES
-from trimtab.results.published import BUNDLE, MANIFEST, POLICY_FILES, Published, portable
-from trimtab.results.workspace import Workspace
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.files import is_marked, read_json, write_atomically, write_json
+from trimtab.runtime.published import BUNDLE, MANIFEST, POLICY_FILES, TRAJECTORIES, portable
+from trimtab.workspace.folder import Workspace
+from trimtab.workspace.publish import FLAG_FILES
+from trimtab.workspace.results import sound_current
 
-_TRAJECTORIES = "trajectories/*.json"
 _MARK = {"kind": BUNDLE}
 
 
@@ -44,16 +44,14 @@ def _without_local_paths(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def write_bundle(workspace: Workspace, folder: Path) -> int:
     """Write a new bundle, or bring an earlier one up to date. Returns its size in bytes."""
     workspace.require_existing()
-    if (published := Published.current(workspace.folder)) is None:
+    if (published := sound_current(workspace.folder)) is None:
         raise UserError(f"{workspace.folder} has published nothing, so there is nothing to export.")
     if any(folder.glob("*")) and not is_marked(folder / MANIFEST, _MARK):
         raise UserError(f"{folder} is not empty and is not a bundle. Name a new folder.")
     result = published.folder
-    files = {
-        str(path.relative_to(result)): _without_local_paths(read_json(path)) for path in result.glob(_TRAJECTORIES)
-    }
-    write_json(folder / MANIFEST, published.facts | _MARK)
-    for path in folder.glob(_TRAJECTORIES):
+    files = {str(path.relative_to(result)): _without_local_paths(read_json(path)) for path in result.glob(TRAJECTORIES)}
+    write_json(folder / MANIFEST, {key: value for key, value in published.facts.items() if key != "selections"} | _MARK)
+    for path in folder.glob(TRAJECTORIES):
         if str(path.relative_to(folder)) not in files:
             path.unlink()
     for name, entries in files.items():

@@ -6,16 +6,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.collect.episode import Episode
-from trimtab.errors import UserError
+from trimtab.data.best import BestTrajectories
+from trimtab.data.episode import Episode
+from trimtab.data.policies import untrained_for_inlining
+from trimtab.data.problem_files import ProblemFiles
 from trimtab.exchange.buckets import read_buckets
 from trimtab.learning.quiet import logged_to
-from trimtab.policy.policy import Policy, untrained
-from trimtab.problems.inlining import ACTION, DEFAULT, IDENTIFIER, MODULE_WIDE
-from trimtab.results.best import BestTrajectories
-from trimtab.results.workspace import Workspace
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.inference.policy import Policy, untrained
+from trimtab.runtime.questions.inlining import ACTION, DEFAULT, IDENTIFIER, MODULE_WIDE
 from trimtab.settings import Agent
-from trimtab.stages.start import untrained_for
+from trimtab.workspace.folder import Workspace
 
 MOST_DECISIONS = 200_000
 _CLONING_STEPS = 1000
@@ -53,7 +54,7 @@ def _cloned(traces: Sequence[Path], edges: Edges, scratch: Path) -> tuple[Policy
 
     if not (episodes := list(_episodes(traces))):
         raise UserError(f"{traces[0]} holds no decisions.")
-    fitted = untrained_for(episodes, 0)
+    fitted = untrained_for_inlining(episodes, 0)
     merged = np.stack([edges.get(name, own) for name, own in zip(fitted.features, fitted.edges, strict=True)])
     trainer = Trainer(scratch, untrained(fitted.features, merged, 0))
     trainer.train(Agent.BC, episodes, _CLONING_STEPS)
@@ -82,14 +83,15 @@ def import_from_mlgo(
     workspace: Workspace, traces: Sequence[Path], buckets: Path | None, best: Sequence[Path]
 ) -> list[str]:
     """Returns a sentence for each thing that was taken in."""
-    edges, trajectories, done = read_buckets(buckets) if buckets else {}, _trajectories(best), []
+    edges, trajectories, done = read_buckets(buckets) if buckets else {}, _trajectories(best), list[str]()
     for path in traces:
         if not path.is_file():
             raise UserError(f"{path} is not a file.")
-    with workspace.opened():
-        if (traces or edges) and workspace.first_policy.exists():
+    files = ProblemFiles(workspace.folder)
+    with workspace.opened(done.append):
+        if (traces or edges) and files.first_policy.exists():
             raise UserError(f"{workspace.folder} already has a policy. Import traces and buckets into a new workspace.")
-        store = workspace.best_trajectories()
+        store = files.best_trajectories(done.append)
         policy = _untrained(edges) if edges else None
         if edges:
             done.append(f"The first policy has the quantiles of {len(edges)} features.")
@@ -99,9 +101,9 @@ def import_from_mlgo(
             done.append(f"The first policy is a clone of {decisions:,} decisions.")
         workspace.accept()
         if policy:
-            workspace.start_from(policy)
+            files.start_from(policy)
         if best:
             store.merge(trajectories)
-            store.save(workspace.best)
+            store.save(files.best)
             done.append(f"The next run will measure {len(trajectories):,} trajectories, and keep those that gain.")
     return done

@@ -5,42 +5,46 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trimtab.collect.episode import Episode, shared_features
-from trimtab.collect.job import Result, inlining_label
-from trimtab.corpus.corpus import Corpus, Module
-from trimtab.corpus.mlgo import is_written_by_us, write_corpus
-from trimtab.errors import UserError
+from trimtab.build.corpus import Corpus, Module
+from trimtab.build.mlgo import is_written_by_us, write_corpus
+from trimtab.data.best import BestTrajectories
+from trimtab.data.episode import Episode, shared_features
+from trimtab.data.problem_files import ProblemFiles
+from trimtab.data.state import SavedState
 from trimtab.exchange.buckets import write_buckets
+from trimtab.execution.cache import CompileCache
+from trimtab.execution.compiled import Compiled, inlining_label
 from trimtab.learning.quiet import logged_to
-from trimtab.policy.policy import Policy
-from trimtab.problems.inlining import ACTION, DEFAULT, IDENTIFIER, IS_CXX
-from trimtab.results.best import BestTrajectories
-from trimtab.results.published import Published
-from trimtab.results.workspace import Workspace
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.questions.inlining import ACTION, DEFAULT, IDENTIFIER, IS_CXX
+from trimtab.workspace.folder import Workspace
+from trimtab.workspace.results import sound_current
 
 _EPSILON = 0.01
 
 
 class _Compiles(NamedTuple):
     module: Module
-    default: Result
-    best: Result
-    by_policy: Result
+    default: Compiled
+    best: Compiled
+    by_policy: Compiled
 
 
-def _compiles(workspace: Workspace, corpus: Corpus, tuning: Sequence[str]) -> Iterator[_Compiles]:
+def _compiles(workspace: Workspace, state: SavedState, corpus: Corpus, flags: Sequence[str]) -> Iterator[_Compiles]:
     """Of the modules that ask about inlining. The default stands in for a compile that the workspace lacks."""
-    state, store = workspace.state, workspace.best_trajectories()
+    cache, store = CompileCache(workspace.compiles), BestTrajectories.load(ProblemFiles(workspace.folder).best)
+    default_labels, policy_labels = (state.get(name, dict[str, str]()) for name in ("default", "policy"))
     for module in corpus.usable:
-        default, entry = workspace.recall(module, state.default.get(module.key)), store.get(module.key, IDENTIFIER)
+        default = cache.read(module.identity, default_labels.get(module.key))
         if default and len(default.episode):
-            best = workspace.recall(module, inlining_label(entry.actions, tuning)) if entry else None
-            yield _Compiles(
-                module, default, best or default, workspace.recall(module, state.policy.get(module.key)) or default
-            )
+            entry = store.get(module.key, IDENTIFIER)
+            best = cache.read(module.identity, inlining_label(entry.actions, flags)) if entry else None
+            by_policy = cache.read(module.identity, policy_labels.get(module.key))
+            yield _Compiles(module, default, best or default, by_policy or default)
 
 
-def _trace(result: Result, default: Result) -> Episode:
+def _trace(result: Compiled, default: Compiled) -> Episode:
     """With clang's features alone, and MLGO's reward."""
     episode = result.episode
     columns = [index for index, name in enumerate(episode.features) if name != IS_CXX]
@@ -58,18 +62,19 @@ def export_for_mlgo(workspace: Workspace, folder: Path, jobs: int) -> float:
     workspace.require_existing()
     if any(folder.glob("*")) and not is_written_by_us(folder / "corpus"):
         raise UserError(f"{folder} is not empty and is not an earlier export. Name a new folder.")
-    with workspace.opened():
+    files = ProblemFiles(workspace.folder)
+    with workspace.opened() as state:
         too_early = UserError(f"{workspace.folder} knows nothing of inlining yet. Run `trimtab optimize` in it first.")
-        if not all(path.exists() for path in (workspace.best_policy, workspace.best, workspace.corpus)):
+        if not all(path.exists() for path in (files.best_policy, files.best, workspace.corpus)):
             raise too_early
-        corpus, published = Corpus.load(workspace.corpus), Published.current(workspace.folder)
-        tuning = published.facts.get("flags", []) if published else []
-        if not (compiles := list(_compiles(workspace, corpus, tuning))):
+        corpus, published = Corpus.load(workspace.corpus), sound_current(workspace.folder)
+        flags = published.facts.get("flags", []) if published else []
+        if not (compiles := list(_compiles(workspace, state, corpus, flags))):
             raise too_early
         store = BestTrajectories()
         for one in compiles:
             store.update(one.module.name, IDENTIFIER, one.best.graph.loadable, one.best.episode.actions.tolist())
-        write_corpus(corpus, folder / "corpus", jobs, tuning)
+        write_corpus(corpus, folder / "corpus", jobs, flags)
         store.save(folder / "best_trajectories.json")
         default = [_trace(one.default, one.default) for one in compiles]
         features = shared_features(default)
@@ -81,6 +86,6 @@ def export_for_mlgo(workspace: Workspace, folder: Path, jobs: int) -> float:
             write_tfrecords(folder / "default_trace.tfrecord", default, ACTION)
             write_tfrecords(folder / "best_trace.tfrecord", (_trace(c.best, c.default) for c in compiles), ACTION)
             asked = [result.episode for one in compiles for result in dict.fromkeys(one[1:])]
-            twin, agreement = distil(Policy.load(workspace.best_policy), asked, workspace.scratch)
+            twin, agreement = distil(Policy.load(files.best_policy), asked, workspace.scratch)
             write_policy(twin, [name for name in features if name != DEFAULT], folder / "policy")
     return agreement

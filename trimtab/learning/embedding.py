@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from trimtab.collect.episode import Episode
-from trimtab.files import write_atomically, write_json
+from trimtab.data.episode import Episode
 from trimtab.learning.trainer import Trainer
-from trimtab.policy.policy import Policy
-from trimtab.policy.quantiles import BASIS, EXPANSION, normalise
-from trimtab.problems.inlining import ACTION, DEFAULT, IS_CXX
+from trimtab.runtime.files import write_atomically, write_json
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.inference.quantiles import BASIS, EXPANSION, normalise
+from trimtab.runtime.questions.inlining import ACTION, DEFAULT, IS_CXX
 from trimtab.settings import Agent
 
 _NOT_SUPPLIED = (DEFAULT, IS_CXX)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from trimtab.policy.encoder import (
+from trimtab.runtime.inference.encoder import (
     ENCODING,
     EPSILON,
     HEADS,
@@ -19,7 +19,7 @@ from trimtab.policy.encoder import (
     Encoder,
     Vocabulary,
 )
-from trimtab.problems.eviction import CANDIDATES, ILLEGAL
+from trimtab.runtime.questions.eviction import CANDIDATES, ILLEGAL
 
 LOSS_WEIGHTS = {"state": 1.0, "action": 1.0, "next_state": 1.0, "next_action": 1.0, "mlm": 10.0}
 _SHORT = 16

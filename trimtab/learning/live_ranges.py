@@ -13,17 +13,17 @@ import tensorflow as tf
 import tensorflow_text as text
 from numpy.typing import NDArray
 
-from trimtab.collect.episode import OPCODES
-from trimtab.collect.traces import stream
+from trimtab.data.episode import OPCODES
+from trimtab.data.traces import stream
 from trimtab.learning.ranks import ranked
-from trimtab.policy import encoder
-from trimtab.policy.encoder import LENGTH, PAD, RESERVED, Vocabulary
-from trimtab.problems.eviction import CANDIDATES, MASK, Eviction
+from trimtab.runtime.inference import encoder
+from trimtab.runtime.inference.encoder import LENGTH, PAD, RESERVED, Vocabulary
+from trimtab.runtime.questions.eviction import CANDIDATES, MASK, Eviction
 
 TOKENS = "lr_use_def_opcode"
 RATE, MOST_SELECTED = 0.2, 128
 _MASKED, _RANDOM = 0.8, 0.1
-_SHUFFLED = 2048
+SHUFFLED = 2048
 _AT_ONCE = 64
 
 Nest = dict[str, Any]
@@ -81,7 +81,18 @@ def preprocess(pairs: tf.data.Dataset, features: Sequence[str], edges: NDArray[n
 
 def shuffle(pairs: tf.data.Dataset, seed: int) -> tf.data.Dataset:
     """From here on, an element is one pair."""
-    return pairs.unbatch().shuffle(_SHUFFLED, seed)
+    return pairs.unbatch().shuffle(SHUFFLED, seed)
+
+
+def example(pair: Nest, hidden: tf.Tensor, selected: tf.Tensor) -> tuple[Nest, Nest, Nest]:
+    """Inputs, labels and sample weights, from a pair, its opcodes with some hidden, and where those are."""
+    every = tf.ones_like(pair["action"], tf.float32)
+    return (
+        {"opcodes": hidden} | {name: pair[name] for name in ("mask", "action", "next_mask")},
+        {name: pair[name] for name in ("state", "action", "next_state", "next_action")} | {"mlm": pair["opcodes"]},
+        {"action": every, "next_action": every, "mlm": selected}
+        | {f"{prefix}state": tf.cast(pair[f"{prefix}mask"], tf.float32) for prefix in ("", "next_")},
+    )
 
 
 def mlm(pairs: tf.data.Dataset, vocabulary_size: int, rate: float = RATE, seed: int = 0) -> tf.data.Dataset:
@@ -106,13 +117,6 @@ def mlm(pairs: tf.data.Dataset, vocabulary_size: int, rate: float = RATE, seed: 
         hidden, positions, _ = text.mask_language_model(rows, selector, chooser)
         selected = positions.value_rowids() * CANDIDATES * LENGTH + tf.cast(positions.flat_values, tf.int64)
         weights = tf.scatter_nd(selected[:, None], tf.ones_like(selected, tf.float32), [tf.size(opcodes, tf.int64)])
-        every = tf.ones_like(pair["action"], tf.float32)
-        return (
-            {"opcodes": tf.reshape(hidden.flat_values + RESERVED, shape)}
-            | {name: pair[name] for name in ("mask", "action", "next_mask")},
-            {name: pair[name] for name in ("state", "action", "next_state", "next_action")} | {"mlm": opcodes},
-            {"action": every, "next_action": every, "mlm": tf.reshape(weights, [*shape, 1])}
-            | {f"{prefix}state": tf.cast(pair[f"{prefix}mask"], tf.float32) for prefix in ("", "next_")},
-        )
+        return example(pair, tf.reshape(hidden.flat_values + RESERVED, shape), tf.reshape(weights, [*shape, 1]))
 
     return pairs.batch(_AT_ONCE).enumerate().map(hide).unbatch()

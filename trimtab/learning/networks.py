@@ -12,8 +12,8 @@ from tf_agents.networks import Network
 from tf_agents.specs import BoundedTensorSpec
 
 from trimtab.learning.ranks import ranked
-from trimtab.policy.policy import Policy
-from trimtab.problems import eviction, inlining, priority
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.questions import eviction, inlining, priority
 
 Observation = Mapping[str, tf.Tensor]
 

@@ -1,22 +1,21 @@
 """Train the live-range encoder, and measure it."""
 
 import itertools
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from trimtab.collect.traces import Survey
+from trimtab.data.traces import Survey
 from trimtab.learning.encoder import LOSS_WEIGHTS, Model
-from trimtab.policy.quantiles import EXPANSION
+from trimtab.runtime.inference.quantiles import EXPANSION
 
 BATCH = 16
 _LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.05
-_MOST_PASSES, _FEWEST_STEPS = 12, 200
+MOST_PASSES, _FEWEST_STEPS = 12, 200
 """A small corpus is learnt by heart long before a budget is spent."""
 _STEPS_A_REPORT = 100
 _MOST_MEASURED = 4000
@@ -33,7 +32,7 @@ def _means(tallies: Iterable[Mapping[str, Any]]) -> dict[str, float]:
 class Pretraining:
     def __init__(self, survey: Survey, seed: int) -> None:
         self.model = Model(survey.vocabulary, len(survey.features) * EXPANSION, seed)
-        self.steps, self._planned = 0, max(_MOST_PASSES * survey.pairs // BATCH, _FEWEST_STEPS)
+        self.steps, self._planned = 0, max(MOST_PASSES * survey.pairs // BATCH, _FEWEST_STEPS)
         self._optimiser = tf_keras.optimizers.AdamW(
             _LEARNING_RATE, _WEIGHT_DECAY, global_clipnorm=10, jit_compile=False
         )
@@ -47,13 +46,13 @@ class Pretraining:
         self._optimiser.apply_gradients(zip(gradients, variables, strict=True))
         return tally
 
-    def train(self, pairs: tf.data.Dataset, until: float) -> Iterator[dict[str, float]]:
-        """Yields the training metrics now and then. The learning rate falls to 0 at the last step or at `until`."""
+    def train(self, pairs: tf.data.Dataset, budget_left: Callable[[], float]) -> Iterator[dict[str, float]]:
+        """Yields the training metrics now and then. The learning rate falls to 0 with the steps or the budget."""
         dataset = pairs.batch(BATCH).prefetch(2)
         step = tf.function(self._step, input_signature=[dataset.element_spec], autograph=False)
-        started, tallies = time.monotonic(), []
+        seconds, tallies = max(budget_left(), 1e-3), []
         for batch in dataset:
-            done = max(self.steps / self._planned, (time.monotonic() - started) / max(until - started, 1e-3))
+            done = max(self.steps / self._planned, 1 - budget_left() / seconds)
             if done >= 1:
                 break
             self._optimiser.learning_rate.assign(_LEARNING_RATE * min(1, 2 * (1 - done)))

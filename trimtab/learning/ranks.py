@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from trimtab.policy.quantiles import BASIS, EXPANSION
+from trimtab.runtime.inference.quantiles import BASIS, EXPANSION
 
 
 def ranked(values: tf.Tensor, edges: tf.Tensor) -> tf.Tensor:

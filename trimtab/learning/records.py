@@ -9,8 +9,8 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from trimtab.collect.episode import Episode
-from trimtab.errors import UserError
+from trimtab.data.episode import Episode
+from trimtab.runtime.errors import UserError
 
 REWARD = "reward"
 DISTRIBUTION = {

@@ -5,41 +5,47 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trimtab.collect.episode import read_episodes
-from trimtab.policy.policy import Policy
-from trimtab.settings import Agent, Problem
+from trimtab.data.episode import Episode, read_episodes
+from trimtab.data.problem_files import ProblemFiles, move_aside
+from trimtab.runtime.errors import Damaged
+from trimtab.runtime.inference.policy import Policy
+from trimtab.settings import Agent
 
 if TYPE_CHECKING:
     from trimtab.learning.trainer import Trainer
 
 
 @dataclasses.dataclass(frozen=True)
-class Course:
+class Dataset:
+    """Parquet files of episodes or lessons, and how an agent is to learn from them."""
+
     agent: Agent
     files: tuple[Path, ...]
-    """Parquet files of episodes or lessons."""
     steps: int
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
-    checkpoints: Path
-    start: Path
-    """The policy that the first checkpoint is made from."""
-    courses: tuple[Course, ...]
+class Training:
+    """Goes on from a problem's checkpoint in a workspace, and replaces its latest policy."""
+
+    workspace: Path
+    problem: str
+    datasets: tuple[Dataset, ...]
     seed: int
-    problem: str = Problem.INLINING
 
 
 @dataclasses.dataclass(frozen=True)
 class Trained:
-    policy: Policy
+    policy: Path
     losses: dict[str, float]
     faults: list[str]
+    """A sentence for each update that diverged, and was undone."""
+    damage: list[str]
+    """A sentence for each file that had to be left out."""
 
 
 @functools.cache
-def _trainer(checkpoints: Path, start: Path, problem: str) -> "Trainer":
+def _trainer(workspace: Path, problem: str) -> "Trainer":
     import tensorflow as tf
 
     from trimtab.learning.trainer import Trainer
@@ -47,16 +53,36 @@ def _trainer(checkpoints: Path, start: Path, problem: str) -> "Trainer":
     # The network is too small to gain from threads, and the other cores are compiling.
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
-    return Trainer(checkpoints, Policy.load(start), problem)
+    files = ProblemFiles(workspace, problem)
+    return Trainer(files.checkpoints, Policy.load(files.latest_policy), problem)
 
 
-def train(request: Request) -> Trained:
-    trainer = _trainer(request.checkpoints, request.start, request.problem)
-    losses, faults = {}, []
-    for course in request.courses:
-        episodes = [episode for path in course.files for episode in read_episodes(path)]
+def _sound_episodes(files: tuple[Path, ...], damage: list[str]) -> list[Episode]:
+    episodes = []
+    for path in filter(Path.exists, files):  # the oldest may have been deleted since
         try:
-            losses[course.agent.value] = trainer.train(course.agent, episodes, course.steps, request.seed)
-        except ValueError as error:
-            faults.append(str(error))
-    return Trained(trainer.body.export(), losses, faults)
+            episodes += read_episodes(path)
+        except Damaged as error:
+            damage.append(f"{error} It is now {move_aside(path).name}, and training goes on without it.")
+    return episodes
+
+
+def train(training: Training) -> Trained:
+    files = ProblemFiles(training.workspace, training.problem)
+    trained = Trained(files.latest_policy, {}, [], [])
+    try:
+        trainer = _trainer(training.workspace, training.problem)
+    except Damaged as error:
+        aside = move_aside(files.checkpoints)
+        trained.damage.append(f"{error} It is now in {aside.name}, and training goes on from the latest policy.")
+        trainer = _trainer(training.workspace, training.problem)
+    for dataset in training.datasets:
+        if episodes := _sound_episodes(dataset.files, trained.damage):
+            try:
+                trained.losses[dataset.agent.value] = trainer.train(
+                    dataset.agent, episodes, dataset.steps, training.seed
+                )
+            except ValueError as error:
+                trained.faults.append(f"{error}.")
+    trainer.body.export().save(trained.policy)
+    return trained

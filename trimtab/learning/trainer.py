@@ -12,10 +12,11 @@ import tf_keras
 from tf_agents.agents import BehavioralCloningAgent, DqnAgent, PPOAgent
 from tf_agents.trajectories import time_step_spec
 
-from trimtab.collect.episode import Episode
+from trimtab.data.episode import Episode
 from trimtab.learning.networks import BODIES, Actor, Scores, ZeroValue
 from trimtab.learning.reader import TrajectoryReader
-from trimtab.policy.policy import Policy
+from trimtab.runtime.errors import Damaged
+from trimtab.runtime.inference.policy import Policy
 from trimtab.settings import Agent, Problem
 
 
@@ -50,10 +51,13 @@ class Trainer:
         self._start = start
         self._train_steps: dict[Agent, Any] = {}
         self._checkpoint = tf.train.Checkpoint(body=self.body, step=self.step, **self.optimisers)
-        self._manager = tf.train.CheckpointManager(self._checkpoint, str(folder), max_to_keep=2)
-        if self._manager.latest_checkpoint:
-            self._restore()
-        else:
+        try:
+            self._manager = tf.train.CheckpointManager(self._checkpoint, str(folder), max_to_keep=2)
+            if self._manager.latest_checkpoint:
+                self._restore()
+        except (tf.errors.OpError, AssertionError, IndexError, RuntimeError, ValueError) as error:
+            raise Damaged(f"The checkpoint in {folder} is damaged.") from error
+        if not self._manager.latest_checkpoint:
             self._manager.save()
 
     def _restore(self) -> None:

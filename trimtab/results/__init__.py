@@ -1,1 +1,1 @@
-"""The workspace and what it holds: best trajectories, published results, reports."""
+"""Holds `best` at its documented path."""

@@ -1,46 +1,12 @@
 """The best trajectory known for each module."""
 
-import csv
-import dataclasses
-import io
-import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from trimtab.data import best
+from trimtab.data.best import Best
 
-from trimtab.errors import UserError
-from trimtab.files import read_json, write_atomically, write_json
+__all__ = ["Best", "BestTrajectories"]
 
 
-@dataclasses.dataclass(frozen=True)
-class Best:
-    reward: float
-    """A cost: lower wins."""
-    actions: tuple[float, ...]
-
-
-class BestTrajectories:
-    """Maps a module and an identifier to the cheapest trajectory seen. A tie keeps the earlier one."""
-
-    def __init__(self) -> None:
-        self._entries: dict[tuple[str, str], Best] = {}
-
-    def __iter__(self) -> Iterator[tuple[str, str, Best]]:
-        return ((module, identifier, best) for (module, identifier), best in sorted(self._entries.items()))
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def get(self, module: str, identifier: str) -> Best | None:
-        return self._entries.get((module, identifier))
-
-    def update(self, module: str, identifier: str, reward: float, actions: Sequence[float]) -> bool:
-        """Say whether the trajectory was kept."""
-        known = self.get(module, identifier)
-        if not math.isfinite(reward) or (known is not None and known.reward <= reward):
-            return False
-        self._entries[module, identifier] = Best(reward, tuple(actions))
-        return True
-
+class BestTrajectories(best.BestTrajectories):
     def update_from_example(
         self, module: str, identifier: str, reward: float, example: bytes, action_name: str
     ) -> bool:
@@ -48,42 +14,3 @@ class BestTrajectories:
         from trimtab.learning.records import read_steps
 
         return self.update(module, identifier, reward, read_steps(example)[action_name].ravel().tolist())
-
-    def merge(self, other: "BestTrajectories") -> None:
-        for module, identifier, best in other:
-            self.update(module, identifier, best.reward, best.actions)
-
-    def save(self, path: Path) -> None:
-        nested: dict[str, dict[str, object]] = {}
-        for module, identifier, best in self:
-            nested.setdefault(module, {})[identifier] = {"reward": best.reward, "action_list": best.actions}
-        write_json(path, nested)
-
-    def write_csv(self, path: Path) -> None:
-        text = io.StringIO()
-        rows = ([_as_text(module), _as_text(identifier), *best.actions] for module, identifier, best in self)
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        write_atomically(path, text.getvalue().encode(errors="backslashreplace"))
-
-    @classmethod
-    def load(cls, path: Path) -> "BestTrajectories":
-        store, nested = cls(), read_json(path)
-        shape = '{module: {identifier: {"reward": number, "action_list": [numbers]}}}'
-        if not isinstance(nested, dict) or not all(isinstance(inner, dict) for inner in nested.values()):
-            raise UserError(f"{path} is not a best-trajectory file, which looks like {shape}.")
-        for module, identified in nested.items():
-            for identifier, entry in identified.items():
-                actions = entry.get("action_list") if isinstance(entry, dict) else None
-                if not (isinstance(actions, list) and all(map(_is_number, [entry.get("reward"), *actions]))):
-                    raise UserError(f"In {path}, the entry {module!r}, {identifier!r} does not fit {shape}.")
-                store.update(module, identifier, entry["reward"], actions)
-        return store
-
-
-def _is_number(value: object) -> bool:
-    return type(value) is int or (type(value) is float and math.isfinite(value))
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

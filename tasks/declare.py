@@ -1,0 +1,61 @@
+"""Make a flow whose parameters are the fields of a settings model."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import pydantic
+from prefect import Flow, flow
+from prefect.runtime import deployment
+from prefect.states import Cancelled, Completed, Failed
+
+from tasks.runs import wait_for_server
+from trimtab.report.models import EncoderReport, Report, Withdrawn
+from trimtab.runtime.errors import UserError
+from trimtab.settings import OnCommandLine, Settings
+from trimtab.workspace.folder import Busy
+
+Model = TypeVar("Model", bound=Settings)
+
+
+def _parameters(model: type[Settings]) -> list[inspect.Parameter]:
+    parameters = []
+    for name, field in model.model_fields.items():
+        limits = [limit for limit in field.metadata if not isinstance(limit, OnCommandLine)]
+        annotation = Annotated[field.annotation, pydantic.Field(description=field.description), *limits]  # type: ignore[name-defined]
+        default = inspect.Parameter.empty if field.is_required() else field.default
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
+        )
+    return parameters
+
+
+def _final_state(body: Callable[[], object]) -> object:
+    """A caller is handed the state's data, or has it raised. The UI shows its message."""
+    try:
+        result = body()
+        if isinstance(result, Report) and result.outcome == "withdrawn":
+            raise Withdrawn(result)
+    except UserError as error:
+        if deployment.id:
+            wait_for_server()
+        overlaps = isinstance(error, Busy) and deployment.id
+        return (Cancelled if overlaps else Failed)(message=str(error), data=error)
+    return Completed(message=result.verdict(), data=result) if isinstance(result, Report | EncoderReport) else result
+
+
+def flow_of(model: type[Model], name: str) -> Callable[[Callable[[Model], object]], Flow[..., Any]]:
+    def declare(body: Callable[[Model], object]) -> Flow[..., Any]:
+        signature = inspect.Signature(_parameters(model))
+
+        def run(*arguments: Any, **named: Any) -> object:
+            given = signature.bind(*arguments, **named).arguments
+            return _final_state(lambda: body(model.of(**given)))
+
+        for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+            setattr(run, attribute, getattr(body, attribute))
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        run.__annotations__ = {key: parameter.annotation for key, parameter in signature.parameters.items()}
+        return flow(name=name, persist_result=False)(run)
+
+    return declare

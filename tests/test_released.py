@@ -1,0 +1,113 @@
+"""What a6e43a4 wrote still opens and gives the same bytes, and all that it offered is still offered."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from command_line import ran, run, trimtab
+from helpers import ROOT, Crowded, in_process, link_and_check
+
+RELEASED = "a6e43a4"
+# Prints an interface as JSON. It runs on the released code and on today's.
+INTERFACE = """
+import importlib, inspect, json, sys, typer
+command = typer.main.get_command(importlib.import_module(sys.argv[1]).app)
+found = []
+def walk(path, command):
+    for name, inner in getattr(command, "commands", {}).items():
+        walk(f"{path} {name}", inner)
+    for p in command.params:
+        found.extend(f"{path} {word} {p.multiple} {p.required}" for word in p.opts)
+        found.extend(f"{path} {p.opts[-1]} {choice}" for choice in getattr(p.type, "choices", ()))
+        found.extend([f"{path} {p.opts[-1]} = {p.default}"] if p.default else [])
+walk("trimtab", command)
+for name in ("optimize", "tune_flags", "pretrain_encoder", "train"):
+    flow = getattr(importlib.import_module(f"flows.{name}"), name)
+    parameters = inspect.signature(flow.fn).parameters.values()
+    found.extend(f"{flow.name} {i} {p.name} {p.default}" for i, p in enumerate(parameters))
+for name in ("collect.episode", "learning.records", "learning.reader", "results.best"):
+    module = importlib.import_module(f"trimtab.{name}")
+    for key, value in vars(module).items():
+        if key[0] != "_" and callable(value) and getattr(value, "__module__", "").startswith("trimtab"):
+            if value.__module__ == module.__name__ or sys.argv[2] == "today":
+                members = inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else []
+                for part, function in [("", value), *(pair for pair in members if pair[0][0] != "_")]:
+                    parameters = inspect.signature(function).parameters
+                    found.extend(f"{name} {key} {part} {i} {p}" for i, p in enumerate(parameters))
+print(json.dumps(found))
+"""
+
+
+class Release:
+    def __init__(self, folder):
+        self.folder = folder / "released"
+        ran("git", "archive", RELEASED, "--output", folder / "released.tar", cwd=ROOT)
+        with tarfile.open(folder / "released.tar") as archive:
+            archive.extractall(self.folder, filter="data")
+
+    def command(self, module):
+        return sys.executable, "-P", "-c", f"from {module} import main; main()"
+
+    def trimtab(self, *arguments, **options):
+        done = run(*self.command("flows.cli"), *arguments, PYTHONPATH=self.folder, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release"))
+
+
+def test_commands_flow_parameters_and_python_modules_are_still_there(release):
+    def start(module, age, **variables):
+        argv = [sys.executable, "-P", "-c", INTERFACE, module, age]
+        return subprocess.Popen(argv, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+    started = start("flows.cli", "released", PYTHONPATH=str(release.folder)), start("trimtab.cli.main", "today")
+    then, now = (set(json.loads(process.communicate()[0])) for process in started)
+    assert len(then) > 200
+    assert then - now == set()
+
+
+def keys_of(report):
+    nested = [f"{key}.{inner}" for key in ("rounds", "skipped") for row in report[key] for inner in row]
+    return {*report, *nested}
+
+
+def test_workspace_and_bundle_open_whole_and_give_the_same_bytes(release, tmp_path, server):
+    sample, workspace, bundle = Crowded(tmp_path / "project", modules=1), tmp_path / "workspace", tmp_path / "bundle"
+    options = link_and_check(sample)
+    given = sample.folder, "--workspace", workspace, "--link", options["link"], "--check", options["check"], "--json"
+    flags = json.loads(release.trimtab("flags", *given, "-n", "12", **server))
+    # A turn of allocation ends by the clock in that release, so the budget is a short one.
+    both = "--problem", "all", "--agent", "bc", "--rounds", "1", "--budget", "100s"
+    optimized = json.loads(release.trimtab("optimize", *given, *both, **server))
+    release.trimtab("export", "--workspace", workspace, "--out", bundle)
+    entries = [entry for path in bundle.glob("trajectories/*") for entry in json.loads(path.read_text())]
+    assert flags["flags"]
+    assert any(entry["functions"] for entry in entries)
+
+    def objects(*launcher, **variables):
+        assert sample.build(*launcher, **variables)[0] == optimized["optimized_bytes"]
+        return [path.read_bytes() for path in sorted(sample.folder.glob("*.o"))]
+
+    then = objects(*release.command("trimtab.launcher"), PYTHONPATH=release.folder, TRIMTAB_WORKSPACE=workspace)
+    assert objects("trimtab-cc", TRIMTAB_WORKSPACE=workspace) == objects("trimtab-cc", TRIMTAB_WORKSPACE=bundle) == then
+
+    lessons, copy = set(workspace.rglob("*/lessons/*")), shutil.copytree(workspace, tmp_path / "copy", symlinks=True)
+    report = in_process(sample, workspace, **options)
+    assert (report.notes, report.rounds[0].compiles) == ([], 0)
+    assert report.rounds[0].number == optimized["rounds"][-1]["number"] + 1
+    assert report.optimized_bytes <= optimized["optimized_bytes"]
+    assert lessons <= set(workspace.rglob("*/lessons/*"))
+    assert keys_of(optimized) <= keys_of(report.model_dump())
+
+    done = trimtab("flags", *given[:2], copy, *given[3:], "-n", "1")
+    assert keys_of(flags) <= keys_of(json.loads(done.stdout))
+    ran("trimtab", "rollback", "--workspace", copy, "--to", "1")
+    assert sample.build("trimtab-cc", TRIMTAB_WORKSPACE=copy)[0] == flags["optimized_bytes"]

@@ -1,0 +1,162 @@
+"""`trimtab serve`: its schedule and UI, and what becomes of a run when it is stopped or the server goes away."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import httpx
+import psutil
+import pytest
+from command_line import run
+from helpers import eventually, free_port
+from playwright.sync_api import expect, sync_playwright
+from scenarios import TEMPLATES, Project
+
+from benchmarks.faults import marked
+from trimtab.runtime.process import tethered
+
+PATIENCE = 300
+# The check waits for as long as a file is there, which holds a run for as long as a test needs.
+CHECK = "if [ -e hold ]; then touch waiting; while [ -e hold ]; do sleep 0.2; done; rm waiting; fi; {output}"
+
+
+class Served(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.project, self.port = Project(folder, "clang++-22 -Oz -ffunction-sections", TEMPLATES), free_port()
+        self.api, self.mark, self.home = f"http://127.0.0.1:{self.port}/api", f"serve-{self.port}", folder / "prefect"
+        (self.project.folder / "flows").mkdir()
+        (self.project.folder / "flows" / "__init__.py").write_text(
+            "raise SystemExit('a file of the project was imported')"
+        )
+
+    def start(self, cron):
+        options = ["--link", "clang++-22 {objects} -Wl,--gc-sections -o {output}", "--check", CHECK, "--agent", "bc"]
+        options += [
+            "--workspace",
+            "../workspace",
+            "--budget",
+            "1h",
+            "--rounds",
+            "1",
+            "--cron",
+            cron,
+            "--port",
+            str(self.port),
+        ]
+        environment = os.environ | {"TRIMTAB_FAULT_MARK": self.mark, "PREFECT_HOME": str(self.home)}
+        argv = ["trimtab", "serve", ".", *options]
+        self.process = self.enter_context(
+            tethered(argv, cwd=self.project.folder, env=environment, stdout=subprocess.DEVNULL)
+        )
+        assert eventually(
+            lambda: (self.ask("GET", "deployments/name/optimize/nightly") or {}).get("status") == "READY", PATIENCE
+        )
+        self.deployment = self.ask("GET", "deployments/name/optimize/nightly")
+
+    def ask(self, method, path, **body):
+        with contextlib.suppress(httpx.HTTPError):
+            return httpx.request(method, f"{self.api}/{path}", json=body, timeout=30).raise_for_status().json()
+        return None
+
+    def runs(self, *states):
+        return self.ask("POST", "flow_runs/filter", flow_runs={"state": {"type": {"any_": states}}}) or []
+
+    def new_run(self):
+        return self.ask("POST", f"deployments/{self.deployment['id']}/create_flow_run")["id"]
+
+    def held_run(self):
+        (self.project.folder / "waiting").unlink(missing_ok=True)
+        (self.project.folder / "hold").touch()
+        started = self.new_run()
+        assert eventually((self.project.folder / "waiting").exists, PATIENCE)
+        return started
+
+    def becomes(self, flow_run, state):
+        return eventually(lambda: flow_run in [found["id"] for found in self.runs(state)], PATIENCE)
+
+    def processes(self, word):
+        found = []
+        for process in marked(self.mark):
+            with contextlib.suppress(psutil.Error):
+                found += [process] if word in process.cmdline() else []
+        return found
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with Served(tmp_path_factory.mktemp("served")) as started:
+        started.start("* * * * *")
+        yield started
+
+
+def test_run_comes_on_schedule_and_shows_its_summary(served):
+    assert eventually(lambda: served.runs("RUNNING", "COMPLETED"), PATIENCE)
+    schedule = f"deployments/{served.deployment['id']}/schedules/{served.deployment['schedules'][0]['id']}"
+    httpx.delete(f"{served.api}/{schedule}").raise_for_status()
+    assert eventually(lambda: served.runs("COMPLETED"), PATIENCE)
+    (scheduled,) = served.runs("COMPLETED")
+    assert scheduled["auto_scheduled"]
+    assert scheduled["state"]["message"].startswith("Published a result")
+    assert all(
+        field.get("description") for field in served.deployment["parameter_openapi_schema"]["properties"].values()
+    )
+
+    def events():
+        found = served.ask("POST", "events/filter", filter={"event": {"prefix": ["trimtab."]}})
+        return [event["event"] for event in found["events"]]
+
+    assert eventually(lambda: events() == ["trimtab.published"])
+    (summary,) = served.ask("POST", "artifacts/filter", artifacts={"key": {"any_": ["trimtab-summary"]}})
+    baseline = json.loads((served.project.workspace / "report.json").read_text())["baseline_bytes"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.route(lambda url: "127.0.0.1" not in url, lambda route: route.abort())
+        page.goto(f"http://127.0.0.1:{served.port}/artifacts/artifact/{summary['id']}")
+        expect(page.get_by_role("cell", name=f"{baseline:,}").first).to_be_visible(timeout=120_000)
+
+
+def test_second_run_gives_way_and_a_cancelled_one_takes_its_processes_along(served):
+    first = served.held_run()
+    assert served.becomes(served.new_run(), "CANCELLED")
+    served.ask("POST", f"flow_runs/{first}/set_state", state={"type": "CANCELLING"})
+    assert served.becomes(first, "CANCELLED")
+    assert eventually(lambda: not served.processes("prefect.engine") and not served.processes("/bin/sh"))
+
+
+def test_run_publishes_while_the_server_is_away_and_a_dead_server_comes_back(served):
+    shutil.rmtree(served.project.workspace, ignore_errors=True)
+    held, (server,) = served.held_run(), served.processes("server")
+    assert served.ask("GET", f"flow_runs/{held}")["state"]["state_details"]["deployment_concurrency_lease_id"] is None
+    served.process.send_signal(signal.SIGSTOP)  # or it would replace the server at once
+    server.kill()
+    (served.project.folder / "hold").unlink()
+    assert eventually((served.project.workspace / "report.json").exists, PATIENCE)
+    assert (served.project.workspace / "published" / "current").exists()
+    served.process.send_signal(signal.SIGCONT)
+    assert served.becomes(held, "COMPLETED")
+
+
+def test_killed_run_is_crashed_and_ctrl_c_cancels_and_the_next_start_goes_on(served):
+    killed = served.held_run()
+    served.processes("prefect.engine")[0].kill()
+    assert served.becomes(killed, "CRASHED")
+
+    stopped = served.held_run()
+    served.process.send_signal(signal.SIGINT)
+    assert served.process.wait(PATIENCE) == 0
+    assert eventually(lambda: not marked(served.mark))
+    (served.project.folder / "hold").unlink()
+    served.start("0 2 29 2 *")
+    assert served.becomes(stopped, "CANCELLED")
+    assert served.becomes(served.new_run(), "COMPLETED")
+    assert served.runs("RUNNING", "PENDING") == []
+
+
+def test_bad_schedule_is_refused(sample, tmp_path):
+    done = run("trimtab", "serve", sample.folder, "--workspace", tmp_path / "workspace", "--cron", "nightly")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "not a cron expression" in done.stderr

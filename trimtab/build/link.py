@@ -1,0 +1,58 @@
+"""Link and check a program with the user's commands, and measure it."""
+
+import dataclasses
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+
+from trimtab.objects.linked import loadable_size
+from trimtab.runtime.errors import TimedOut, first_error
+from trimtab.runtime.files import write_log
+from trimtab.runtime.process import run
+
+
+class Rejected(Exception):
+    """The program did not link, or did not pass its check."""
+
+
+class Hung(Rejected):
+    """The link or the check was stopped."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Linker:
+    link_command: str
+    check_command: str | None
+    directory: Path
+
+    def link(self, objects: Sequence[Path], output: Path, time_limit: float) -> int:
+        """Link, and return the program's size."""
+        output.unlink(missing_ok=True)
+        self._run("--link", self.link_command, objects, output, time_limit)
+        try:
+            return loadable_size(output)
+        except FileNotFoundError:
+            raise Rejected("the --link command wrote nothing to {output}") from None
+        except ELFError:
+            raise Rejected("the --link command wrote something other than an ELF file to {output}") from None
+
+    def check(self, objects: Sequence[Path], output: Path, time_limit: float) -> None:
+        if self.check_command:
+            self._run("--check", self.check_command, objects, output, time_limit)
+
+    def _run(self, option: str, command: str, objects: Sequence[Path], output: Path, limit: float) -> None:
+        values = {"{objects}": shlex.join(map(str, objects)), "{output}": shlex.quote(str(output))}
+        # The script is a file because one argument may hold only 128 KiB, too little for many objects.
+        script = output.with_name(f"{option.lstrip('-')}.sh")
+        script.write_text(re.sub(r"\{objects\}|\{output\}", lambda found: values[found[0]], command))
+        try:
+            status, printed = run(["/bin/sh", str(script)], limit, self.directory)
+        except TimedOut:
+            raise Hung(f"the {option} command did not finish in {limit:.0f} s") from None
+        if status != 0:
+            cause = first_error(printed.replace(f"{script}: ", ""))
+            log = write_log(option.lstrip("-"), printed)
+            raise Rejected(f"the {option} command exited with status {status} ({cause}); its output is in {log}")

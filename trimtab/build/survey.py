@@ -1,0 +1,38 @@
+"""Find the compilers on this machine."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.probe import INSTALL_HINT, Compiler, locate, probe
+
+
+def installed(family: str) -> Iterator[Compiler]:
+    """The plain name first, then versioned names from the newest down, each compiler once."""
+    names = {path.name for folder in os.get_exec_path() for path in Path(folder).glob(f"{family}-[0-9]*")}
+    versions = sorted(
+        (int(found[1]) for name in names if (found := re.fullmatch(rf"{family}-(\d+)", name))), reverse=True
+    )
+    seen = set()
+    for name in (family, *(f"{family}-{version}" for version in versions)):
+        if (path := locate(name)) and path.resolve() not in seen:
+            seen.add(path.resolve())
+            yield probe(path)
+
+
+def usable_clang() -> Path:
+    for compiler in installed("clang"):
+        if compiler.default_slot:
+            return Path(compiler.path)
+    raise UserError(f"No clang on PATH has the inlining advisor channel. {INSTALL_HINT}")
+
+
+def describe(compiler: Compiler) -> str:
+    if compiler.is_gcc:
+        return "no advisor channel; `trimtab flags` can search its flags"
+    if compiler.default_slot is None:
+        return "no advisor channel: trimtab-cc passes its compiles through"
+    quirk = "" if compiler.default_slot == "inlining_default" else f" (its default arrives in {compiler.default_slot})"
+    return f"inlining: self-test byte-identical{quirk}"

@@ -1,0 +1,62 @@
+"""Make a command's options from a settings model."""
+
+import inspect
+import typing
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic.fields import FieldInfo
+
+from trimtab.settings import OnCommandLine, OptimizeSettings, Settings
+from trimtab.workspace.folder import Workspace
+
+Command = Callable[..., None]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+def _parameter(name: str, field: FieldInfo, *, is_optional: bool) -> inspect.Parameter | None:
+    form = next((item for item in field.metadata if isinstance(item, OnCommandLine)), OnCommandLine())
+    if not form.is_offered:
+        return None
+    kind: Any = field.annotation
+    default, text = inspect.Parameter.empty if field.is_required() else field.default, field.description
+    if typing.get_origin(kind) is tuple:
+        kind, is_optional, text = list[typing.get_args(kind)[0]], True, f"{text} Repeat it for each."  # type: ignore[misc]
+    if is_optional:
+        kind, default = kind | None, None
+    flags = [*filter(None, [form.short]), f"--{name.replace('_', '-')}"]
+    described = typer.Argument(help=text) if form.is_argument else typer.Option(*flags, help=text, metavar=form.metavar)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, described]
+    )
+
+
+def with_options(
+    model: type[Settings], *, only: Collection[str] = (), optional: Collection[str] = (), **defaults: object
+) -> Callable[[Command], Command]:
+    """Give a command the model's options, before its own. They arrive in its `**given`, and None means not given."""
+
+    def declare(command: Command) -> Command:
+        fields = {name: field for name, field in model.model_fields.items() if name in only or not only}
+        made = (_parameter(name, field, is_optional=name in optional) for name, field in fields.items())
+        shared = [one.replace(default=defaults.get(one.name, one.default)) for one in made if one]
+        own = inspect.signature(command).parameters.values()
+        parameters = shared + [one.replace(kind=one.KEYWORD_ONLY) for one in own if one.kind is not one.VAR_KEYWORD]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return declare
+
+
+def stated(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if value is not None}
+
+
+with_workspace = with_options(OptimizeSettings, only=["workspace"])
+
+
+def workspace_in(given: dict[str, Any]) -> Workspace:
+    return Workspace(Path(given["workspace"]).expanduser().absolute())

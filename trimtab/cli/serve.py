@@ -1,0 +1,146 @@
+"""`trimtab serve`: register the nightly deployment, and run what it schedules.
+
+Prefect's own runner quits, and takes its run with it, when the server is away for a few polls. This one waits.
+"""
+
+import contextlib
+import datetime
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+import httpx
+
+from trimtab.cli.server import NO_TELEMETRY
+from trimtab.cli.session import prefect_api
+from trimtab.cli.terminal import errors
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.process import tethered
+from trimtab.settings import OptimizeSettings
+from trimtab.workspace.folder import Busy, Workspace
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
+
+_POLL_SECONDS = 2
+
+
+class _Supervisor(contextlib.ExitStack):
+    """Runs one flow run at a time, each in a process of its own, and sees that each ends in a final state."""
+
+    def __init__(self, client: "SyncPrefectClient", deployment: UUID, environment: dict[str, str]) -> None:
+        super().__init__()
+        self._client, self._deployment, self._environment = client, deployment, environment
+        self._running: tuple[UUID, subprocess.Popen[bytes]] | None = None
+
+    def poll(self) -> None:
+        """If the server does not answer, nothing is forgotten, and the next poll does it all again."""
+        from prefect.client.schemas.filters import FlowRunFilter
+        from prefect.states import Cancelled, Crashed, Pending
+
+        from tasks import runs
+
+        client = self._client
+        if self._running:
+            run, process = self._running
+            has_ended = process.poll() is not None
+            is_wanted = {"id": {"any_": [run]}, "state": {"type": {"not_any_": ["CANCELLING", "CANCELLED"]}}}
+            if not client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(is_wanted)):  # or it was deleted
+                self.end_run("It was cancelled.")
+            elif has_ended:
+                self.close()
+                runs.end(client, runs.unfinished(client, id={"any_": [run]}), Crashed(message=runs.DIED))
+                self._running = None
+        now = datetime.datetime.now(datetime.UTC)
+        for due in client.get_scheduled_flow_runs_for_deployments([self._deployment], now):
+            if self._running:
+                client.set_flow_run_state(due.id, Cancelled(message="An earlier run was still going."), force=True)
+            elif client.set_flow_run_state(due.id, Pending()).status.value == "ACCEPT":
+                # Prefect looks for the flow in the working folder first, and the user's may have a flows/ of its own.
+                argv = [sys.executable, "-P", "-m", "prefect.engine", str(due.id)]
+                process = self.enter_context(tethered(argv, cwd="/", env=self._environment, stdin=subprocess.DEVNULL))
+                self._running = due.id, process
+
+    def end_run(self, message: str) -> None:
+        """A run may be killed at any moment, and loses only its round."""
+        from prefect.states import Cancelled
+
+        from tasks import runs
+
+        self.close()
+        if self._running:
+            unfinished = runs.unfinished(self._client, id={"any_": [self._running[0]]})
+            runs.end(self._client, unfinished, Cancelled(message=message))
+            self._running = None
+
+
+def _register(client: "SyncPrefectClient", settings: OptimizeSettings, workspace: Path, cron: str) -> UUID:
+    from prefect.states import Crashed
+    from prefect.types.entrypoint import EntrypointType
+
+    from flows.optimize import optimize
+    from tasks import runs
+
+    parameters = settings.model_dump(mode="json")
+    nightly = optimize.to_deployment(
+        "nightly", cron=cron, parameters=parameters, entrypoint_type=EntrypointType.MODULE_PATH
+    )
+    deployment: UUID = nightly.apply()  # type: ignore[union-attr, assignment]
+    # The workspace's lock keeps runs apart. A concurrency limit would cancel a run when its lease cannot be renewed.
+    client.request("PATCH", "/deployments/{id}", path_params={"id": deployment}, json={"concurrency_limit": None})
+    client.resume_deployment(deployment)
+    with contextlib.suppress(Busy):
+        Workspace(workspace).require_idle()
+        dead = runs.unfinished(client, deployment_id={"any_": [deployment]})
+        runs.end(client, dead, Crashed(message=runs.DIED))
+    return deployment
+
+
+def serve_nightly(settings: OptimizeSettings, workspace: Path, cron: str, port: int) -> None:
+    os.environ.update(NO_TELEMETRY | dict(os.environ))
+    environment = dict(os.environ)
+    os.environ["PREFECT_CLIENT_MAX_RETRIES"] = "0"  # the next poll is the retry
+    from prefect import get_client
+    from prefect.client.schemas.schedules import CronSchedule
+    from prefect.exceptions import ObjectNotFound
+
+    try:
+        CronSchedule(cron=cron)
+    except ValueError as error:
+        raise UserError(f"Bad --cron: {cron!r} is not a cron expression, such as '0 2 * * *'.") from error
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        prefect_api(port, ui=True) as address,
+        get_client(sync_client=True) as client,
+    ):
+        deployment = _register(client, settings, workspace, cron)
+        errors.print(
+            f"The UI is at {address.removesuffix('/api')}, and optimize/nightly runs at '{cron}' UTC.\n"
+            f"To run it now: PREFECT_API_URL={address} prefect deployment run optimize/nightly\n"
+            "Ctrl-C stops everything."
+        )
+        with _Supervisor(client, deployment, environment | {"PREFECT_API_URL": address}) as supervisor:
+            try:
+                _poll_for_ever(supervisor, address)
+            finally:
+                with contextlib.suppress(httpx.HTTPError, ObjectNotFound):  # the next start sets it right
+                    supervisor.end_run("trimtab serve was stopped.")
+                    client.pause_deployment(deployment)
+
+
+def _poll_for_ever(supervisor: _Supervisor, address: str) -> None:
+    was_away = False
+    while True:
+        try:
+            supervisor.poll()
+            is_away = False
+        except httpx.HTTPError:
+            is_away = True
+        if is_away != was_away:
+            errors.print(f"The Prefect server at {address} {'does not answer. Runs go on' if is_away else 'is back'}.")
+        was_away = is_away
+        time.sleep(_POLL_SECONDS)

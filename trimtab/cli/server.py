@@ -1,0 +1,93 @@
+"""A Prefect server of our own on 127.0.0.1, which cannot outlive us."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import httpx
+
+from trimtab.runtime.errors import UserError, first_error
+from trimtab.runtime.process import tethered
+
+_START_SECONDS = 180
+_STOP_SECONDS = 10
+_WATCH_SECONDS = 5
+
+NO_TELEMETRY = {
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+}
+_SETTINGS = NO_TELEMETRY | {"PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false"}
+
+
+@contextlib.contextmanager
+def own_server(port: int, *, ui: bool, revived: bool = False) -> Iterator[str]:
+    """Yields the API's address once it answers. Port 0 takes any free one. If `revived`, a dead server is replaced."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError as error:
+            raise UserError(f"Cannot listen on port {port}: {error.strerror}. Give another --port.") from error
+        port = probe.getsockname()[1]
+    address = f"http://127.0.0.1:{port}/api"
+    argv = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    argv.append("--ui" if ui else "--no-ui")
+    environment = _SETTINGS | dict(os.environ) | {"PREFECT_API_URL": address}
+    with tempfile.TemporaryFile("w+") as log, contextlib.ExitStack() as stack:
+
+        def start() -> "subprocess.Popen[bytes]":
+            stack.close()
+            child = stack.enter_context(
+                tethered(argv, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            )
+            stack.callback(_stop, child)
+            return child
+
+        server = start()
+        deadline = time.monotonic() + _START_SECONDS
+        while not _answers(address):
+            if server.poll() is not None or time.monotonic() > deadline:
+                log.seek(0)
+                cause = first_error("\n".join(log.read().splitlines()[-8:]))  # a traceback ends with its cause
+                raise UserError(f"The Prefect server did not start: {cause}")
+            time.sleep(0.2)
+        with _reviving(server, start) if revived else contextlib.nullcontext():
+            yield address
+
+
+@contextlib.contextmanager
+def _reviving(server: "subprocess.Popen[bytes]", start: Callable[[], "subprocess.Popen[bytes]"]) -> Iterator[None]:
+    ended = threading.Event()
+
+    def watch(child: "subprocess.Popen[bytes]") -> None:
+        while not ended.wait(_WATCH_SECONDS):
+            child = child if child.poll() is None else start()
+
+    watcher = threading.Thread(target=watch, args=(server,), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+
+
+def _stop(child: "subprocess.Popen[bytes]") -> None:
+    child.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(_STOP_SECONDS)
+
+
+def _answers(address: str) -> bool:
+    try:
+        return httpx.get(f"{address}/health", trust_env=False, verify=False).is_success
+    except httpx.TransportError:
+        return False

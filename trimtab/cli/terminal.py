@@ -1,0 +1,88 @@
+"""What the command line shows. All of it goes to standard error, except a closing table or JSON."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import rich.progress
+from rich.console import Console
+from rich.table import Table
+
+from trimtab.execution.progress import Progress
+from trimtab.report.models import EncoderReport, FlagsReport, Report
+from trimtab.runtime.published import CURRENT
+
+_SKIPPED_SHOWN = 10
+
+errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class TerminalProgress(Progress):
+    def say(self, message: str) -> None:
+        errors.print(message)
+
+    @contextlib.contextmanager
+    def bar(self, name: str, total: int) -> Iterator[Callable[[], None]]:
+        if not errors.is_terminal:
+            if "round" not in name:
+                self.say(f"{name.capitalize()}: {total} to compile")
+            yield lambda: None
+            return
+        columns = ("{task.description}", rich.progress.BarColumn(), rich.progress.MofNCompleteColumn())
+        with rich.progress.Progress(*columns, console=errors, transient=True, refresh_per_second=4) as bars:
+            task = bars.add_task(name, total=total)
+            yield lambda: bars.advance(task)
+
+
+def show_skipped(skipped: list[tuple[str, str]]) -> None:
+    for module, reason in skipped[:_SKIPPED_SHOWN]:
+        output.print(f"Skipped {module}: {reason}")
+    if len(skipped) > _SKIPPED_SHOWN:
+        output.print(f"Skipped {len(skipped) - _SKIPPED_SHOWN} more; --json lists them all.")
+
+
+def show_encoder(report: EncoderReport) -> None:
+    table = Table(*report.HEADER)
+    for row in report.rows():
+        table.add_row(*row)
+    output.print(table)
+    show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
+    output.print(f"{report.verdict()}\nTo use it, optimize in this workspace with --problem eviction --encoder.")
+
+
+def show_flags(report: FlagsReport) -> None:
+    for name, own in (report.benchmarks or {"": report}).items():
+        output.print(f"\n{name}: {own.search_summary()}" if name else own.search_summary())
+        if own.flags:
+            table = Table("flag")
+            table.add_column("bytes that it saves", justify="right")
+            for row in own.flag_rows():
+                table.add_row(*row)
+            output.print(table)
+        show_report(own)
+        if own.flags:
+            output.print(f"Or take the flags from flags.rsp or flags.cmake in {Path(own.workspace) / CURRENT}.")
+
+
+def show_report(report: Report) -> None:
+    table = Table(f"{report.modules} modules")
+    table.add_column(f"{report.measured} bytes", justify="right")
+    table.add_column("change", justify="right")
+    for row in report.rows():
+        table.add_row(*row)
+    output.print(table)
+    show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
+    output.print(report.verdict())
+    if report.optimized_bytes < report.baseline_bytes:
+        output.print(
+            "\nTo use it, build through trimtab-cc:\n"
+            f"  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}\n"
+            "  cmake -DCMAKE_C_COMPILER_LAUNCHER=trimtab-cc -DCMAKE_CXX_COMPILER_LAUNCHER=trimtab-cc ...\n"
+            '  or: make CC="trimtab-cc $CC" CXX="trimtab-cc $CXX", with your own compilers'
+        )
+
+
+def show_policy(policy: Path) -> None:
+    output.print(f"The policy is {policy}. Optimize in this workspace, or give that file to --start.")

@@ -1,1 +1,0 @@
-"""Turn a build into self-contained modules."""

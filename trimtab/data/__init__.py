@@ -1,0 +1,1 @@
+"""Episodes, best trajectories and training data, and their files."""

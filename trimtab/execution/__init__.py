@@ -1,0 +1,1 @@
+"""Run compile requests: on a pool or a cluster, in shards, behind the gate and within a budget."""

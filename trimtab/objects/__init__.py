@@ -1,0 +1,1 @@
+"""Object files, and the link-aware cost."""

@@ -1,0 +1,1 @@
+"""The search over register allocation: priority and eviction."""

@@ -1,0 +1,1 @@
+"""The search over inlining decisions, and the policy that learns from it."""

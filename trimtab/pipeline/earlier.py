@@ -1,0 +1,65 @@
+"""What is published when a run begins, and how it bears on the run's own objects."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from trimtab.data.best import name_in
+from trimtab.execution.compiled import PLAIN
+from trimtab.runtime.commands.names import option_name
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.published import Published
+from trimtab.runtime.safeguards.groups import group_of
+from trimtab.workspace.results import Selection, selections_of, sound_current
+
+_ONCE_SEARCHED_AS_SAFE = ("optimize-sibling-calls", "hardcfr-", "align")
+
+
+@dataclasses.dataclass(frozen=True)
+class Earlier:
+    result: Published | None = None
+    policies: Mapping[str, Policy] = dataclasses.field(default_factory=dict)
+    labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """By key."""
+    own: Sequence[Selection] = ()
+    """The selections that this run takes the place of."""
+    others: Sequence[Selection] = ()
+    """Those with a module that this run's --objects leaves out. They stay published."""
+
+    @classmethod
+    def read(cls, workspace: Path, left_out: Collection[str]) -> "Earlier":
+        if not (result := sound_current(workspace)):
+            return cls()
+        selections = selections_of(result)
+        return cls(
+            result,
+            {problem: Policy.load(path) for problem, path in result.policies.items()},
+            result.labels(),
+            own=[selection for selection in selections if selection.names.isdisjoint(left_out)],
+            others=[selection for selection in selections if not selection.names.isdisjoint(left_out)],
+        )
+
+    @property
+    def advised_names(self) -> set[str]:
+        return {name_in(key) for key, label in self.labels.items() if label != PLAIN}
+
+    @property
+    def has_own_advice(self) -> bool:
+        return any(self.labels.get(key, PLAIN) != PLAIN for selection in self.own for key in selection.modules)
+
+    @property
+    def shared_keys(self) -> set[str]:
+        """The modules that another linked program has. Other advice for them would change it unchecked."""
+        return {key for selection in self.others if selection.is_linked for key in selection.modules}
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return tuple(self.result.facts.get("flags", ())) if self.result else ()
+
+    @property
+    def allowed(self) -> set[str]:
+        """The groups that --allow named. A result that does not say has shown it by the flags that it holds."""
+        if self.result and "allow" in self.result.facts:
+            return set(self.result.facts["allow"])
+        names = (name for name in map(option_name, self.flags) if not any(s in name for s in _ONCE_SEARCHED_AS_SAFE))
+        return {group for name in names if (group := group_of(name))}

@@ -1,0 +1,128 @@
+"""The loop that joins the optimizers: resume, take turns, finish, evaluate, publish and keep."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+from trimtab.execution.budget import Budget
+from trimtab.optimizers.program import Program
+from trimtab.optimizers.protocol import Optimizer, Played
+from trimtab.optimizers.services import Services
+from trimtab.pipeline.baseline import Starting
+from trimtab.pipeline.evaluate import Contenders, Evaluation, evaluate
+from trimtab.pipeline.host import Opened
+from trimtab.pipeline.judge import Judge, Passed
+from trimtab.pipeline.publishing import Publication, publish_best
+from trimtab.pipeline.rounds import RoundLog, save_progress
+from trimtab.report.models import Round
+from trimtab.runtime.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    optimizers: Sequence[Optimizer]
+    """In the order in which their advice builds on each other's. One with no turn still carries its advice along."""
+    problems: Sequence[str]
+    """Those that get a turn, in order."""
+    wanted_name: str = "the best trajectories"
+    is_for_speed: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Improvement:
+    rounds: Sequence[Round]
+    evaluation: Evaluation
+    publication: Publication
+
+
+def improve(run: Opened, starting: Starting, plan: Plan, budget: Budget) -> Improvement:
+    services, stage = run.services, run.services.runner.stage
+    before_evaluation = budget.less(starting.evaluation_seconds)
+    program = stage("resume", functools.partial(_resume, plan, starting.baseline.default, before_evaluation))
+    log = RoundLog(starting.plain, program, services, budget)
+    program = _take_turns(plan, program, log, services, before_evaluation)
+    finished = _finish(plan, program, log, services, before_evaluation)
+
+    plain, wanted = starting.plain, finished[-1]
+    passed_plainly = Passed(plain.program, plain.size, None)
+    judge = Judge(
+        starting.linker, plain.inputs, passed_plainly, plain.check_seconds, services.scratch, services.progress
+    )
+    is_for_speed = plan.is_for_speed and any(compiled.functions for compiled in wanted.compiles.values())
+    contenders = Contenders(
+        incumbent=plain.program.with_compiles(starting.incumbent.compiles) if starting.incumbent.compiles else None,
+        wanted=wanted,
+        wanted_name=plan.wanted_name,
+        fallbacks=functools.partial(_fallbacks, plan, finished, budget),
+        policies=[tried for optimizer in plan.optimizers for tried in optimizer.tried_policies()],
+        is_for_speed=is_for_speed,
+    )
+    with_time_for_a_check = budget.less(plain.check_seconds)
+    evaluation = stage(
+        "evaluate", lambda: evaluate(judge, contenders, starting.earlier.policies, with_time_for_a_check)
+    )
+    publication = stage("publish", lambda: publish_best(starting, evaluation, services, is_for_speed=is_for_speed))
+    _keep(run, plan, wanted, evaluation, publication)
+    save_progress(plain, services)
+    return Improvement(log.rounds, evaluation, publication)
+
+
+def _resume(plan: Plan, program: Program, budget: Budget) -> Program:
+    for optimizer in plan.optimizers:
+        program = optimizer.resume(program, budget)
+    return program
+
+
+def _take_turns(plan: Plan, program: Program, log: RoundLog, services: Services, budget: Budget) -> Program:
+    """Each turn gets its share of the time that is left, so what one does not use goes to the next."""
+    owners = {problem: optimizer for optimizer in plan.optimizers for problem in optimizer.shares}
+    shares = [owners[problem].shares[problem] for problem in plan.problems]
+    compiles, faults = services.collector.compiles, len(services.collector.unexpected_faults)
+    for index, problem in enumerate(plan.problems):
+        reserve = sum(optimizer.finishing_seconds(plan.problems) for optimizer in plan.optimizers)
+        own_budget = budget.less(reserve).share(shares[index] / sum(shares[index:]))
+        begin = functools.partial(owners[problem].turn, problem, program, own_budget)
+        turn = services.runner.stage("begin turn", begin, f"of {problem}")
+        while kind := turn.next_round(program):
+            program = log.play(problem, kind, functools.partial(turn.play, kind, program=program))
+    if (new_faults := services.collector.unexpected_faults[faults:]) and services.collector.compiles == compiles:
+        raise UserError(
+            f"Every compile of the search failed. {new_faults[0]}.\n"
+            "What was published stays. Mend the compiler, or give a longer --compile-time-limit."
+        )
+    return program
+
+
+def _finish(plan: Plan, program: Program, log: RoundLog, services: Services, budget: Budget) -> list[Program]:
+    """The program as each optimizer is given it, and as the last one leaves it."""
+    programs = [program]
+    for optimizer in plan.optimizers:
+        finish = functools.partial(optimizer.finish, programs[-1], budget)
+        if kind := optimizer.finishing_round:
+            programs.append(log.play(plan.problems[-1], kind, lambda _, finish=finish: Played(finish())))  # type: ignore[misc]
+        else:
+            programs.append(services.runner.stage("finish", finish, ", ".join(optimizer.shares)))
+    return programs
+
+
+def _fallbacks(plan: Plan, finished: Sequence[Program], budget: Budget) -> Iterator[Program]:
+    """The last optimizer gives way first. An earlier one's fallback gets the later ones' advice again."""
+    for index in reversed(range(len(plan.optimizers))):
+        for program in plan.optimizers[index].fallbacks(finished[index], budget):
+            for later in plan.optimizers[index + 1 :]:
+                program = later.finish(program, budget)
+            yield program
+
+
+def _keep(run: Opened, plan: Plan, wanted: Program, evaluation: Evaluation, publication: Publication) -> None:
+    """Leave the next run a start that can be published: the wanted program, or else the best that passed."""
+    services, best = run.services, evaluation.best.program
+    has_the_flags_in_use = wanted.flags == best.flags
+    if not (has_the_flags_in_use or publication.is_new):
+        return  # the stored trajectories suit the flags that stay
+    kept = wanted if has_the_flags_in_use and not evaluation.is_wanted_rejected else best
+    if evaluation.is_wanted_rejected and (backup := run.workspace.back_up_best_trajectories()):
+        services.progress.note(f"The trajectories that could not be published are kept in {backup}.")
+    stores = services.runner.stage("keep", lambda: [path for one in plan.optimizers for path in one.keep(kept)])
+    for store in stores:
+        services.runner.sink_csv(store)

@@ -1,0 +1,1 @@
+"""Compilers' command lines."""

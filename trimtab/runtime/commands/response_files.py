@@ -1,0 +1,68 @@
+"""Expand `@file` arguments as GCC and clang do, and read clang's config files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trimtab.runtime.errors import UserError
+
+MAX_FILES = 64
+"""How many response files one command may read, nested or side by side."""
+MAX_BYTES = 8 << 20
+"""Of those files together."""
+
+# Unlike in a shell, a backslash escapes any character within either kind of quotes, and a quote may stay open.
+_QUOTED = r"""\\(.)|'((?:[^'\\]++|\\.)*+)'?|"((?:[^"\\]++|\\.)*+)"?"""
+_WORD = re.compile(rf"""(?:[^\s'"\\]++|{_QUOTED})++""", re.DOTALL | re.ASCII)
+_QUOTING, _ESCAPE = re.compile(_QUOTED, re.DOTALL), re.compile(r"\\(.)", re.DOTALL)
+
+
+def _unquoted(found: re.Match[str]) -> str:
+    return found[1] or _ESCAPE.sub(r"\1", found[2] or found[3] or "")
+
+
+def split(text: str) -> list[str]:
+    return [_QUOTING.sub(_unquoted, word[0]) for word in _WORD.finditer(text)]
+
+
+class _Allowance:
+    """What one command may still read."""
+
+    def __init__(self) -> None:
+        self._files, self._bytes = MAX_FILES, MAX_BYTES
+
+    def read(self, path: Path, name: str) -> str:
+        self._files -= 1
+        if self._files < 0:
+            raise UserError(f"the command reads more than {MAX_FILES} response files")
+        if not path.is_file():
+            raise UserError(f"the response file {name} is not found")
+        self._bytes -= path.stat().st_size
+        if self._bytes < 0:
+            raise UserError(f"the command's response files hold more than {MAX_BYTES >> 20} MiB")
+        try:
+            return path.read_text("utf-8-sig", "surrogateescape")
+        except OSError as error:
+            raise UserError(f"cannot read the response file {name}: {error.strerror}") from error
+
+
+def expand(words: Sequence[str], directory: str) -> Iterator[str]:
+    pending, allowance = list(reversed(words)), _Allowance()
+    while pending:
+        word = pending.pop()
+        if word.startswith("@"):
+            pending.extend(reversed(split(allowance.read(Path(directory, word[1:]), word[1:]))))
+        else:
+            yield word
+
+
+def read_config(path: Path, allowance: _Allowance | None = None) -> Iterator[str]:
+    """A config file also has comments and continued lines, and names other files from its own folder."""
+    allowance, folder = allowance or _Allowance(), path.absolute().parent
+    text = re.sub(r"(?m)^\s*#.*$", "", allowance.read(path, str(path))).replace("\\\n", "")
+    for word in split(text):
+        word = word.replace("<CFGDIR>", str(folder))
+        if word.startswith("@") or (word.startswith("--config=") and "/" in word):
+            yield from read_config(folder / word.removeprefix("@").removeprefix("--config="), allowance)
+        else:
+            yield word.removeprefix("$")  # which marks an option that only a link is to get

@@ -1,0 +1,136 @@
+"""The sections, symbols and relocations of an ELF object.
+
+This runs after every compile, where pyelftools would take about as long as the compile itself, and in the
+launcher, which has no packages.
+"""
+
+import contextlib
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trimtab.runtime.errors import CompileError
+
+MAGIC = b"\x7fELF"
+NOBITS, GROUP = 8, 17
+WRITE, ALLOC, LINK_ORDER, RETAIN = 0x1, 0x2, 0x80, 0x200000
+OBJECT, FUNCTION = 1, 2
+MIPS, RISCV = 8, 243
+_SYMTAB, _RELA, _REL, _SYMTAB_SHNDX, _CREL = 2, 4, 9, 18, 0x40000014
+
+
+class Section(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    binding: int
+    type: int
+    hidden: bool
+    section: int
+    value: int
+    size: int
+
+
+Relocation = tuple[int, int, int, int]
+"""Offset, symbol, type and addend."""
+
+
+@contextlib.contextmanager
+def reading_elf() -> Iterator[None]:
+    """Whatever a malformed object makes go wrong in the block becomes a CompileError."""
+    try:
+        yield
+    except (struct.error, IndexError, ValueError, StopIteration) as error:
+        raise CompileError(f"the output is a damaged ELF object ({error})") from error
+
+
+class Elf:
+    def __init__(self, data: bytes) -> None:
+        if data[:4] != MAGIC:
+            raise CompileError("the output is not an ELF object")
+        self.data, self.wide, self.order = data, data[4] == 2, "<" if data[5] == 1 else ">"
+        header = "18xH20xQI8xHH" if self.wide else "18xH12xII8xHH"
+        self.machine, offset, self.flags, count, names = self.unpack(header, 0)
+        layout = "IIQQQQIIQQ" if self.wide else "10I"
+        first = Section(*self.unpack(layout, offset))  # holds the two numbers that may not fit above
+        step = struct.calcsize(layout)
+        self.sections = [Section(*self.unpack(layout, offset + i * step)) for i in range(count or first.size)]
+        strings = self.sections[first.link if names == 0xFFFF else names]
+        self.names = [self.string(strings, section.name) for section in self.sections]
+        self.symbols = [symbol for s in self.sections if s.type == _SYMTAB for symbol in self._symbols(s)]
+
+    def unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        return struct.unpack_from(self.order + layout, self.data, offset)
+
+    def content(self, section: Section) -> bytes:
+        return self.data[section.offset : section.offset + section.size]
+
+    def rows(self, layout: str, section: Section) -> Iterator[tuple[int, ...]]:
+        return struct.iter_unpack(self.order + layout, self.content(section))
+
+    def string(self, table: Section, offset: int) -> str:
+        start = table.offset + offset
+        return self.data[start : self.data.index(0, start)].decode(errors="replace")
+
+    def relocated_sections(self) -> Iterator[tuple[int, list[Relocation]]]:
+        """The index of each allocated section that has relocations, with them."""
+        for table in self.sections:
+            if table.type in (_REL, _RELA, _CREL) and self.sections[table.info].flags & ALLOC:
+                yield table.info, self._relocations(table)
+
+    def _relocations(self, table: Section) -> list[Relocation]:
+        if table.type == _CREL:
+            return list(_compact_relocations(self.content(table)))
+        has_addend = table.type == _RELA
+        if self.wide and self.machine == MIPS:  # a symbol and then four bytes of types, in either byte order
+            rows = self.rows("QI3xBq" if has_addend else "QI3xB", table)
+            return [(row[0], row[1], row[2], row[3] if has_addend else 0) for row in rows]
+        layout, shift = ("QQq", 32) if self.wide else ("IIi", 8)
+        mask = (1 << shift) - 1
+        if has_addend:
+            return [(at, info >> shift, info & mask, addend) for at, info, addend in self.rows(layout, table)]
+        return [(at, info >> shift, info & mask, 0) for at, info in self.rows(layout[:2], table)]
+
+    def _symbols(self, table: Section) -> Iterator[Symbol]:
+        far = [row[0] for s in self.sections if s.type == _SYMTAB_SHNDX for row in self.rows("I", s)]
+        for index, row in enumerate(self.rows("IBBHQQ" if self.wide else "IIIBBH", table)):
+            name, info, other, section, value, size = row if self.wide else (row[0], *row[3:], *row[1:3])
+            section = far[index] if section == 0xFFFF else section if section < 0xFF00 else 0
+            text = self.string(self.sections[table.link], name)
+            yield Symbol(text, info >> 4, info & 15, other & 3 in (1, 2), section, value, size)
+
+
+def _leb128(stream: Iterator[int], *, signed: bool) -> int:
+    value = bits = 0
+    while True:
+        byte = next(stream)
+        value, bits = value | (byte & 0x7F) << bits, bits + 7
+        if byte < 0x80:
+            return value - (1 << bits) if signed and byte & 0x40 else value
+
+
+def _compact_relocations(content: bytes) -> list[Relocation]:
+    """CREL gives each field as its difference from the previous relocation's, and leaves out those that are 0."""
+    stream = iter(content)
+    header = _leb128(stream, signed=False)
+    count, fields, offset_shift = header >> 3, 3 if header & 4 else 2, header & 3
+    offset, values, found = 0, [0, 0, 0], []
+    for _ in range(count):
+        step = _leb128(stream, signed=False)
+        offset = (offset + (step >> fields << offset_shift)) % 2**32
+        for field in range(fields):
+            if step >> field & 1:
+                values[field] += _leb128(stream, signed=True)
+        found.append((offset, values[0], values[1], values[2]))
+    return found

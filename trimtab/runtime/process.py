@@ -1,0 +1,74 @@
+"""Child processes that cannot outlive their owner."""
+
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trimtab.runtime.errors import TimedOut
+
+PATIENT_SECONDS = 600.0
+"""The time limit of a compile that there is no doing without."""
+
+
+@contextlib.contextmanager
+def tethered(argv: Sequence[str], pass_fds: Sequence[int] = (), **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a process group that is killed when the block ends or this process dies.
+
+    The child inherits the read end of a pipe whose only write end stays here. The kernel is told to
+    send the group SIGKILL when that pipe changes state, which it does when the write end closes, even
+    if we were killed outright. Without this, a clang whose advisor has gone spins for ever.
+    """
+    watched, held = os.pipe()
+    try:
+        child = subprocess.Popen(argv, pass_fds=(watched, *pass_fds), process_group=0, **options)
+        try:
+            fcntl.fcntl(watched, fcntl.F_SETOWN, -child.pid)
+            fcntl.fcntl(watched, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
+            yield child
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+    finally:
+        os.close(held)
+        os.close(watched)
+
+
+@contextlib.contextmanager
+def exit_signal(child: "subprocess.Popen[bytes]") -> Iterator[int]:
+    """A descriptor that becomes readable when the child ends."""
+    descriptor = os.pidfd_open(child.pid)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+class Finished(NamedTuple):
+    status: int
+    output: str
+    """Standard output and standard error, interleaved."""
+
+
+def run(argv: Sequence[str], time_limit: float, cwd: Path | str | None = None) -> Finished:
+    """Run a command to its end, or kill it and all that it started and raise TimedOut."""
+    with tempfile.TemporaryFile() as log:
+        with (
+            tethered(argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as child,
+            exit_signal(child) as ended,
+        ):
+            poller = select.poll()
+            poller.register(ended, select.POLLIN)
+            if not poller.poll(max(time_limit, 0) * 1000):
+                raise TimedOut(f"no result after {time_limit:g} s")
+            status = child.wait()
+        log.seek(0)
+        return Finished(status, log.read().decode(errors="replace"))

@@ -1,0 +1,171 @@
+"""Read a published result, or a bundle: the advice that the launcher is to give each source."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Advisor, Default, Greedy, Refuse, Replay, Trajectory
+from trimtab.runtime.allocator import Plan, Plans
+from trimtab.runtime.commands.command import parse
+from trimtab.runtime.commands.names import without_taken
+from trimtab.runtime.files import digest, read_json, read_versioned
+from trimtab.runtime.questions import ALLOCATION, inlining
+from trimtab.runtime.safeguards.protections import Protections, protections_of
+
+if TYPE_CHECKING:
+    from trimtab.runtime.inference.policy import Policy
+
+FORMAT = 2
+"""Format 2 lets a unit have flags of its own. A result that needs none is written as format 1."""
+WORKSPACE_FILE = "workspace.json"
+CURRENT = Path("published", "current")
+CURRENT_NUMBER = Path("published", "current.txt")
+"""Says what the link says, for archives that keep no links."""
+NUMBERED = "[0-9]" * 6
+MANIFEST = "manifest.json"
+LABELS = "modules.json"
+TRAJECTORIES = "trajectories/*.json"
+BUNDLE = "trimtab-bundle"
+"""The `kind` in the manifest of a result that has been exported."""
+POLICY_FILES = {inlining.NAME: "policy.npz"} | {problem: f"{problem}.npz" for problem in ALLOCATION}
+
+Entry = dict[str, Any]
+"""One unit's advice as JSON, with what the launcher knows the unit by."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    """A compile for which advice is sought."""
+
+    source: str
+    output: str
+    flags: tuple[str, ...]
+    """The command's own, for code generation."""
+    compiler: str
+    """Its identity."""
+    protections: Protections
+
+
+def portable(flags: Iterable[str]) -> list[str]:
+    """Those that name no path, and so are the same in any checkout."""
+    return [flag for flag in flags if "/" not in flag]
+
+
+def trajectory_file(source: str) -> str:
+    """Trajectories are filed by base name, so that a compile reads one small file, wherever the checkout is."""
+    return f"trajectories/{digest(Path(source).name)}.json"
+
+
+def current_folder(workspace: Path) -> Path | None:
+    """The result in use, also where a copy or an archive has made something else of the link, or dropped it."""
+    link, number = workspace / CURRENT, workspace / CURRENT_NUMBER
+    if link.is_symlink() or (link / MANIFEST).exists():
+        return link.resolve()
+    numbered = sorted(link.parent.glob(NUMBERED))
+    if number.exists() or link.exists():
+        named = number.read_text(errors="replace").strip() if number.exists() else None
+        return next((folder for folder in numbered if folder.name == named), max(numbered, default=None))
+    return None
+
+
+def _common_tail(path: str, known: str) -> tuple[int, int]:
+    """How many last parts they share. Of known paths that share as many, the shorter is more alike."""
+    pairs = zip(reversed(path.split("/")), reversed(known.split("/")), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))), -known.count("/")
+
+
+def _likeness(query: Query, entry: Entry) -> tuple[int, ...]:
+    same_flags = portable(entry["flags"]) == portable(query.flags)
+    return *_common_tail(query.source, entry["source"]), *_common_tail(query.output, entry["output"]), same_flags
+
+
+def _recorded_allocation(entry: Entry) -> Plans:
+    replays: dict[str, dict[str, Advisor]] = {}
+    for name, function in entry.get("functions", {}).items():
+        for problem, trajectory in function["trajectories"].items():
+            replays.setdefault(problem, {})[name] = Replay([Trajectory(**trajectory)], Refuse())
+    return {problem: Plan(advisors, Refuse()) for problem, advisors in replays.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Published:
+    folder: Path
+    """Never changed once it is published, so a reader sees one whole result."""
+
+    @classmethod
+    def current(cls, workspace: Path) -> "Published | None":
+        folder = current_folder(workspace)
+        return cls(folder) if folder else None
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
+
+    @functools.cached_property
+    def facts(self) -> dict[str, Any]:
+        return read_versioned(self.folder / MANIFEST, FORMAT)
+
+    @functools.cached_property
+    def policies(self) -> dict[str, Path]:
+        """By problem."""
+        paths = {problem: self.folder / name for problem, name in POLICY_FILES.items()}
+        return {p: path for p, path in paths.items() if path.exists() or p in self.facts.get("policies", ())}
+
+    def files(self, source: str) -> list[Path]:
+        """All that the advice for a source depends on."""
+        paths = self.folder / MANIFEST, self.folder / trajectory_file(source), *self.policies.values()
+        return [path for path in paths if path.exists()]
+
+    def labels(self) -> dict[str, str]:
+        """The label of each unit's compile, by the unit's key."""
+        return dict(read_json(self.folder / LABELS))
+
+    def entries(self) -> list[Entry]:
+        return [entry for path in sorted(self.folder.glob(TRAJECTORIES)) for entry in read_json(path)]
+
+    def _namesakes(self, source: str) -> list[Entry]:
+        path = self.folder / trajectory_file(source)
+        return list(read_json(path)) if path.exists() else []
+
+    def is_bundle_of_another(self, query: Query) -> bool:
+        """Whether this is a bundle that knows the source, but not with this compiler."""
+        known = self._namesakes(query.source) if self.facts.get("kind") == BUNDLE else []
+        return bool(known) and all(entry["compiler"] != query.compiler for entry in known)
+
+    def flags_of(self, entry: Entry) -> tuple[str, ...]:
+        """A unit has the result's flags unless its entry says otherwise."""
+        shared = self.facts.get("flags", ()) if entry["compiler"] in self.facts.get("compilers", ()) else ()
+        return tuple(entry.get("added_flags", shared))
+
+    def with_protections(self, entry: Entry) -> Entry:
+        """The entry, made fit for another result. One that does not say what its flags suit is told by its own."""
+        command = parse(["cc", *entry["flags"]])
+        return {"protections": protections_of(command, is_gcc=False)} | entry
+
+    def _added_flags(self, query: Query, entry: Entry) -> tuple[str, ...]:
+        """Another level means another kind of build, such as one for debugging. The command's own choices stand."""
+        vetted_for = entry.get("protections", self.facts.get("protections"))
+        level = query.protections[0]
+        is_alike = tuple(vetted_for) == query.protections if vetted_for else level in self.facts.get("levels", ())
+        return without_taken(self.flags_of(entry), query.flags) if is_alike else ()
+
+    def advice(self, query: Query, loaded: "Mapping[str, Policy] | None" = None) -> Advice:
+        """`loaded` stands in for the policies' files."""
+        entries = [entry for entry in self._namesakes(query.source) if entry["compiler"] == query.compiler]
+        entries.sort(key=functools.partial(_likeness, query), reverse=True)
+        if entries and entries[0]["actions"] is None:
+            return Advice()
+        known = [Trajectory(entry["actions"], entry["checksums"]) for entry in entries if entry["actions"]]
+        greedy = {problem: Greedy(policy) for problem, policy in (loaded or self.policies).items()}
+        replay = Replay(known, greedy.pop(inlining.NAME, Default()))
+        by_policy = {problem: Plan({}, advisor) for problem, advisor in greedy.items()}
+        return Advice(
+            flags=self._added_flags(query, entries[0] if entries else {"compiler": query.compiler}),
+            inlining=replay,
+            allocation=_recorded_allocation(entries[0]) if entries else by_policy,
+            allocation_if_edited=by_policy,
+        )

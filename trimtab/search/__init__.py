@@ -1,1 +1,0 @@
-"""The link-aware cost, and the search over single decisions."""

@@ -1,1 +1,0 @@
-"""Run compilers and linkers, and read what they produce."""

@@ -1,0 +1,102 @@
+"""Publish a result in one atomic step."""
+
+import dataclasses
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trimtab.build.units import LinkInput
+from trimtab.data.problem_files import keep_newest
+from trimtab.execution.compiled import Compiled
+from trimtab.runtime.advisors import checksum
+from trimtab.runtime.files import write_atomically, write_json
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.published import CURRENT, FORMAT, LABELS, MANIFEST, NUMBERED, POLICY_FILES, Entry, trajectory_file
+from trimtab.workspace.current import make_current, next_folder
+from trimtab.workspace.results import Selection
+
+RESULTS_KEPT = 5
+FLAG_FILES = _RESPONSE_FILE, _CMAKE_FILE = "flags.rsp", "flags.cmake"
+
+
+class Choice(NamedTuple):
+    """One unit's part of a result."""
+
+    entry: Entry
+    label: str
+    flags: tuple[str, ...]
+
+    @classmethod
+    def of(cls, unit: LinkInput, compiled: Compiled, cost: int = 0) -> "Choice":
+        episode, query = compiled.episode, unit.query
+        entry = {
+            "module": unit.key,
+            "cost": cost,
+            "source": query.source,
+            "output": query.output,
+            "flags": query.flags,
+            "compiler": query.compiler,
+            "protections": query.protections,
+            "actions": None if compiled.is_plain else episode.actions.tolist(),
+            "checksums": None if compiled.is_plain else [checksum(row.tobytes()) for row in episode.observations],
+            "functions": {name: function.to_json() for name, function in compiled.functions.items()},
+        }
+        return cls(entry, compiled.label, compiled.flags)
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    choices: Sequence[Choice]
+    policies: Mapping[str, Policy]
+    facts: Mapping[str, Any]
+    """More keys for the manifest."""
+    selections: Sequence[Selection] = ()
+    program: Path | None = None
+
+
+def _flag_facts(choices: Sequence[Choice]) -> dict[str, Any]:
+    """The flags that most units have, which new code gets too, and the commands that they suit."""
+    counts = Counter(choice.flags for choice in choices if choice.flags)
+    flags = counts.most_common(1)[0][0] if counts else ()
+    having = [choice.entry for choice in choices if flags and choice.flags == flags]
+    vetted_for = [entry["protections"] for entry in having if entry.get("protections")]
+    return {
+        "flags": list(flags),
+        "compilers": sorted({entry["compiler"] for entry in having}),
+        "levels": sorted({protections[0] for protections in vetted_for}),
+        "protections": Counter(map(tuple, vetted_for)).most_common(1)[0][0] if vetted_for else None,
+    }
+
+
+def publish(workspace: Path, result: Result) -> int:
+    """Write a new numbered folder, point `published/current` at it, and return its number."""
+    folder = (workspace / CURRENT).with_name(".incoming")
+    shutil.rmtree(folder, ignore_errors=True)
+    facts, files, version = _flag_facts(result.choices), defaultdict(list), 1
+    for entry, _, flags in result.choices:
+        shared = tuple(facts["flags"]) if entry["compiler"] in facts["compilers"] else ()
+        entry = {key: value for key, value in entry.items() if key != "added_flags"}
+        if flags != shared and entry["actions"] is not None:
+            entry["added_flags"], version = flags, FORMAT
+        files[trajectory_file(entry["source"])].append(entry)
+    for name, entries in files.items():
+        write_json(folder / name, entries)
+    write_json(folder / LABELS, {choice.entry["module"]: choice.label for choice in result.choices})
+    facts["policies"] = sorted(result.policies)
+    if result.selections:
+        facts["selections"] = list(map(dataclasses.asdict, result.selections))
+    write_json(folder / MANIFEST, {"format": version, **facts, **result.facts})
+    if facts["flags"]:
+        options = "".join(f'  "$<$<COMPILE_LANGUAGE:C,CXX>:{flag}>"\n' for flag in facts["flags"])
+        write_atomically(folder / _RESPONSE_FILE, "".join(f"{flag}\n" for flag in facts["flags"]).encode())
+        write_atomically(folder / _CMAKE_FILE, f"add_compile_options(\n{options})\n".encode())
+    for problem, policy in result.policies.items():
+        policy.save(folder / POLICY_FILES[problem])
+    if result.program:
+        shutil.copy(result.program, folder / "program")
+    folder = folder.rename(next_folder(workspace))
+    make_current(folder)
+    keep_newest(folder.parent, NUMBERED, RESULTS_KEPT)
+    return int(folder.name)

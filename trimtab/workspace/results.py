@@ -1,0 +1,53 @@
+"""Tell a sound published result from a damaged one, and read which programs it serves."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+
+from trimtab.data.best import name_in
+from trimtab.runtime.errors import Damaged, UserError
+from trimtab.runtime.inference.policy import Policy
+from trimtab.runtime.published import LABELS, Published
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """The objects of one program, as --objects picked them. A result holds the advice for one or more."""
+
+    modules: tuple[str, ...]
+    """Their keys."""
+    is_linked: bool
+    is_checked: bool
+
+    @property
+    def names(self) -> set[str]:
+        return set(map(name_in, self.modules))
+
+
+def selections_of(result: Published) -> list[Selection]:
+    if "selections" not in result.facts:  # it has one, and does not say whether that was checked
+        return [Selection(tuple(result.labels()), is_linked=(result.folder / "program").exists(), is_checked=False)]
+    return [Selection(**stored | {"modules": tuple(stored["modules"])}) for stored in result.facts["selections"]]
+
+
+def verify_result(result: Published) -> None:
+    """Read all that the launcher might. Raises a UserError that names the file."""
+    try:
+        selections_of(result)
+        if result.labels().keys() != {entry["module"] for entry in result.entries()}:
+            raise Damaged(f"The trajectories in {result.folder} are not those that its {LABELS} lists.")
+        for path in result.policies.values():
+            Policy.load(path)
+    except (KeyError, TypeError, ValueError) as error:
+        raise Damaged(f"{result.folder} is not laid out as a result is ({error!r}).") from error
+
+
+def sound_current(workspace: Path) -> Published | None:
+    """The result in use, which is refused if it is damaged."""
+    if result := Published.current(workspace):
+        try:
+            verify_result(result)
+        except UserError as error:
+            way_out = shlex.join(["trimtab", "rollback", "--workspace", str(workspace)])
+            raise UserError(f"{error}\nTo leave that result, and keep all that was learnt, run: {way_out}") from error
+    return result

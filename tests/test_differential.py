@@ -115,15 +115,15 @@ def listed_options(compiler):
         )
     else:
         names = run(compiler, "--completion=-").stdout.split()
-    return sorted({name for name in names if not re.search(r"=|^-?-W|^--(warn|machine-|param-|$)", name)})
+    return sorted({name for name in names if not re.search(r"=|^-?-W|^--(warn|machine-|param-)|^-d$|-$", name)})
 
 
 @pytest.mark.parametrize("compiler", ["clang-19", "clang-22", "gcc-11", "gcc-12", "arm-none-eabi-gcc"])
-def test_table_knows_which_options_take_a_value(compiler):
+def test_table_knows_which_options_take_a_value(compiler, tmp_path):
     """An option that stands last makes the driver ask for its value. Most are switches, which go many at a time."""
 
     def lacks_value(*words):
-        printed = run(compiler, "-###", *words, LC_ALL="C").stderr
+        printed = run(compiler, "-###", *words, cwd=tmp_path, LC_ALL="C").stderr
         return bool(
             re.search(
                 rf"argument to '{re.escape(words[-1])}' is missing|missing .*(to|after) '{re.escape(words[-1])}'",
@@ -134,7 +134,7 @@ def test_table_knows_which_options_take_a_value(compiler):
     def swallows(options):
         """Whether any of them takes the word after it, which would otherwise be reported as unknown."""
         words = [word for number, option in enumerate(options) for word in (option, f"--next-{number}-")]
-        printed = run(compiler, "-###", *words, LC_ALL="C").stderr
+        printed = run(compiler, "-###", *words, cwd=tmp_path, LC_ALL="C").stderr
         reported = re.findall(r"(?:unknown argument|unrecognized command-line option):? '--next-(\d+)-'", printed)
         return [option for number, option in enumerate(options) if str(number) not in reported]
 

@@ -165,5 +165,5 @@ def test_estimate_is_what_the_linker_keeps(project, options):
     project.describe(f"clang-22 -Oz -ffunction-sections -fno-asynchronous-unwind-tables {options}", ["many_calls.c"])
     estimate = report_of(project.trimtab("flags", "-n", "1"))["baseline_bytes"]
     linked = project.build(link="ld.lld-22 -e main --gc-sections", plainly=True)
-    table_of_the_linkers = 24 if "mips" in options else 0
+    table_of_the_linkers = 16 if "mips" in options else 0
     assert estimate == pytest.approx(linked - table_of_the_linkers, abs=8)

@@ -253,7 +253,8 @@ def test_failed_check_is_quoted_by_its_failure_and_logged_whole(project):
 def test_overflow_is_quoted_with_its_bytes(tmp_path):
     project = Project(tmp_path, "arm-none-eabi-gcc -Os", ["many_calls.c"])
     (project.folder / "small.ld").write_text(
-        "MEMORY { FLASH : ORIGIN = 0, LENGTH = 16 } SECTIONS { .text : { *(.text*) } > FLASH }"
+        "MEMORY { FLASH : ORIGIN = 0, LENGTH = 16 }\n"
+        "SECTIONS { .vectors : { LONG(0) } > FLASH .text : { *(.text*) } > FLASH }"
     )
     done = project.trimtab("flags", "--link", "arm-none-eabi-gcc -nostdlib -T small.ld {objects} -o {output}")
     assert re.search(r"FLASH' overflowed by \d+ bytes", done.stderr)

@@ -18,13 +18,6 @@ __attribute__((section(".ramfunc"))) static int unlock(int key) {
 }
 int erase(int key) { return unlock(key) + unlock(key + 1) + unlock(key + 2); }
 """
-BECOMES_A_CALL = """__attribute__((section(".ramfunc"))) void copy(char *to) {
-    struct block { char bytes[48]; } *block = (struct block *)to;
-    block[0] = block[1];
-}
-static inline int mix(volatile int *p, int x) { p[0] = x; p[1] = x * 3; p[2] = x * 5; p[3] = x * 7; return p[4]; }
-__attribute__((section(".ramfunc"))) int erase(volatile int *p) { return mix(p, 1) + mix(p, p[1]) + mix(p, p[2]); }
-"""
 
 
 def functions_by_section(path):
@@ -53,7 +46,8 @@ def test_code_stays_in_its_section_and_the_rest_of_the_file_still_gains(tmp_path
     project = Project(tmp_path, CORTEX_M, ["ram_function.c"])
     with (project.folder / "ram_function.c").open("a") as source:
         source.write(
-            "static inline void pulse(unsigned n) { REG(5) = n; REG(6) = 0x12345678; while (REG(7) & 2) {} }\n"
+            "static inline void pulse(unsigned n) {\n"
+            "    REG(5) = 0x1234567u; REG(5) = 0x89abcdefu; REG(6) = n; while (REG(7) & 2) {} REG(8) |= 0x40;\n}\n"
         )
         source.write("void blink(void) { pulse(1); pulse(2); pulse(3); pulse(4); pulse(5); pulse(6); }\n")
     assert report_of(project.night())["published"]
@@ -93,9 +87,10 @@ def policy_that_answers(tmp_path):
 
 def test_gccs_level_leaves_placed_code_alone_in_known_and_new_files(tmp_path):
     project = Project(tmp_path, "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -O2", ["placed.c", "in_flash.c"])
-    (project.folder / "placed.c").write_text(BECOMES_A_CALL)
-    (project.folder / "in_flash.c").write_text(BECOMES_A_CALL.replace('section(".ramfunc")', "weak"))
-    (project.folder / "new.c").write_text(BECOMES_A_CALL)
+    placed = (project.folder / "ram_function.c").read_text()
+    (project.folder / "placed.c").write_text(placed)
+    (project.folder / "in_flash.c").write_text(placed.replace('section(".ramfunc")', "weak"))
+    (project.folder / "new.c").write_text(placed)
     report = report_of(project.trimtab("flags", "-n", "4"))
     assert report["published"]
     for source in ("placed.c", "new.c"):

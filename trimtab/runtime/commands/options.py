@@ -47,6 +47,7 @@ _TABLE: tuple[tuple[Trait, str], ...] = (
         r"|f((debug|file)-compilation-dir|experimental-openacc-macro-override|ilelist|intrinsic-modules-path"
         r"|module-implementation-of|modules-user-build-path|new-alignment|trapv-handler)"
         r"|(cxx|stdlib\+\+)-isystem|ccc-(gcc-name|install-dir)|dependency-(dot|file)|gen-cdb-fragment-path|hlsl-entry"
+        r"|arcmt-migrate-report-output|ccc-(arc|objc)mt-migrate"
         r"|module-dependency-dir|object-file-name|serialize-diagnostics|validator-version|vfsoverlay",
     ),
     (

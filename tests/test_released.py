@@ -14,27 +14,33 @@ from helpers import ROOT, Crowded, in_process, link_and_check
 RELEASED = "a6e43a4"
 # Prints an interface as JSON. It runs on the released code and on today's.
 INTERFACE = """
-import importlib, inspect, json, sys, typer
+import enum, importlib, inspect, json, sys, typer, typing
 command = typer.main.get_command(importlib.import_module(sys.argv[1]).app)
 found = []
+is_ours = lambda member: inspect.isfunction(member) or inspect.ismethod(member)
 def walk(path, command):
     for name, inner in getattr(command, "commands", {}).items():
         walk(f"{path} {name}", inner)
     for p in command.params:
-        found.extend(f"{path} {word} {p.multiple} {p.required}" for word in p.opts)
-        found.extend(f"{path} {p.opts[-1]} {choice}" for choice in getattr(p.type, "choices", ()))
+        found.extend(f"{path} {word} {p.multiple}" for word in p.opts)
+        found.extend([] if p.required else [f"{path} {p.opts[-1]} may be left out"])
+        kind = p.type_descriptor.annotation
+        choices = [c for t in (kind, *typing.get_args(kind)) if isinstance(t, enum.EnumType) for c in t]
+        found.extend(f"{path} {p.opts[-1]} {choice}" for choice in choices)
         found.extend([f"{path} {p.opts[-1]} = {p.default}"] if p.default else [])
 walk("trimtab", command)
 for name in ("optimize", "tune_flags", "pretrain_encoder", "train"):
     flow = getattr(importlib.import_module(f"flows.{name}"), name)
     parameters = inspect.signature(flow.fn).parameters.values()
-    found.extend(f"{flow.name} {i} {p.name} {p.default}" for i, p in enumerate(parameters))
+    found.extend(f"{flow.name} {i} {p.name}" for i, p in enumerate(parameters))
+    found.extend(f"{flow.name} {p.name} = {p.default}" for p in parameters if p.default is not p.empty)
 for name in ("collect.episode", "learning.records", "learning.reader", "results.best"):
     module = importlib.import_module(f"trimtab.{name}")
     for key, value in vars(module).items():
         if key[0] != "_" and callable(value) and getattr(value, "__module__", "").startswith("trimtab"):
-            if value.__module__ == module.__name__ or sys.argv[2] == "today":
-                members = inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else []
+            is_error = inspect.isclass(value) and issubclass(value, Exception)
+            if not is_error and (value.__module__ == module.__name__ or sys.argv[2] == "today"):
+                members = inspect.getmembers(value, is_ours) if inspect.isclass(value) else []
                 for part, function in [("", value), *(pair for pair in members if pair[0][0] != "_")]:
                     parameters = inspect.signature(function).parameters
                     found.extend(f"{name} {key} {part} {i} {p}" for i, p in enumerate(parameters))

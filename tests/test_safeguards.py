@@ -89,7 +89,7 @@ def test_gccs_level_leaves_placed_code_alone_in_known_and_new_files(tmp_path):
     project = Project(tmp_path, "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -O2", ["placed.c", "in_flash.c"])
     placed = (project.folder / "ram_function.c").read_text()
     (project.folder / "placed.c").write_text(placed)
-    (project.folder / "in_flash.c").write_text(placed.replace('section(".ramfunc")', "weak"))
+    (project.folder / "in_flash.c").write_text(placed.replace('section(".ramfunc"), ', "").replace("erase", "wipe"))
     (project.folder / "new.c").write_text(placed)
     report = report_of(project.trimtab("flags", "-n", "4"))
     assert report["published"]

@@ -66,6 +66,7 @@ class Served(contextlib.ExitStack):
         return self.ask("POST", "flow_runs/filter", flow_runs={"state": {"type": {"any_": states}}}) or []
 
     def new_run(self):
+        assert eventually(lambda: self.ask("GET", "health"), PATIENCE)
         return self.ask("POST", f"deployments/{self.deployment['id']}/create_flow_run")["id"]
 
     def held_run(self):

@@ -53,7 +53,8 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path):
 def test_without_the_plugin_on_remarks(tmp_path, server):
     sample, workspace = Crowded(tmp_path / "project", "clang++-19"), tmp_path / "workspace"
     options = (*checked(sample), "--problem", "eviction", "--objective", "score", "--agent", "dqn")
-    report = optimize(sample, workspace, *options, rounds=3)
+    optimize(sample, workspace, *options, rounds=2)  # it waits for its training, and an agent needs a trained policy
+    report = optimize(sample, workspace, *options, rounds=2)
     assert {"search", "explore"} <= {done["stage"] for done in report["rounds"]}
     assert "without the plugin" in report["progress"]
     assert report["score_ratio"] < 1

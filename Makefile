@@ -29,6 +29,7 @@ benchmark: setup
 
 setup: .venv/installed
 	@$(BIN)/trimtab doctor >/dev/null 2>&1 || ! command -v apt-get >/dev/null || { $(APT_INSTALL) clang-22; } || true
+	@command -v ld.lld-22 >/dev/null || ! command -v clang-22 >/dev/null || { $(APT_INSTALL) lld-22; } || true
 	@$(BIN)/trimtab doctor
 
 .venv/installed: pyproject.toml constraints.txt scripts/trimtab-cc | $(UV)

@@ -11,7 +11,7 @@ deployments:
   - name: nightly
     entrypoint: flows.optimize.optimize
     description: Make the program a little smaller every night, going on from the last run.
-    # Put your own source, link and check here. Relative paths start in `directory`, or else the worker's folder.
+    # Put your own build and check in the place of source. Relative paths start in `directory`, or else the worker's folder.
     parameters:
       source: demo
       workspace: trimtab-demo

@@ -1,4 +1,4 @@
-"""What priority and eviction together take off the results of inlining that `benchmarks.size` left."""
+"""What priority and eviction together take off the results of inlining that `benchmarks.source_size` left."""
 
 import argparse
 import shutil
@@ -31,9 +31,13 @@ def code_bytes(program: Path) -> int:
 
 
 def measure(name: str, budget: str) -> Outcome:
-    inlined, workspace, given = WORK / "size" / name / "workspace", WORK / "allocation" / name, programs.prepare(name)
+    inlined, workspace, given = (
+        WORK / "source-size" / name / "workspace",
+        WORK / "allocation" / name,
+        programs.prepare(name),
+    )
     if not (inlined / CURRENT).exists():
-        raise SystemExit(f"Run `python -m benchmarks.size --only {name}` first.")
+        raise SystemExit(f"Run `python -m benchmarks.source_size --only {name}` first.")
     shutil.rmtree(workspace, ignore_errors=True)
     shutil.copytree(inlined, workspace, symlinks=True)
     options = ("--workspace", workspace, "--budget", budget, "--link", given["link"], "--check", given["check"])

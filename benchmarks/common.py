@@ -15,7 +15,7 @@ from trimtab.execution.progress import Progress
 from trimtab.execution.requests import Answer, Request
 from trimtab.report.models import Round
 from trimtab.runtime.probe import probe_once
-from trimtab.settings import cores
+from trimtab.settings.models import cores
 
 WORK = Path(__file__).with_name("work")
 TRIMTAB = Path(sys.executable).with_name("trimtab")

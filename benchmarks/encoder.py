@@ -32,7 +32,8 @@ from trimtab.runtime.advisors import Greedy
 from trimtab.runtime.allocator import Plan, Plans
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.questions.eviction import LIGHTEST, Eviction
-from trimtab.settings import Agent, cores
+from trimtab.settings.choices import Agent
+from trimtab.settings.models import cores
 
 _CLONING_STEPS = 1500
 _IN_C = ("cmark-gfm", "Brotli", "CRFsuite")

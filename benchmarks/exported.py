@@ -1,4 +1,4 @@
-"""The policies that `benchmarks.size` left, exported for MLGO: how the TFLite model decides, and what it saves."""
+"""The policies that were left, exported for MLGO: how the TFLite model decides, and what it saves."""
 
 import argparse
 import shutil
@@ -20,7 +20,7 @@ from trimtab.report.models import Report
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Greedy
 from trimtab.runtime.files import write_atomically
-from trimtab.settings import cores
+from trimtab.settings.models import cores
 from trimtab.workspace.folder import Workspace
 
 _TIME_LIMIT = 600.0
@@ -47,7 +47,7 @@ def _compiled(corpus: Corpus, policy: Path) -> list[Compiled]:
 
 
 def measure(name: str) -> list[str]:
-    workspace, folder = Workspace(WORK / "size" / name / "workspace"), WORK / "exported" / name
+    workspace, folder = Workspace(WORK / "source-size" / name / "workspace"), WORK / "exported" / name
     shutil.rmtree(folder, ignore_errors=True)
     agreement = export_for_mlgo(workspace, folder, cores())
     results = _compiled(Corpus.load(workspace.corpus), folder / "policy" / "policy.npz")

@@ -7,7 +7,7 @@ from pathlib import Path
 from trimtab.build.projects import Project
 from trimtab.build.source import Build
 from trimtab.build.units import Unit
-from trimtab.settings import FlagSettings, cores
+from trimtab.settings.models import FlagSettings, cores
 
 TIME_LIMIT = 3.0
 MOST_VALUES = FlagSettings.model_fields["max_values"].default

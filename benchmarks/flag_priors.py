@@ -19,7 +19,7 @@ from trimtab.optimizers.flags.auto import PRIORS, in_groups
 from trimtab.optimizers.flags.journal import Journal
 from trimtab.optimizers.flags.space import ABSENT, changed
 from trimtab.optimizers.flags.trials import Trials
-from trimtab.settings import FlagObjective
+from trimtab.settings.choices import FlagObjective
 
 _FILES = {
     "cmark-gfm": ("buffer", "iterator", "references", "render", "houdini_href_e", "tasklist"),

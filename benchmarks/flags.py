@@ -15,7 +15,8 @@ from trimtab.optimizers.flags.journal import Journal
 from trimtab.optimizers.flags.searches import SearchOptions, drive, start_search
 from trimtab.optimizers.flags.space import ABSENT, Outcome, Point, Search, Space
 from trimtab.optimizers.flags.trials import Trials
-from trimtab.settings import FlagObjective, FlagSettings, SearchName
+from trimtab.settings.choices import FlagObjective, SearchName
+from trimtab.settings.models import FlagSettings
 
 FILES = ("ldump", "lfunc", "linit", "lmem", "lstate", "lstring", "ltm", "lzio")
 """Short ones, since the benchmark compiles them about 70,000 times."""

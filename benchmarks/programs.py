@@ -1,12 +1,12 @@
 """The four programs that the benchmarks build, each with a check that runs it."""
 
-import dataclasses
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.common import WORK
 from trimtab.build.demo import prepare_demo, prepare_lua
-from trimtab.build.projects import LUA, Project
+from trimtab.build.projects import FASTTEXT, LUA, Project
 from trimtab.build.survey import usable_clang
 from trimtab.runtime.files import write_atomically
 
@@ -45,23 +45,34 @@ NAMES = ("fastText", LIBSASS.name, SENTENCEPIECE.name, LUA.name)
 CXX_NAMES = NAMES[:3]
 
 
-def prepare(name: str) -> dict[str, str]:
-    """The settings `source`, `link` and `check` of one program."""
-    clang, folder = usable_clang(), WORK / "programs" / name
+class Described(NamedTuple):
+    project: Project
+    more_sources: tuple[Path, ...]
+    check: str
+
+
+def described(name: str) -> Described:
+    folder = WORK / "programs" / name
+    folder.mkdir(parents=True, exist_ok=True)
     same_output = ["sh", _CHECKS / "same_output.sh", folder / "expected"]
     if name == LUA.name:
-        return prepare_lua(clang, LUA.level)
+        return Described(LUA, (), prepare_lua(usable_clang(), LUA.level)["check"])
     if name == LIBSASS.name:
-        project, database = LIBSASS, LIBSASS.write_database(folder, clang, _CHECKS / "sass_driver.c")
         check = f"{_words(*same_output)} {{output}} {_words(_CHECKS / 'style.scss')}"
-    elif name == SENTENCEPIECE.name:
+        return Described(LIBSASS, (_CHECKS / "sass_driver.c",), check)
+    if name == SENTENCEPIECE.name:
         macros = dict.fromkeys(("PACKAGE", "PACKAGE_STRING"), "sentencepiece") | {"VERSION": SENTENCEPIECE.version}
         write_atomically(folder / "config.h", "".join(f'#define {k} "{v}"\n' for k, v in macros.items()).encode())
-        project = dataclasses.replace(SENTENCEPIECE, flags=(*SENTENCEPIECE.flags, f"-I{folder}"))
-        database, text = project.write_database(folder, clang), project.fetch() / "test" / "botchan.txt"
+        text = SENTENCEPIECE.fetch() / "test" / "botchan.txt"
         check = f"{_words(*same_output, 'sh', _CHECKS / 'sentencepiece.sh')} {{output}} {_words(text)}"
-    else:
-        return prepare_demo()
+        return Described(SENTENCEPIECE.with_flags(f"-I{folder}"), (), check)
+    return Described(FASTTEXT, (), prepare_demo()["check"])
+
+
+def prepare(name: str) -> dict[str, str]:
+    """The settings `source`, `link` and `check` of one program."""
+    clang, (project, more_sources, check) = usable_clang(), described(name)
+    database = project.write_database(WORK / "programs" / name, clang, *more_sources)
     return {"source": str(database), "link": project.link_command(clang), "check": check}
 
 

@@ -17,7 +17,7 @@ from benchmarks.generated import generate
 from trimtab.cli.session import prefect_session
 from trimtab.pipeline.host import Host
 from trimtab.report.models import Report
-from trimtab.settings import parse_duration
+from trimtab.settings.fields import parse_duration
 
 _EMPTY_TASKS = 200
 _NIGHTLY = ("published", "lessons", "episodes", "tensorboard")

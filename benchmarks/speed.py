@@ -24,7 +24,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Explore, Greedy
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
-from trimtab.settings import cores
+from trimtab.settings.models import cores
 from trimtab.workspace.folder import Workspace
 
 
@@ -90,18 +90,19 @@ def launcher(workspace: Path, report: Report) -> list[tuple[str, str]]:
 def demo(workspace: Path, budget: str) -> list[tuple[str, str]]:
     shutil.rmtree(workspace, ignore_errors=True)
     started = time.monotonic()
-    report = Report.model_validate_json(trimtab("demo", "--workspace", workspace, "--budget", budget, "--json"))
+    given = ("--workspace", workspace, "--budget", budget, "--json")
+    report = Report.model_validate_json(trimtab("optimize", "demo", *given))
     seconds = time.monotonic() - started
     busy = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) / seconds / cores()
     return [
-        ("the demo", f"{report.optimized_bytes / report.baseline_bytes - 1:+.1%} in {seconds:.0f} s"),
-        (f"use of {cores()} cores over the demo", f"{busy:.0%}"),
+        ("the run", f"{report.optimized_bytes / report.baseline_bytes - 1:+.1%} in {seconds:.0f} s"),
+        (f"use of {cores()} cores over the run", f"{busy:.0%}"),
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", default="5m", help="of the demo run that comes first")
+    parser.add_argument("--budget", default="5m", help="of the run that comes first")
     parser.add_argument("--no-demo", action="store_true", help="use the workspace of the last one")
     arguments, workspace = parser.parse_args(), Workspace(WORK / "speed")
     rows = [] if arguments.no_demo else demo(workspace.folder, arguments.budget)

@@ -4,7 +4,7 @@ from tasks.declare import flow_of
 from tasks.host import prefect_host
 from trimtab.pipeline import encoder as pipeline
 from trimtab.report.models import EncoderReport
-from trimtab.settings import EncoderSettings
+from trimtab.settings.models import EncoderSettings
 
 
 @flow_of(EncoderSettings, name="pretrain-encoder")

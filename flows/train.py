@@ -9,7 +9,7 @@ from tasks.declare import flow_of
 from tasks.host import caller, prefect_host
 from trimtab.pipeline.pooling import train_on_corpora
 from trimtab.report.models import Withdrawn
-from trimtab.settings import OptimizeSettings, TrainSettings
+from trimtab.settings.models import OptimizeSettings, TrainSettings
 
 
 def _search(settings: OptimizeSettings) -> None:

@@ -4,7 +4,7 @@ from tasks.declare import flow_of
 from tasks.host import prefect_host
 from trimtab.pipeline import tune_flags as pipeline
 from trimtab.report.models import FlagsReport
-from trimtab.settings import FlagSettings
+from trimtab.settings.models import FlagSettings
 
 
 @flow_of(FlagSettings, name="tune-flags")

@@ -12,18 +12,21 @@ from prefect.states import Cancelled, Completed, Failed
 from tasks.runs import wait_for_server
 from trimtab.report.models import EncoderReport, Report, Withdrawn
 from trimtab.runtime.errors import UserError
-from trimtab.settings import OnCommandLine, Settings
+from trimtab.settings.fields import OnCommandLine
+from trimtab.settings.models import Settings
 from trimtab.workspace.folder import Busy
 
 Model = TypeVar("Model", bound=Settings)
 
 
 def _parameters(model: type[Settings]) -> list[inspect.Parameter]:
-    parameters = []
+    parameters: list[inspect.Parameter] = []
     for name, field in model.model_fields.items():
         limits = [limit for limit in field.metadata if not isinstance(limit, OnCommandLine)]
         annotation = Annotated[field.annotation, pydantic.Field(description=field.description), *limits]  # type: ignore[name-defined]
         default = inspect.Parameter.empty if field.is_required() else field.default
+        if field.is_required() and any(earlier.default is not earlier.empty for earlier in parameters):
+            default = ""  # Python wants one here, and the model refuses it
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
         )

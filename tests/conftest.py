@@ -18,10 +18,12 @@ settings.load_profile("seeded")
 LONGEST_FIRST = (
     "test_serve",
     "test_optimize",
+    "test_whole_build",
     "test_nights",
     "test_released",
     "test_live_ranges",
     "test_differential",
+    "test_whole_build_kinds",
     "test_turns",
     "test_flags",
     "test_unattended",

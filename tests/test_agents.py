@@ -9,7 +9,7 @@ from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy, Scorer, untrained
 from trimtab.runtime.inference.quantiles import fit_edges
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 FEATURES = ("size", "noise")
 ROWS = np.random.default_rng(0).integers(0, 100, (400, 2))

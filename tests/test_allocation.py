@@ -25,7 +25,7 @@ from trimtab.runtime.channel import Header, Tensor
 from trimtab.runtime.probe import locate, probe
 from trimtab.runtime.questions import ALLOCATION, eviction
 from trimtab.runtime.questions.priority import Priority
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 BOTH = dict.fromkeys(ALLOCATION, Plan())
 

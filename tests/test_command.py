@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from trimtab.runtime.commands.command import parse
 from trimtab.runtime.commands.response_files import split
 from trimtab.runtime.errors import UserError
-from trimtab.settings import parse_duration
+from trimtab.settings.fields import parse_duration
 
 texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1)
 values = texts.filter(lambda text: not text.startswith("@"))

@@ -8,7 +8,7 @@ from trimtab.learning.reader import TrajectoryReader
 from trimtab.learning.records import read_steps, to_example, write_tfrecords
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference.quantiles import fit_edges, normalise
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 # isort: split
 import tensorflow as tf

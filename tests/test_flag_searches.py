@@ -13,7 +13,8 @@ from trimtab.optimizers.flags.journal import Journal
 from trimtab.optimizers.flags.reduce import reduce, worth
 from trimtab.optimizers.flags.searches import SearchOptions, drive, start_search
 from trimtab.optimizers.flags.space import ABSENT, Option, Outcome, Space, rank
-from trimtab.settings import FlagSettings, SearchName
+from trimtab.settings.choices import SearchName
+from trimtab.settings.models import FlagSettings
 
 SWITCHES = tuple(Option((f"-fs{n}", f"-fno-s{n}"), (0,)) for n in range(200))
 SPACE = Space((Option(("-Os", "-Oz"), (0, 1)), *SWITCHES), ("-Os",))

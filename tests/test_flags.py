@@ -21,7 +21,7 @@ from trimtab.runtime.commands.names import named_by, option_name
 from trimtab.runtime.process import tethered
 from trimtab.runtime.published import CURRENT
 from trimtab.runtime.safeguards.groups import UNSAFE
-from trimtab.settings import FlagObjective, UnsafeGroup
+from trimtab.settings.choices import FlagObjective, UnsafeGroup
 
 GUARANTEES = """#include <execinfo.h>
 #include "sample.h"

@@ -6,7 +6,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 from trimtab.data.monitor import Board, distribution
 from trimtab.execution.gate import DEADLINE_FACTOR, DEFAULT_THRESHOLDS, Gate
-from trimtab.settings import RunOptions
+from trimtab.settings.models import RunOptions
 
 
 @pytest.mark.parametrize(

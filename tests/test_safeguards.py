@@ -193,3 +193,19 @@ case "$*" in *--help=param) printf '  --param=hardcfr-max-blocks=<0,1000> \\t0\\
     project = Project(tmp_path, f"{newer} -Os", ["many_calls.c"])
     report_of(project.trimtab("flags", "--search", "random", "-n", "4"))
     assert not (tmp_path / "searched").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "flags", "compiles"),
+    [
+        ("#include <iostream>\n#include <string>\n#include <vector>\n#include <cstring>", (), 1),
+        ("#include <cstring>", ("-D_FORTIFY_SOURCE=2",), 2),
+        ('[[gnu::section(".fast")]] int f() { return 1; }', (), 2),
+    ],
+)
+def test_only_a_source_with_something_to_keep_is_compiled_twice(tmp_path, code, flags, compiles):
+    compiler = script(tmp_path / "clang++", f'echo "$*" >> {tmp_path}/calls; exec clang++-22 "$@"')
+    (tmp_path / "source.cc").write_text(code)
+    ran("trimtab-cc", compiler, "-Oz", *flags, "-c", "source.cc", cwd=tmp_path)
+    calls = [line.split() for line in (tmp_path / "calls").read_text().splitlines()]
+    assert sum("source.cc" in words and "-c" in words for words in calls) == compiles

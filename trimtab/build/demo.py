@@ -8,7 +8,7 @@ from pathlib import Path
 from trimtab.build.projects import FASTTEXT, LUA
 from trimtab.build.survey import usable_clang
 from trimtab.runtime.files import cache_folder, digest, write_atomically
-from trimtab.settings import DEMO
+from trimtab.settings.fields import DEMO
 
 # With one thread, training is deterministic. The first program checked is the plain -Oz one, and what it
 # prints is what every later program must print.
@@ -45,10 +45,20 @@ def prepare_demo(compiler: Path | None = None, level: str = FASTTEXT.level) -> d
     compiler = compiler or usable_clang()
     folder = cache_folder() / "demo" / digest(str(compiler.resolve()), _CHECK)
     database = dataclasses.replace(FASTTEXT, level=level).write_database(folder, compiler)
+    return {"source": str(database), "link": FASTTEXT.link_command(compiler), "check": _write_check(folder)}
+
+
+def prepare_demo_build(workspace: Path) -> dict[str, str]:
+    """Likewise for the settings `build` and `check`. Each workspace has a build tree of its own."""
+    compiler = usable_clang()
+    folder = cache_folder() / "demo" / digest(str(compiler.resolve()), _CHECK, str(workspace))
+    return {"build": FASTTEXT.write_makefile(folder, compiler), "check": _write_check(folder)}
+
+
+def _write_check(folder: Path) -> str:
     write_atomically(folder / "train.txt", _training_text().encode())
     write_atomically(folder / "check.sh", _CHECK.encode())
-    check = f"sh {shlex.quote(str(folder / 'check.sh'))} {{output}}"
-    return {"source": str(database), "link": FASTTEXT.link_command(compiler), "check": check}
+    return f"sh {shlex.quote(str(folder / 'check.sh'))} {{output}}"
 
 
 def prepare_lua(compiler: Path, level: str) -> dict[str, str]:
@@ -59,5 +69,5 @@ def prepare_lua(compiler: Path, level: str) -> dict[str, str]:
     return {"source": str(database), "link": LUA.link_command(compiler), "check": check}
 
 
-def is_demo(source: str) -> bool:
-    return source == DEMO and not Path(source).exists()
+def is_demo(source: str | None) -> bool:
+    return source == DEMO and not Path(DEMO).exists()

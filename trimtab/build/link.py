@@ -15,11 +15,11 @@ from trimtab.runtime.process import run
 
 
 class Rejected(Exception):
-    """The program did not link, or did not pass its check."""
+    """The program did not build, or did not pass its check."""
 
 
 class Hung(Rejected):
-    """The link or the check was stopped."""
+    """The build, the link or the check was stopped."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,14 +45,18 @@ class Linker:
 
     def _run(self, option: str, command: str, objects: Sequence[Path], output: Path, limit: float) -> None:
         values = {"{objects}": shlex.join(map(str, objects)), "{output}": shlex.quote(str(output))}
-        # The script is a file because one argument may hold only 128 KiB, too little for many objects.
-        script = output.with_name(f"{option.lstrip('-')}.sh")
-        script.write_text(re.sub(r"\{objects\}|\{output\}", lambda found: values[found[0]], command))
-        try:
-            status, printed = run(["/bin/sh", str(script)], limit, self.directory)
-        except TimedOut:
-            raise Hung(f"the {option} command did not finish in {limit:.0f} s") from None
-        if status != 0:
-            cause = first_error(printed.replace(f"{script}: ", ""))
-            log = write_log(option.lstrip("-"), printed)
-            raise Rejected(f"the {option} command exited with status {status} ({cause}); its output is in {log}")
+        filled = re.sub(r"\{objects\}|\{output\}", lambda found: values[found[0]], command)
+        run_script(option, filled, output.with_name(f"{option.lstrip('-')}.sh"), self.directory, limit)
+
+
+def run_script(option: str, command: str, script: Path, directory: Path, limit: float) -> None:
+    """Run the user's shell command. It goes into a file, as one argument may hold only 128 KiB. Raises Rejected."""
+    script.write_text(command)
+    try:
+        status, printed = run(["/bin/sh", str(script)], limit, directory)
+    except TimedOut:
+        raise Hung(f"the {option} command did not finish in {limit:.0f} s") from None
+    if status != 0:
+        cause = first_error(printed.replace(f"{script}: ", ""))
+        log = write_log(option.lstrip("-"), printed)
+        raise Rejected(f"the {option} command exited with status {status} ({cause}); its output is in {log}")

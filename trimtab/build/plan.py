@@ -19,7 +19,7 @@ _NAMES_PCH = ("-fpch-preprocess",)
 _DRIVER = re.compile(r"clang|cc|\+\+")
 _FIXES = {
     "not at -Os or -Oz": "trimtab serves builds for size: add -Oz after any other level, and make the database again",
-    "built with -flto": "trimtab cannot optimise a link step. Build without -flto, or give a ThinLTO corpus from MLGO",
+    "built with -flto": "From a SOURCE, trimtab cannot optimise a link step. Use `trimtab optimize --build`, which can",
     "its folder": "If the checkout has moved, make the database again",
     "not found|[Nn]o such file": "If the build generates that file, run the build once first",
 }

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from trimtab.build.database import DATABASE
 from trimtab.runtime.errors import UserError
-from trimtab.runtime.files import cache_folder, write_json
+from trimtab.runtime.files import cache_folder, write_atomically, write_json
+from trimtab.settings.models import cores
 
 SIZE_FLAGS = ("-Oz", "-DNDEBUG", "-ffunction-sections", "-fdata-sections")
 
@@ -67,6 +68,23 @@ class Project:
         entries = [{"directory": root, "file": name, "arguments": self.command(compiler, name)} for name in sources]
         write_json(folder / DATABASE, entries)
         return folder / DATABASE
+
+    def with_flags(self, *flags: str, link: str = "") -> "Project":
+        return dataclasses.replace(self, flags=(*self.flags, *flags), libraries=f"{self.libraries} {link}")
+
+    def write_makefile(
+        self, folder: Path, compiler: Path, *more_sources: Path, tree: Path | None = None, launcher: str = "trimtab-cc"
+    ) -> str:
+        """Returns the command that builds the program in `folder`. `tree` is a copy of the sources to build from."""
+        sources = [*self.files(), *map(str, more_sources)]
+        objects = {f"{number}-{Path(name).stem}.o": name for number, name in enumerate(sources)}
+        link = self.link_command(compiler).format(objects=" ".join(objects), output=self.name)
+        lines = [f"{self.name}: {' '.join(objects)}", f"\t{launcher} {link}"]
+        for name, source in objects.items():
+            argv = [*self.command(compiler, source), "-w", "-o", str(folder / name)]
+            lines += [f"{name}:", f"\tcd {shlex.quote(str(tree or self.fetch()))} && {launcher} {shlex.join(argv)}"]
+        write_atomically(folder / "Makefile", "".join(f"{line}\n" for line in lines).replace("$", "$$").encode())
+        return shlex.join(["make", "-s", "-B", f"-j{cores()}", "-C", str(folder)])
 
     def link_command(self, compiler: Path) -> str:
         driver = compiler if all(name.endswith(".c") for name in self.files()) else cxx(compiler)

@@ -20,7 +20,7 @@ from trimtab.pipeline.failures import failed_compile
 from trimtab.pipeline.host import read_build
 from trimtab.pipeline.inputs import run_options
 from trimtab.runtime.errors import CompileError, UserError
-from trimtab.settings import OptimizeSettings, cores
+from trimtab.settings.models import OptimizeSettings, cores
 from trimtab.workspace.rollback import roll_back
 
 app = typer.Typer()

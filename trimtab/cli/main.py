@@ -15,14 +15,15 @@ from typing import Annotated, Any
 import typer
 
 from trimtab.build import survey
+from trimtab.build.demo import prepare_demo_build
 from trimtab.build.projects import FASTTEXT
 from trimtab.build.source import Build
 from trimtab.cli import file_commands, terminal
-from trimtab.cli.options import AsJson, stated, with_options
+from trimtab.cli.options import AsJson, stated, with_options, workspace_in
 from trimtab.cli.session import ServerLost, prefect_session
 from trimtab.pipeline.benchmarks import KNOWN, list_benchmarks
 from trimtab.pipeline.host import Host, read_build
-from trimtab.pipeline.inputs import named_policy, run_options
+from trimtab.pipeline.inputs import named_policy, run_options, with_demo_build
 from trimtab.report.models import Report, Withdrawn
 from trimtab.runtime import plugin
 from trimtab.runtime.errors import UserError
@@ -30,8 +31,7 @@ from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import WORKSPACE_FILE
-from trimtab.settings import (
-    DEMO,
+from trimtab.settings.models import (
     EncoderSettings,
     FlagSettings,
     OptimizeSettings,
@@ -41,10 +41,10 @@ from trimtab.settings import (
     cores,
 )
 from trimtab.workspace.folder import Workspace
-from trimtab.workspace.results import sound_current
+from trimtab.workspace.results import refuse_result_of_build, sound_current
 
 app = typer.Typer(
-    help="Make C and C++ programs smaller than -Oz does, with the compiler that you already have.",
+    help="Make C and C++ programs smaller than -Oz and -flto do, with the compiler that you already have.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -61,16 +61,20 @@ _read_build_once = functools.cache(read_build)
 def _vet(runs: Iterable[RunOptions]) -> None:
     """Refuse what can be refused before Prefect starts."""
     for options in runs:
-        _read_build_once(options)
+        if options.source:
+            _read_build_once(options)
         Workspace(options.folder).verify()
         Workspace(options.folder).require_idle()
 
 
 def _vet_optimize(settings: OptimizeSettings) -> RunOptions:
-    options = run_options(settings)
-    _read_build_once(options)
+    options = run_options(with_demo_build(settings))
+    if options.source:
+        _read_build_once(options)
     Workspace(options.folder).verify()
-    sound_current(options.folder)
+    result = sound_current(options.folder)
+    if options.source:
+        refuse_result_of_build(result)
     named_policy(settings.start, options)
     if settings.encoder:
         Encoder.load(Workspace(options.folder).encoder)
@@ -105,7 +109,8 @@ def _optimize(settings: OptimizeSettings, as_json: bool) -> Any:
 @with_options(OptimizeSettings, only=["workspace", "budget"], workspace="trimtab-demo", budget="5m")
 def demo(as_json: AsJson = False, **given: Any) -> None:
     """Download fastText and make it smaller."""
-    report = _optimize(OptimizeSettings.of(source=DEMO, **given), as_json)
+    commands = prepare_demo_build(workspace_in(given).folder)
+    report = _optimize(OptimizeSettings.of(**commands, **given), as_json)
     seen = "has" if FASTTEXT.name in report.pretrained_on else "has never"
     console = terminal.errors if as_json else terminal.output
     console.print(f"\nThe shipped policy, which this workspace started from, {seen} seen {FASTTEXT.name}.")

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 from pydantic.fields import FieldInfo
 
-from trimtab.settings import OnCommandLine, OptimizeSettings, Settings
+from trimtab.settings.fields import OnCommandLine
+from trimtab.settings.models import OptimizeSettings, Settings
 from trimtab.workspace.folder import Workspace
 
 Command = Callable[..., None]

@@ -20,7 +20,7 @@ from trimtab.cli.session import prefect_api
 from trimtab.cli.terminal import errors
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.process import tethered
-from trimtab.settings import OptimizeSettings
+from trimtab.settings.models import OptimizeSettings
 from trimtab.workspace.folder import Busy, Workspace
 
 if TYPE_CHECKING:

@@ -2,14 +2,15 @@
 
 import contextlib
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import rich.progress
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from trimtab.execution.progress import Progress
+from trimtab.report.build_models import BuildReport
 from trimtab.report.models import EncoderReport, FlagsReport, Report
 from trimtab.runtime.published import CURRENT
 
@@ -43,11 +44,16 @@ def show_skipped(skipped: list[tuple[str, str]]) -> None:
         output.print(f"Skipped {len(skipped) - _SKIPPED_SHOWN} more; --json lists them all.")
 
 
-def show_encoder(report: EncoderReport) -> None:
-    table = Table(*report.HEADER)
-    for row in report.rows():
+def _show_rows(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*(Column(title, overflow="fold") for title in header))
+    for row in rows:
         table.add_row(*row)
-    output.print(table)
+    if rows:
+        output.print(table)
+
+
+def show_encoder(report: EncoderReport) -> None:
+    _show_rows(report.HEADER, report.rows())
     show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
     output.print(f"{report.verdict()}\nTo use it, optimize in this workspace with --problem eviction --encoder.")
 
@@ -73,9 +79,17 @@ def show_report(report: Report) -> None:
     for row in report.rows():
         table.add_row(*row)
     output.print(table)
+    if isinstance(report, BuildReport):
+        _show_rows(report.PROGRAM_HEADER, report.program_rows())
+        _show_rows(report.MENU_HEADER, report.menu_rows())
     show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
     output.print(report.verdict())
-    if report.optimized_bytes < report.baseline_bytes:
+    if report.optimized_bytes >= report.baseline_bytes:
+        return
+    if isinstance(report, BuildReport):
+        output.print(f"\nTo use it, build again:\n  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}")
+        output.print(f"  {report.build}")
+    else:
         output.print(
             "\nTo use it, build through trimtab-cc:\n"
             f"  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}\n"

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from trimtab.runtime.builds.rules import RULES
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import is_marked, read_json, write_atomically, write_json
 from trimtab.runtime.published import BUNDLE, MANIFEST, POLICY_FILES, TRAJECTORIES, portable
@@ -50,8 +51,9 @@ def write_bundle(workspace: Workspace, folder: Path) -> int:
         raise UserError(f"{folder} is not empty and is not a bundle. Name a new folder.")
     result = published.folder
     files = {str(path.relative_to(result)): _without_local_paths(read_json(path)) for path in result.glob(TRAJECTORIES)}
+    files |= {name: read_json(result / name) for name in published.facts.get("rules", ())}
     write_json(folder / MANIFEST, {key: value for key, value in published.facts.items() if key != "selections"} | _MARK)
-    for path in folder.glob(TRAJECTORIES):
+    for path in (*folder.glob(TRAJECTORIES), *folder.glob(RULES)):
         if str(path.relative_to(folder)) not in files:
             path.unlink()
     for name, entries in files.items():

@@ -15,7 +15,7 @@ from trimtab.learning.quiet import logged_to
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference.policy import Policy, untrained
 from trimtab.runtime.questions.inlining import ACTION, DEFAULT, IDENTIFIER, MODULE_WIDE
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 from trimtab.workspace.folder import Workspace
 
 MOST_DECISIONS = 200_000

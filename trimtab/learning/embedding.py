@@ -14,7 +14,7 @@ from trimtab.runtime.files import write_atomically, write_json
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.inference.quantiles import BASIS, EXPANSION, normalise
 from trimtab.runtime.questions.inlining import ACTION, DEFAULT, IS_CXX
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 _NOT_SUPPLIED = (DEFAULT, IS_CXX)
 """To a model that is embedded in the compiler."""

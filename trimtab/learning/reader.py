@@ -13,7 +13,7 @@ from tf_agents.trajectories import StepType, Trajectory
 from trimtab.data.episode import Episode
 from trimtab.learning.records import DISTRIBUTION, REWARD, Steps, episode_steps, read_steps, read_tfrecords
 from trimtab.runtime.errors import UserError
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 
 @dataclasses.dataclass(frozen=True)

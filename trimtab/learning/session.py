@@ -9,7 +9,7 @@ from trimtab.data.episode import Episode, read_episodes
 from trimtab.data.problem_files import ProblemFiles, move_aside
 from trimtab.runtime.errors import Damaged
 from trimtab.runtime.inference.policy import Policy
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 if TYPE_CHECKING:
     from trimtab.learning.trainer import Trainer

@@ -17,7 +17,7 @@ from trimtab.learning.networks import BODIES, Actor, Scores, ZeroValue
 from trimtab.learning.reader import TrajectoryReader
 from trimtab.runtime.errors import Damaged
 from trimtab.runtime.inference.policy import Policy
-from trimtab.settings import Agent, Problem
+from trimtab.settings.choices import Agent, Problem
 
 
 @dataclasses.dataclass(frozen=True)

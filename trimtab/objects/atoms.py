@@ -41,6 +41,8 @@ class Atom:
     """The compiler leaves it out when nothing in the module refers to it."""
     shared: bool = False
     """It stands for a section of several functions, which are kept or dropped together."""
+    fold: int | None = None
+    """Where a link put it, if that is known. Functions at one address were folded into one."""
 
 
 @dataclasses.dataclass(frozen=True)

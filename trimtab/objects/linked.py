@@ -1,19 +1,37 @@
 """Measure a linked program."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 
-def loadable_size(path: Path) -> int:
-    """The bytes of an ELF file's allocated sections that occupy file space."""
+class Footprint(NamedTuple):
+    loadable: int
+    """The bytes of the allocated sections that occupy file space."""
+    file: int
+    ram: int
+    """Data and bss: the sections that can be written."""
+    machine: str
+
+
+def footprint(path: Path) -> Footprint:
     with path.open("rb") as stream:
-        return sum(
-            section["sh_size"]
-            for section in ELFFile(stream).iter_sections()
-            if section["sh_flags"] & SH_FLAGS.SHF_ALLOC and section["sh_type"] != "SHT_NOBITS"
-        )
+        elf = ELFFile(stream)
+        allocated = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
+    # lld ends the data that becomes read-only with padding up to a page, which holds nothing.
+    written = (s for s in allocated if s["sh_flags"] & SH_FLAGS.SHF_WRITE and s.name != ".relro_padding")
+    return Footprint(
+        loadable=sum(section["sh_size"] for section in allocated if section["sh_type"] != "SHT_NOBITS"),
+        file=path.stat().st_size,
+        ram=sum(section["sh_size"] for section in written),
+        machine=elf["e_machine"],
+    )
+
+
+def loadable_size(path: Path) -> int:
+    return footprint(path).loadable
 
 
 def defined_symbols(path: Path, table: str) -> set[str]:

@@ -18,7 +18,7 @@ from trimtab.optimizers.sampling import EPISODES
 from trimtab.optimizers.schedule import Kind, PastRound, Schedule
 from trimtab.optimizers.services import Services
 from trimtab.runtime.inference.policy import Policy
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 START = "start"
 _LESSON_ROUNDS_KEPT, _EPISODE_ROUNDS_KEPT = 60, 10

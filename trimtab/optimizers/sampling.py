@@ -6,7 +6,7 @@ from typing import Any
 
 from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Batch, Collector
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 EPISODES = "episodes"
 """The kind of file that each shard of such a round writes."""

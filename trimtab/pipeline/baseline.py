@@ -19,7 +19,7 @@ from trimtab.pipeline.plain import PlainBuild, compile_all, extract_corpus, meas
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Default
 from trimtab.runtime.errors import UserError
-from trimtab.settings import RunOptions
+from trimtab.settings.models import RunOptions
 
 _BOARD_RUNS_KEPT = 30
 _EVALUATIONS = 4

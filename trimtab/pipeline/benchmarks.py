@@ -11,7 +11,7 @@ from trimtab.runtime.commands.command import SUFFIXES
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import cache_folder, digest, write_json
 from trimtab.runtime.probe import locate, probe
-from trimtab.settings import FlagSettings, RunOptions
+from trimtab.settings.models import FlagSettings, RunOptions
 
 ALL = "all"
 KNOWN: dict[str, tuple[str, Callable[[Path, str], dict[str, str]]]] = {

@@ -10,7 +10,7 @@ from trimtab.runtime.commands.names import option_name
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.groups import group_of
-from trimtab.workspace.results import Selection, selections_of, sound_current
+from trimtab.workspace.results import Selection, refuse_result_of_build, selections_of, sound_current
 
 _ONCE_SEARCHED_AS_SAFE = ("optimize-sibling-calls", "hardcfr-", "align")
 
@@ -30,6 +30,7 @@ class Earlier:
     def read(cls, workspace: Path, left_out: Collection[str]) -> "Earlier":
         if not (result := sound_current(workspace)):
             return cls()
+        refuse_result_of_build(result)
         selections = selections_of(result)
         return cls(
             result,

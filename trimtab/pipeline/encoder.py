@@ -30,7 +30,7 @@ from trimtab.runtime.allocator import Plan
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import write_json
 from trimtab.runtime.questions.eviction import Eviction
-from trimtab.settings import EncoderSettings
+from trimtab.settings.models import EncoderSettings
 
 if TYPE_CHECKING:
     from trimtab.learning.pretraining import Pretraining

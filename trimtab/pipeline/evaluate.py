@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from trimtab.execution.budget import Budget
+from trimtab.execution.evidence import Evidence
 from trimtab.optimizers.program import Program
 from trimtab.optimizers.protocol import TriedPolicy
-from trimtab.pipeline.judge import Evidence, Judge, Passed
+from trimtab.pipeline.judge import Judge, Passed
 from trimtab.runtime.inference.policy import Policy
 
 _SALVAGE_ATTEMPTS = 12

@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from trimtab.build.source import Build
 from trimtab.data.monitor import Board
@@ -14,13 +14,15 @@ from trimtab.execution.collector import Collector
 from trimtab.execution.pool import Pool, Workers
 from trimtab.execution.progress import Progress
 from trimtab.optimizers.services import Runner, Services
-from trimtab.settings import RunOptions
+from trimtab.runtime.probe import Compiler
+from trimtab.settings.models import RunOptions
 from trimtab.workspace.folder import Workspace
 
 _TRAINER_NICENESS = 3  # it runs beside the compiles, and mostly in the gaps between their batches
 
 
 def read_build(options: RunOptions) -> Build:
+    assert options.source
     return Build(options.path(options.source), with_gcc=options.with_gcc, objects=options.objects, start=options.path())
 
 
@@ -41,16 +43,32 @@ class Host:
         return Budget(started + options.seconds, started, options.budget, self.clock)
 
 
-class Opened(NamedTuple):
-    build: Build
+@dataclasses.dataclass(frozen=True)
+class Held:
+    """A locked workspace, and the services of the run that holds it."""
+
     workspace: Workspace
     services: Services
+
+
+@dataclasses.dataclass(frozen=True)
+class Opened(Held):
+    build: Build
 
 
 @contextlib.contextmanager
 def opened(options: RunOptions, host: Host) -> Iterator[Opened]:
     """Read the build, lock the workspace and start the workers."""
-    build, workspace, progress = host.read_build(options), Workspace(options.folder), host.new_progress()
+    build = host.read_build(options)
+    used = [c for c in build.compilers.values() if c.default_slot or (c.is_gcc and options.with_gcc)]
+    with held(options, host, used) as run:
+        yield Opened(run.workspace, run.services, build)
+
+
+@contextlib.contextmanager
+def held(options: RunOptions, host: Host, compilers: Sequence[Compiler] = ()) -> Iterator[Held]:
+    """A cluster's workers must have the `compilers` from the start."""
+    workspace, progress = Workspace(options.folder), host.new_progress()
     with workspace.opened(progress.note) as state, contextlib.ExitStack() as stack:
         progress.holding(workspace.folder)
         workers: Workers
@@ -58,8 +76,7 @@ def opened(options: RunOptions, host: Host) -> Iterator[Opened]:
         if host.dask_client:
             from trimtab.execution.cluster import Cluster
 
-            used = (c for c in build.compilers.values() if c.default_slot or (c.is_gcc and options.with_gcc))
-            workers = stack.enter_context(contextlib.closing(Cluster(host.dask_client, used, local)))
+            workers = stack.enter_context(contextlib.closing(Cluster(host.dask_client, compilers, local)))
         trainer = Pool(1, niceness=_TRAINER_NICENESS, log=workspace.training_log, scratch=workspace.scratch)
         services = Services(
             folder=workspace.folder,
@@ -73,4 +90,4 @@ def opened(options: RunOptions, host: Host) -> Iterator[Opened]:
             progress=progress,
             board=Board(workspace.folder / "tensorboard"),
         )
-        yield Opened(build, workspace, services)
+        yield Held(workspace, services)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from trimtab.execution.budget import Budget
 from trimtab.optimizers.program import Program
@@ -12,8 +12,9 @@ from trimtab.pipeline.baseline import Starting
 from trimtab.pipeline.evaluate import Contenders, Evaluation, evaluate
 from trimtab.pipeline.host import Opened
 from trimtab.pipeline.judge import Judge, Passed
+from trimtab.pipeline.plain import PlainBuild
 from trimtab.pipeline.publishing import Publication, publish_best
-from trimtab.pipeline.rounds import RoundLog, save_progress
+from trimtab.pipeline.rounds import Ending, RoundLog
 from trimtab.report.models import Round
 from trimtab.runtime.errors import UserError
 
@@ -35,11 +36,36 @@ class Improvement:
     publication: Publication
 
 
+class _ProgramLog(RoundLog):
+    """For rounds that give a program, whose size is known by the link-aware cost."""
+
+    def __init__(self, plain: PlainBuild, program: Program, services: Services, budget: Budget) -> None:
+        self._plain, self._unseen_bytes = plain, plain.size - plain.program.size
+        super().__init__(plain.size, program.size + self._unseen_bytes, services, budget)
+
+    def play(self, problem: str, kind: str, play: Callable[[int], Played]) -> Program:
+        return self.record(problem, kind, play, self._end).program
+
+    def _end(self, played: Played) -> Ending:
+        _save_progress(self._plain, self._services)
+        size = played.program.size - played.saved_on_top + self._unseen_bytes
+        return Ending(size, played.gain, played.rewards, played.gate)
+
+
+def _save_progress(plain: PlainBuild, services: Services) -> None:
+    """Write what the next run needs to go on from here, and delete the compiles that nothing refers to."""
+    collector = services.collector
+    seconds = {unit.key: collector.seconds[name] for name, unit in plain.units.items()}
+    services.state.put(seconds=seconds, owed=sorted(collector.owed & plain.units.keys()))
+    services.state.save()
+    services.cache.prune()
+
+
 def improve(run: Opened, starting: Starting, plan: Plan, budget: Budget) -> Improvement:
     services, stage = run.services, run.services.runner.stage
     before_evaluation = budget.less(starting.evaluation_seconds)
     program = stage("resume", functools.partial(_resume, plan, starting.baseline.default, before_evaluation))
-    log = RoundLog(starting.plain, program, services, budget)
+    log = _ProgramLog(starting.plain, program, services, budget)
     program = _take_turns(plan, program, log, services, before_evaluation)
     finished = _finish(plan, program, log, services, before_evaluation)
 
@@ -63,7 +89,7 @@ def improve(run: Opened, starting: Starting, plan: Plan, budget: Budget) -> Impr
     )
     publication = stage("publish", lambda: publish_best(starting, evaluation, services, is_for_speed=is_for_speed))
     _keep(run, plan, wanted, evaluation, publication)
-    save_progress(plain, services)
+    _save_progress(plain, services)
     return Improvement(log.rounds, evaluation, publication)
 
 
@@ -73,7 +99,7 @@ def _resume(plan: Plan, program: Program, budget: Budget) -> Program:
     return program
 
 
-def _take_turns(plan: Plan, program: Program, log: RoundLog, services: Services, budget: Budget) -> Program:
+def _take_turns(plan: Plan, program: Program, log: _ProgramLog, services: Services, budget: Budget) -> Program:
     """Each turn gets its share of the time that is left, so what one does not use goes to the next."""
     owners = {problem: optimizer for optimizer in plan.optimizers for problem in optimizer.shares}
     shares = [owners[problem].shares[problem] for problem in plan.problems]
@@ -93,7 +119,7 @@ def _take_turns(plan: Plan, program: Program, log: RoundLog, services: Services,
     return program
 
 
-def _finish(plan: Plan, program: Program, log: RoundLog, services: Services, budget: Budget) -> list[Program]:
+def _finish(plan: Plan, program: Program, log: _ProgramLog, services: Services, budget: Budget) -> list[Program]:
     """The program as each optimizer is given it, and as the last one leaves it."""
     programs = [program]
     for optimizer in plan.optimizers:

@@ -1,16 +1,26 @@
 """Find what the settings name, before a run begins."""
 
-from trimtab.build.demo import is_demo, prepare_demo
+from trimtab.build.demo import is_demo, prepare_demo, prepare_demo_build
 from trimtab.pipeline.host import Opened
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
-from trimtab.settings import PRETRAINED, SCRATCH, EncoderSettings, OptimizeSettings, RunOptions
+from trimtab.settings.fields import PRETRAINED, SCRATCH
+from trimtab.settings.models import EncoderSettings, OptimizeSettings, RunOptions
+from trimtab.workspace.results import sound_current
 
 
 def run_options(settings: OptimizeSettings | EncoderSettings) -> RunOptions:
     """The demo is downloaded if need be, and brings its own link and check."""
     return settings.pick(RunOptions, **(prepare_demo() if is_demo(settings.source) else {}))
+
+
+def with_demo_build(settings: OptimizeSettings) -> OptimizeSettings:
+    """In a workspace that `trimtab demo` has used, the source `demo` goes on as that did, with --build."""
+    folder = settings.pick(RunOptions).folder
+    if is_demo(settings.source) and (result := sound_current(folder)) and result.is_of_build:
+        return settings.model_copy(update={"source": None, **prepare_demo_build(folder)})
+    return settings
 
 
 def named_policy(start: str, options: RunOptions) -> Policy | None:

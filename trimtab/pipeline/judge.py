@@ -1,30 +1,16 @@
-"""Link and check programs. An outage is not a verdict: a failure counts only if the plain build passes beside it."""
+"""Link and check programs."""
 
 import dataclasses
-import enum
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 
 from trimtab.build.link import Linker, Rejected
 from trimtab.build.units import LinkInput
 from trimtab.execution.compiled import Compiled
+from trimtab.execution.evidence import Evidence, hung_after, on_evidence
 from trimtab.execution.progress import Progress
 from trimtab.optimizers.program import Program
-from trimtab.runtime.errors import UserError
-
-_SLOWER_AT_MOST = 10
-"""A link or check that takes this many times the plain build's, and over ten seconds, counts as hung."""
-
-
-class Evidence(enum.IntEnum):
-    """How often a program must fail in a row, with the plain build passing each time, before it is rejected.
-
-    Failures that strike all programs alike, at any rate, do that by chance at most once in 4 to that power.
-    """
-
-    AGAINST_A_CANDIDATE = 2
-    AGAINST_THE_BEST = 3
-    AGAINST_THE_PUBLISHED = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +45,7 @@ class Judge:
         progress: Progress,
     ) -> None:
         self._linker, self._inputs, self.plain, self._scratch, self._progress = linker, inputs, plain, scratch, progress
-        self._time_limit = max(_SLOWER_AT_MOST * check_seconds, 10)
+        self._time_limit = hung_after(check_seconds)
         self._passed = {plain.program.labels: plain}
         self.causes: dict[tuple[str, ...], str] = {}
         """Why each program was rejected, by its labels."""
@@ -78,25 +64,13 @@ class Judge:
                     self._progress.event("check-failed", program=what, cause=str(error))
         return self._passed.get(program.labels)
 
-    def _try(self, program: Program, failures_left: int) -> Passed:
-        if not self._linker:
+    def _try(self, program: Program, evidence: Evidence) -> Passed:
+        if not (linker := self._linker):
             return Passed(program, program.size, None)
-        output = self._scratch / f"program-{len(self._passed)}"
-        try:
-            size = link_and_check(self._linker, self._inputs, program.compiles, output, self._time_limit)
-        except Rejected:
-            self._require_plain_build(self._linker)
-            if failures_left == 1:
-                raise
-            return self._try(program, failures_left - 1)
-        return Passed(program, size, output)
 
-    def _require_plain_build(self, linker: Linker) -> None:
-        try:
-            link_and_check(linker, self._inputs, self.plain.program.compiles, self._scratch / "plain", self._time_limit)
-        except Rejected as error:
-            self._progress.event("check-failed", program="the unchanged build", cause=str(error))
-            raise UserError(
-                f"The unchanged build passed earlier in this run, but now {error}.\n"
-                "Nothing is held against any result, and what was published stays. Run again once that works."
-            ) from error
+        def linked(one: Program, output: Path) -> int:
+            return link_and_check(linker, self._inputs, one.compiles, output, self._time_limit)
+
+        output = self._scratch / f"program-{len(self._passed)}"
+        plainly = functools.partial(linked, self.plain.program, self._scratch / "plain")
+        return Passed(program, on_evidence(lambda: linked(program, output), plainly, evidence, self._progress), output)

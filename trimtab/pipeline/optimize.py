@@ -6,14 +6,19 @@ from trimtab.optimizers.learning_turn import LearningOptions
 from trimtab.pipeline.baseline import measure_start
 from trimtab.pipeline.host import Host, opened
 from trimtab.pipeline.improve import Plan, improve
-from trimtab.pipeline.inputs import named_policy, require_plugin, run_options
+from trimtab.pipeline.inputs import named_policy, require_plugin, run_options, with_demo_build
 from trimtab.pipeline.summary import summarise, write_report
+from trimtab.pipeline.whole_build.run import optimize_build
 from trimtab.report.models import Report
 from trimtab.runtime.inference.encoder import Encoder
-from trimtab.settings import Objective, OptimizeSettings, Problem
+from trimtab.settings.choices import Objective, Problem
+from trimtab.settings.models import OptimizeSettings
 
 
 def optimize(settings: OptimizeSettings, host: Host) -> Report:
+    settings = with_demo_build(settings)
+    if settings.build:
+        return optimize_build(settings, host, optimize_modules=optimize)
     options = run_options(settings)
     budget, first_policy = host.budget(options), named_policy(settings.start, options)
     with opened(options, host) as run:

@@ -24,7 +24,7 @@ from trimtab.pipeline.host import Opened
 from trimtab.pipeline.judge import link_and_check
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.safeguards.objects import guarantees_of
-from trimtab.settings import RunOptions
+from trimtab.settings.models import RunOptions
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,7 +20,8 @@ from trimtab.runtime.files import digest
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import WORKSPACE_FILE
 from trimtab.runtime.questions.inlining import DEFAULT, IS_CXX, NAME
-from trimtab.settings import Agent, OptimizeSettings, RunOptions, TrainSettings
+from trimtab.settings.choices import Agent
+from trimtab.settings.models import OptimizeSettings, RunOptions, TrainSettings
 from trimtab.workspace.folder import Workspace
 
 _POOLING_SECONDS = 45.0

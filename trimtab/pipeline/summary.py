@@ -12,7 +12,7 @@ from trimtab.execution.progress import Artifact
 from trimtab.optimizers.program import Program
 from trimtab.pipeline.baseline import Starting
 from trimtab.pipeline.failures import save_failures
-from trimtab.pipeline.host import Opened
+from trimtab.pipeline.host import Held, Opened
 from trimtab.pipeline.improve import Improvement, Plan
 from trimtab.report import pages
 from trimtab.report.history import record_night
@@ -80,7 +80,7 @@ def _reproduce(run: Opened, starting: Starting, name: str) -> str | None:
     return run.build.shell_command(name)
 
 
-def write_report(run: Opened, report: AnyReport) -> AnyReport:
+def write_report(run: Held, report: AnyReport) -> AnyReport:
     folder, collector, progress = run.workspace.folder, run.services.collector, run.services.progress
     save_failures(run.workspace, collector.failing_advice, collector.time_limit)
     nights = record_night(folder / "history.json", report, progress.note)

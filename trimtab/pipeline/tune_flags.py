@@ -22,7 +22,7 @@ from trimtab.runtime.advisors import Default, Greedy
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.questions import inlining
 from trimtab.runtime.safeguards.groups import UNSAFE
-from trimtab.settings import FlagSettings, RunOptions
+from trimtab.settings.models import FlagSettings, RunOptions
 
 _EARLIER_WINNERS = 3
 """How many of the benchmarks before it give a search their flags to start from."""

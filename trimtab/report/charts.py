@@ -30,6 +30,8 @@ def _png(axes: Axes) -> bytes:
 def size_against_time(report: Report) -> bytes:
     axes = _axes("minutes into the run")
     axes.axhline(report.baseline_bytes, color="grey", linestyle="--", label="the build as it stands")
+    if report.stock_bytes:
+        axes.axhline(report.stock_bytes, color="grey", linestyle=":", label="the stock best")
     minutes, sizes = [done.ended / 60 for done in report.rounds], [done.estimated_bytes for done in report.rounds]
     axes.plot(minutes, sizes, marker=".", drawstyle="steps-post", label="best so far, estimated")
     axes.set_xlim(left=0)

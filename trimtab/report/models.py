@@ -39,6 +39,30 @@ class Round(pydantic.BaseModel):
     """In register allocation, by the objective. It counts even while a module is still behind the compiler's."""
 
 
+class Change(pydantic.BaseModel):
+    baseline: int
+    optimized: int
+
+
+class ProgramSizes(pydantic.BaseModel):
+    path: str
+    """From where the build starts, if it lies below that."""
+    baseline_bytes: int
+    stock_bytes: int
+    optimized_bytes: int
+    file_bytes: Change
+    ram_bytes: Change
+    """Data and bss."""
+    stack_bytes: dict[str, None] = {"baseline": None, "optimized": None}
+    """Not measured."""
+    options: list[str]
+    """The link options that are published for it."""
+
+
+def change(size: int, baseline: int) -> str:
+    return f"{size / baseline - 1:+.2%}" if baseline else ""
+
+
 class Report(pydantic.BaseModel):
     modules: int
     skipped: list[Skipped]
@@ -68,12 +92,15 @@ class Report(pydantic.BaseModel):
     seconds: float
     score_ratio: float | None = None
     """With the score as the objective, the mean over functions of their score over the compiler's own."""
+    stock_bytes: int | None = None
+    """The least that the usual size flags give. Only a run with --build can measure that, or its programs."""
+    programs: list[ProgramSizes] = []
 
     def rows(self) -> list[tuple[str, str, str]]:
         """The closing table: what was measured, its bytes, and its change from the baseline."""
 
         def row(label: str, size: int, baseline: int) -> tuple[str, str, str]:
-            return label, f"{size:,}", f"{size / baseline - 1:+.2%}" if baseline else ""
+            return label, f"{size:,}", change(size, baseline)
 
         rows = [("The build as it stands", f"{self.baseline_bytes:,}", "")]
         if self.policy_bytes is not None:
@@ -118,8 +145,8 @@ class FlagsReport(Report):
     """Each one's own report, if there are several. The numbers here are then their sums."""
 
     def rows(self) -> list[tuple[str, str, str]]:
-        first, *_, (_, size, change) = super().rows()
-        return [first, ("With the flags", size, change)]
+        first, *_, (_, size, percent) = super().rows()
+        return [first, ("With the flags", size, percent)]
 
     def flag_rows(self) -> list[tuple[str, str]]:
         ordered = sorted(self.flag_bytes.items(), key=lambda pair: -(pair[1] or 0))

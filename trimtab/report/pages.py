@@ -6,6 +6,7 @@ import html
 import re
 from collections.abc import Sequence
 
+from trimtab.report.build_models import BuildReport
 from trimtab.report.history import Night
 from trimtab.report.models import FlagsReport, Report
 
@@ -104,6 +105,11 @@ def sections(report: Report, nights: Sequence[Night]) -> list[Section]:
     ]
     if isinstance(report, FlagsReport):
         found.insert(1, Section("flags", "Flags", [report.search_summary()], ("flag", "bytes"), report.flag_rows()))
+    if isinstance(report, BuildReport):
+        found[1:1] = [
+            Section("programs", "Programs", header=report.PROGRAM_HEADER, rows=report.program_rows()),
+            Section("menu", "What more is on offer", header=report.MENU_HEADER, rows=report.menu_rows()),
+        ]
     return [section for section in found if section.rows or section.charts]
 
 

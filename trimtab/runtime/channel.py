@@ -66,7 +66,7 @@ class ChannelReader:
         """The observations that these bytes complete."""
         stream, start, observations = self._pending + data, 0, []
         while (body := stream.find(b"\n", start) + 1) > 0:
-            if self.header is None:
+            if self.header is None or stream.startswith(b'{"features"', start):  # each ThinLTO back end sends it
                 self.header = _parse_header(stream[start:body])
                 start = body
             elif stream.startswith(b'{"observation"', start):

@@ -11,6 +11,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Diverged
 from trimtab.runtime.allocator import Advising, Allocator, reads_opcodes
 from trimtab.runtime.channel import Answerer, Header, converse
+from trimtab.runtime.commands.command import with_flags
 from trimtab.runtime.errors import CompileError
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.questions import inlining
@@ -94,7 +95,9 @@ def _compile(advice: Advice, invocation: Invocation, probes: Probes) -> Transcri
         names_sites = advice.inlining is not None and (probes.call_sites or bool(advice.sites))
         if advice.inlining:
             remarks = log.fileno() if names_sites else None
-            channels[folder / "channel"] = lambda header: _answer_inlining(header, advice, invocation, steps, remarks)
+            channels[folder / "channel"] = lambda header: answer_inlining(
+                _layout(header, invocation), advice, steps, remarks
+            )
             channel_flags += inlining.channel_flags(folder / "channel")
             probe_flags += LIVE_REMARKS if names_sites else ()
             probe_flags += record_flags(record) if probes.call_sites else ()
@@ -106,20 +109,17 @@ def _compile(advice: Advice, invocation: Invocation, probes: Probes) -> Transcri
             error.advice = steps.actions
             raise
         has_calls = status == 0 and probes.call_sites and steps.actions
-        calls = read_record(record, len(steps.actions)) if has_calls else ([], [])
+        calls = read_record([record], len(steps.actions)) if has_calls else ([], [])
         scores = read_scores(record, bool(plugin)) if probes.scores else {}
         log.seek(0)
         return Transcript(status, log.read(), steps, calls, allocator.advising, scores)
 
 
 def _command_line(invocation: Invocation, channel_flags: Sequence[str], flags: Sequence[str]) -> list[str]:
-    """`flags` go last, so that a level overrides the command's own."""
     arguments = invocation.arguments
     if {"-fembed-bitcode", "-fembed-bitcode=all", "-fembed-bitcode=bitcode"} & set(arguments):
         channel_flags, flags = _past_the_driver(channel_flags), _past_the_driver(flags)
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    compiler = [*invocation.wrappers, invocation.compiler.path]
-    return [*compiler, *channel_flags, *arguments[:end], *flags, *arguments[end:]]
+    return [*invocation.wrappers, invocation.compiler.path, *channel_flags, *with_flags(arguments, flags)]
 
 
 def _past_the_driver(flags: Sequence[str]) -> list[str]:
@@ -131,11 +131,14 @@ def _past_the_driver(flags: Sequence[str]) -> list[str]:
     ]
 
 
-def _answer_inlining(
-    header: Header, advice: Advice, invocation: Invocation, steps: InliningSteps, remarks: int | None
-) -> Answerer:
-    assert advice.inlining is not None and invocation.compiler.default_slot is not None
-    layout = inlining.Inlining(header.features, invocation.compiler.default_slot, invocation.is_cxx)
+def _layout(header: Header, invocation: Invocation) -> inlining.Inlining:
+    assert invocation.compiler.default_slot is not None
+    return inlining.Inlining(header.features, invocation.compiler.default_slot, invocation.is_cxx)
+
+
+def answer_inlining(layout: inlining.Inlining, advice: Advice, steps: InliningSteps, remarks: int | None) -> Answerer:
+    """Adds each question to `steps`. Call sites are named if `remarks` is the file that the compiler prints them to."""
+    assert advice.inlining is not None
     steps.features = layout.features
     decide, by_site = advice.inlining.start(layout), advice.sites
     name_site = None if remarks is None else SiteNamer(layout, remarks)

@@ -68,7 +68,7 @@ class Elf:
         self.sections = [Section(*self.unpack(layout, offset + i * step)) for i in range(count or first.size)]
         strings = self.sections[first.link if names == 0xFFFF else names]
         self.names = [self.string(strings, section.name) for section in self.sections]
-        self.symbols = [symbol for s in self.sections if s.type == _SYMTAB for symbol in self._symbols(s)]
+        self.symbols = [symbol for s in self.sections if s.type == _SYMTAB for symbol in self.symbols_in(s)]
 
     def unpack(self, layout: str, offset: int) -> tuple[int, ...]:
         return struct.unpack_from(self.order + layout, self.data, offset)
@@ -102,7 +102,7 @@ class Elf:
             return [(at, info >> shift, info & mask, addend) for at, info, addend in self.rows(layout, table)]
         return [(at, info >> shift, info & mask, 0) for at, info in self.rows(layout[:2], table)]
 
-    def _symbols(self, table: Section) -> Iterator[Symbol]:
+    def symbols_in(self, table: Section) -> Iterator[Symbol]:
         far = [row[0] for s in self.sections if s.type == _SYMTAB_SHNDX for row in self.rows("I", s)]
         for index, row in enumerate(self.rows("IBBHQQ" if self.wide else "IIIBBH", table)):
             name, info, other, section, value, size = row if self.wide else (row[0], *row[3:], *row[1:3])

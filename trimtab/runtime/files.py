@@ -1,6 +1,7 @@
 """Atomic writes, content digests and versioned JSON."""
 
 import hashlib
+import itertools
 import json
 import os
 import stat
@@ -22,6 +23,12 @@ def digest(*parts: bytes | str) -> str:
         hasher.update(b"%d:" % len(data))
         hasher.update(data)
     return hasher.hexdigest()[:20]
+
+
+def common_tail(path: str, known: str) -> tuple[int, int]:
+    """How many last parts they share. Of known paths that share as many, the shorter is more alike."""
+    pairs = zip(reversed(path.split("/")), reversed(known.split("/")), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))), -known.count("/")
 
 
 def write_atomically(path: Path, data: bytes) -> None:

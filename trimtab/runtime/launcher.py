@@ -15,7 +15,9 @@ from typing import NamedTuple, NoReturn
 from trimtab.runtime import ccache, inherited
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Greedy
+from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.commands.command import Command, grouped, has_trait, parse, words_of
+from trimtab.runtime.commands.links import is_bare_linker
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.commands.response_files import expand
 from trimtab.runtime.commands.steps import sources, split_into_steps
@@ -30,6 +32,7 @@ from trimtab.runtime.safeguards.reference import InDoubt, plain_reference
 
 USAGE = "usage: [TRIMTAB_WORKSPACE=DIR] trimtab-cc COMPILER ARG..."
 _WORKSPACE = "TRIMTAB_WORKSPACE"
+_OWN_NAME = "trimtab-cc"
 _STREAM = re.compile(r"(?<![\w.-])/(dev/(?!null$|shm/)|proc/)")
 
 
@@ -49,7 +52,7 @@ def main() -> NoReturn:
         os.write(1 if asked else 2, f"{USAGE}\n".encode())
         sys.exit(0 if asked else 2)
     try:
-        if (status := _advised(argv)) is not None:
+        if (status := _by_rule(argv)) is not None:
             sys.exit(status if status >= 0 else 128 - status)
     except KeyboardInterrupt:
         sys.exit(130)
@@ -60,6 +63,36 @@ def main() -> NoReturn:
     except OSError as error:
         inherited.print_error(os.fsencode(f"trimtab-cc: cannot run {argv[0]}: {error.strerror}\n"))
         sys.exit(127)
+
+
+def _by_rule(argv: Sequence[str]) -> int | None:
+    """A result of --build first changes the command line. What comes of that is advised like any other command."""
+    journal = Journal.current()
+    if journal:
+        os.environ[_WORKSPACE] = str(journal.result)
+    try:
+        result, command = _named_result(), parse(argv)
+        is_of_build = journal or (result and result.is_of_build)
+    except Exception:
+        return _advised(argv)  # which says what is wrong
+    try:
+        path = locate(command.compiler)
+        if not (path and result and is_of_build) or ccache.is_called_back():
+            return _advised(argv)
+        from trimtab.runtime.builds.apply import BuildCommand, is_build_step  # other builds are spared its time
+
+        if not (is_build_step(command) and (is_bare_linker(command) or _can_be_repeated(command))):
+            return _advised(argv)
+        start = argv.index(command.compiler)
+        once = [*(word for word in argv[:start] if Path(word).name != _OWN_NAME), *argv[start:]]
+        step = BuildCommand(once, command, probe_once(path), _run_step)
+        rule = step.rule_in(result)
+        if journal:
+            return step.record(journal, rule)
+        return step.follow(rule)[0] if rule else _advised(argv)
+    except Exception as error:  # whatever went wrong here, the build must go on
+        _warn(str(error) or type(error).__name__)
+        return None
 
 
 def _advised(argv: Sequence[str]) -> int | None:
@@ -127,7 +160,7 @@ def _plan(command: Command) -> _Plan | None:
         raise UserError(f"{compiler.version} has no inlining advisor channel. {INSTALL_HINT}")
     if not named:
         return _Plan(command, compiler, Advice(inlining=Greedy(PRETRAINED_POLICY)), None)
-    if not (published := _published(Path(named).expanduser().absolute())):
+    if not (published := _named_result()) or not published.own_files(command.inputs[0]):
         return None
     query = Query(
         source=os.path.normpath(Path(command.inputs[0]).absolute()),
@@ -143,7 +176,10 @@ def _plan(command: Command) -> _Plan | None:
     return None if advice.is_plain else _Plan(command, compiler, advice, published)
 
 
-def _published(folder: Path) -> Published | None:
+def _named_result() -> Published | None:
+    if not (named := os.environ.get(_WORKSPACE)):
+        return None
+    folder = Path(named).expanduser().absolute()
     if (folder / WORKSPACE_FILE).exists():
         return Published.current(folder)
     if (folder / MANIFEST).exists():

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,15 +11,16 @@ from trimtab.runtime.advisors import Advisor, Default, Greedy, Refuse, Replay, T
 from trimtab.runtime.allocator import Plan, Plans
 from trimtab.runtime.commands.command import parse
 from trimtab.runtime.commands.names import without_taken
-from trimtab.runtime.files import digest, read_json, read_versioned
+from trimtab.runtime.files import common_tail, digest, read_json, read_versioned
 from trimtab.runtime.questions import ALLOCATION, inlining
 from trimtab.runtime.safeguards.protections import Protections, protections_of
 
 if TYPE_CHECKING:
     from trimtab.runtime.inference.policy import Policy
 
-FORMAT = 2
-"""Format 2 lets a unit have flags of its own. A result that needs none is written as format 1."""
+FORMAT = 3
+"""A result is written in the lowest format that can hold it."""
+FORMAT_WITH_OWN_FLAGS, FORMAT_WITH_RULES = 2, 3
 WORKSPACE_FILE = "workspace.json"
 CURRENT = Path("published", "current")
 CURRENT_NUMBER = Path("published", "current.txt")
@@ -72,15 +72,9 @@ def current_folder(workspace: Path) -> Path | None:
     return None
 
 
-def _common_tail(path: str, known: str) -> tuple[int, int]:
-    """How many last parts they share. Of known paths that share as many, the shorter is more alike."""
-    pairs = zip(reversed(path.split("/")), reversed(known.split("/")), strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))), -known.count("/")
-
-
 def _likeness(query: Query, entry: Entry) -> tuple[int, ...]:
     same_flags = portable(entry["flags"]) == portable(query.flags)
-    return *_common_tail(query.source, entry["source"]), *_common_tail(query.output, entry["output"]), same_flags
+    return *common_tail(query.source, entry["source"]), *common_tail(query.output, entry["output"]), same_flags
 
 
 def _recorded_allocation(entry: Entry) -> Plans:
@@ -119,6 +113,15 @@ class Published:
         """All that the advice for a source depends on."""
         paths = self.folder / MANIFEST, self.folder / trajectory_file(source), *self.policies.values()
         return [path for path in paths if path.exists()]
+
+    @property
+    def is_of_build(self) -> bool:
+        """Whether a run with --build made it. It then has rules, and advises no source that it does not know."""
+        return "programs" in self.facts
+
+    def own_files(self, source: str) -> list[Path]:
+        """All that a source's advice depends on, besides its rule. Empty if it has none."""
+        return self.files(source) if not self.is_of_build or (self.folder / trajectory_file(source)).exists() else []
 
     def labels(self) -> dict[str, str]:
         """The label of each unit's compile, by the unit's key."""

@@ -9,6 +9,7 @@ and the last caller named. After the compile, the optimisation record names ever
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,10 +39,10 @@ def record_flags(path: Path) -> list[str]:
     return [f"-foptimization-record-file={path}", "-foptimization-record-passes=^inline-ml$"]
 
 
-def read_record(path: Path, steps: int) -> tuple[list[str], list[str]]:
+def read_record(paths: Sequence[Path], steps: int) -> tuple[list[str], list[str]]:
     """Each step's caller and callee. If the record does not match the steps one for one, all are blank."""
     try:
-        pairs = _RECORDED.findall(path.read_text(errors="replace"))
+        pairs = [pair for path in paths for pair in _RECORDED.findall(path.read_text(errors="replace"))]
     except FileNotFoundError as error:
         raise CompileError("the compiler wrote no optimisation record") from error
     if len(pairs) != steps:

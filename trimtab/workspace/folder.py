@@ -28,6 +28,10 @@ class Workspace:
         self.corpus = folder / "corpus"
         self.compiles = folder / "compiles"
         self.datasets = folder / "datasets"
+        self.links = folder / "links"
+        """With --build, where the search inside each LTO link stands."""
+        self.modules = folder / "modules"
+        """With --build, a workspace of its own for what is compiled without LTO."""
         self.encoder = folder / "encoder.npz"
         self.training_log = folder / "training.log"
         self.scratch = folder / ".scratch"
@@ -121,7 +125,8 @@ class Workspace:
     def back_up_best_trajectories(self) -> Path | None:
         """Before some are given up. Copying the folder's content back over the workspace undoes that."""
         backup = self.folder / "given-up" / time.strftime("%Y%m%d-%H%M%S")
-        for best in (ProblemFiles(self.folder, problem).best for problem in POLICY_FILES):
+        stores = (ProblemFiles(folder, name).best for folder in (self.folder, self.modules) for name in POLICY_FILES)
+        for best in (*stores, *self.links.glob("*.json")):
             if best.exists() and not (copy := backup / best.relative_to(self.folder)).exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(best, copy)

@@ -13,7 +13,17 @@ from trimtab.execution.compiled import Compiled
 from trimtab.runtime.advisors import checksum
 from trimtab.runtime.files import write_atomically, write_json
 from trimtab.runtime.inference.policy import Policy
-from trimtab.runtime.published import CURRENT, FORMAT, LABELS, MANIFEST, NUMBERED, POLICY_FILES, Entry, trajectory_file
+from trimtab.runtime.published import (
+    CURRENT,
+    FORMAT_WITH_OWN_FLAGS,
+    LABELS,
+    MANIFEST,
+    NUMBERED,
+    POLICY_FILES,
+    Entry,
+    Published,
+    trajectory_file,
+)
 from trimtab.workspace.current import make_current, next_folder
 from trimtab.workspace.results import Selection
 
@@ -72,14 +82,13 @@ def _flag_facts(choices: Sequence[Choice]) -> dict[str, Any]:
 
 def publish(workspace: Path, result: Result) -> int:
     """Write a new numbered folder, point `published/current` at it, and return its number."""
-    folder = (workspace / CURRENT).with_name(".incoming")
-    shutil.rmtree(folder, ignore_errors=True)
+    folder = _incoming(workspace)
     facts, files, version = _flag_facts(result.choices), defaultdict(list), 1
     for entry, _, flags in result.choices:
         shared = tuple(facts["flags"]) if entry["compiler"] in facts["compilers"] else ()
         entry = {key: value for key, value in entry.items() if key != "added_flags"}
         if flags != shared and entry["actions"] is not None:
-            entry["added_flags"], version = flags, FORMAT
+            entry["added_flags"], version = flags, FORMAT_WITH_OWN_FLAGS
         files[trajectory_file(entry["source"])].append(entry)
     for name, entries in files.items():
         write_json(folder / name, entries)
@@ -96,6 +105,25 @@ def publish(workspace: Path, result: Result) -> int:
         policy.save(folder / POLICY_FILES[problem])
     if result.program:
         shutil.copy(result.program, folder / "program")
+    return _make_next(workspace, folder)
+
+
+def publish_candidate(workspace: Path, candidate: Path, facts: Mapping[str, Any]) -> int:
+    """Likewise for the very files that a build was checked with. `facts` are more keys for the manifest."""
+    folder = _incoming(workspace)
+    for path in filter(Path.is_file, candidate.rglob("*")):
+        write_atomically(folder / path.relative_to(candidate), path.read_bytes())
+    write_json(folder / MANIFEST, {**Published(candidate).facts, **facts})
+    return _make_next(workspace, folder)
+
+
+def _incoming(workspace: Path) -> Path:
+    folder = (workspace / CURRENT).with_name(".incoming")
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
+
+
+def _make_next(workspace: Path, folder: Path) -> int:
     folder = folder.rename(next_folder(workspace))
     make_current(folder)
     keep_newest(folder.parent, NUMBERED, RESULTS_KEPT)

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from trimtab.data.best import name_in
+from trimtab.runtime.builds.rules import read_rules
 from trimtab.runtime.errors import Damaged, UserError
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import LABELS, Published
@@ -38,6 +39,8 @@ def verify_result(result: Published) -> None:
             raise Damaged(f"The trajectories in {result.folder} are not those that its {LABELS} lists.")
         for path in result.policies.values():
             Policy.load(path)
+        for name in result.facts["rules"] if result.is_of_build else ():
+            read_rules(result.folder / name)
     except (KeyError, TypeError, ValueError) as error:
         raise Damaged(f"{result.folder} is not laid out as a result is ({error!r}).") from error
 
@@ -51,3 +54,12 @@ def sound_current(workspace: Path) -> Published | None:
             way_out = shlex.join(["trimtab", "rollback", "--workspace", str(workspace)])
             raise UserError(f"{error}\nTo leave that result, and keep all that was learnt, run: {way_out}") from error
     return result
+
+
+def refuse_result_of_build(result: Published | None) -> None:
+    """A run on a SOURCE sees no link, so it could neither measure such a result nor keep it."""
+    if result and result.is_of_build:
+        raise UserError(
+            f"{result.folder.parent.parent} holds a result of --build, which a run on a SOURCE would lose."
+            " Go on with `optimize --build`, or name another workspace."
+        )

@@ -1,5 +1,6 @@
 """Go back to an earlier published result."""
 
+import shutil
 from typing import NamedTuple
 
 from trimtab.data.best import BestTrajectories, sink_csv
@@ -53,7 +54,9 @@ def roll_back(workspace: Workspace, number: int | None) -> RolledBack:
         workspace.accept()
         if not damage:
             workspace.back_up_best_trajectories()
-            _take_trajectories(workspace, kept[number])
+            shutil.rmtree(workspace.links, ignore_errors=True)
+            withdraw(workspace.modules)
+            _take_trajectories(Workspace(workspace.modules) if kept[number].is_of_build else workspace, kept[number])
             state.put(allocated={})
             state.save()
         make_current(kept[number].folder)

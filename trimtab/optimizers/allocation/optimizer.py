@@ -21,7 +21,7 @@ from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.questions import ALLOCATION
 from trimtab.runtime.questions.eviction import Eviction
 from trimtab.runtime.questions.priority import Priority
-from trimtab.settings import Objective
+from trimtab.settings.choices import Objective
 
 _PASSES_AFTER_A_TURN, _PASSES_WITHOUT_ONE = 1.4, 3.4
 """What finishing takes, in compiles of every unit."""

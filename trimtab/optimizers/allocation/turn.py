@@ -30,7 +30,7 @@ from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions import ALLOCATION
 from trimtab.runtime.questions.priority import Priority
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 _ROUNDS = 25
 """A search round goes on for about this fraction of the turn, which keeps the run's graph short."""

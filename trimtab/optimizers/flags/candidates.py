@@ -20,7 +20,7 @@ from trimtab.optimizers.services import Services
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Default
 from trimtab.runtime.files import digest
-from trimtab.settings import FlagObjective
+from trimtab.settings.choices import FlagObjective
 
 _JOURNALS_KEPT = 5
 

@@ -8,7 +8,7 @@ from trimtab.optimizers.flags import genetic, walks
 from trimtab.optimizers.flags.auto import PRIORS, Prior, auto
 from trimtab.optimizers.flags.space import Flags, Outcome, Point, Search, Space
 from trimtab.runtime.files import read_json
-from trimtab.settings import FlagObjective, SearchName
+from trimtab.settings.choices import FlagObjective, SearchName
 
 
 @dataclasses.dataclass(frozen=True)

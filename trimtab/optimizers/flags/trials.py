@@ -13,7 +13,7 @@ from trimtab.objects.atoms import ObjectGraph
 from trimtab.optimizers.flags.journal import Journal
 from trimtab.optimizers.flags.space import Flags, Outcome
 from trimtab.runtime.advice import Advice
-from trimtab.settings import FlagObjective
+from trimtab.settings.choices import FlagObjective
 
 
 class OutOfTime(Exception):

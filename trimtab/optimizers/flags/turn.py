@@ -14,7 +14,7 @@ from trimtab.optimizers.protocol import Played, Turn
 from trimtab.optimizers.services import Services
 from trimtab.runtime.errors import Damaged, UserError
 from trimtab.runtime.files import digest, read_json, write_json
-from trimtab.settings import FlagObjective, SearchName
+from trimtab.settings.choices import FlagObjective, SearchName
 
 NAME = "flags"
 _ROUNDS = 20

@@ -1,6 +1,6 @@
 """Measure many moves in one compile of the program, by keeping them in unrelated functions."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from trimtab.execution.compiled import Compiled
@@ -81,22 +81,68 @@ def attribute(moves: Sequence[Move], before: Image, after: Image) -> dict[Move, 
     An atom that changed outside any move's reach, such as a callee that is no longer needed, is put down to
     the moves behind its changed neighbours.
     """
-    saved: Counter[str] = Counter({name: before.cost(atom) for name, atom in before.live.items()})
-    saved.subtract({name: after.cost(atom) for name, atom in after.live.items()})
-    causes: dict[str, set[Move]] = defaultdict(set)
+    saved, causes = _saved_by_atom(before, after), _causes(moves)
+    _explain_the_rest(saved, causes, before, after)
+    gains = dict.fromkeys(moves, 0.0)
+    for name, culprits in causes.items():
+        for move in culprits:
+            gains[move] += saved.get(name, 0) / len(culprits)
+    return gains
+
+
+def attribute_in_link(moves: Sequence[Move], before: Image, after: Image) -> dict[Move, float]:
+    """Likewise inside an LTO link, where a function that a move has changed often vanishes into its callers.
+
+    What those callers grow by is that move's doing, even if another changes them too. Where the two cannot be told
+    apart, each bears the whole loss, since a false winner costs more than a missed one.
+    """
+    saved, causes = _saved_by_atom(before, after), _causes(moves)
+    moved = {name: before if name in before.live else after for name in before.live.keys() ^ after.live.keys()}
+    for _ in range(_HOPS):
+        for name, image in moved.items():
+            for caller in image.referrers.get(name, ()) if causes.get(name) else ():
+                causes[caller.name] |= causes[name]
+    _explain_the_rest(saved, causes, before, after)
+    gains = dict.fromkeys(moves, 0.0)
+    for name, culprits in causes.items():
+        change = saved.get(name, 0)
+        for move in culprits:
+            gains[move] += min(change, change / len(culprits))
+    return gains
+
+
+def _causes(moves: Sequence[Move]) -> dict[str, set[Move]]:
+    causes = defaultdict(set)
     for move in moves:
         for name in move.atoms:
             causes[name].add(move)
+    return causes
+
+
+def _explain_the_rest(saved: Mapping[str, float], causes: dict[str, set[Move]], before: Image, after: Image) -> None:
     unexplained = [name for name, change in saved.items() if change and name not in causes]
     for _ in range(_HOPS):
         found = {name: _suspects(name, causes, before, after) for name in unexplained}
         causes.update((name, suspects) for name, suspects in found.items() if suspects)
         unexplained = [name for name, suspects in found.items() if not suspects]
-    gains = dict.fromkeys(moves, 0.0)
-    for name, culprits in causes.items():
-        for move in culprits:
-            gains[move] += saved[name] / len(culprits)
-    return gains
+
+
+def _saved_by_atom(before: Image, after: Image) -> dict[str, float]:
+    def is_unchanged(name: str) -> bool:
+        then, now = before.live.get(name), after.live.get(name)
+        return bool(then and now and (then.size, then.references) == (now.size, now.references))
+
+    saved: dict[str, float] = defaultdict(float)
+    for image, sign in ((before, 1), (after, -1)):
+        copies = defaultdict(list)
+        for name, atom in image.live.items():
+            copies[name if atom.fold is None else atom.fold].append(name)
+        # Folded functions share one body, which costs nothing while one that has not changed needs it anyway.
+        for names in copies.values():
+            if not any(map(is_unchanged, names)):
+                for name in names:
+                    saved[name] += sign * image.cost(image.live[name]) / len(names)
+    return saved
 
 
 def _suspects(name: str, causes: Mapping[str, set[Move]], before: Image, after: Image) -> set[Move]:

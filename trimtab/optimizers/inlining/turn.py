@@ -28,7 +28,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Explore, Greedy
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions.inlining import IDENTIFIER, NAME
-from trimtab.settings import Agent
+from trimtab.settings.choices import Agent
 
 _CLONING_STEPS = 300
 _BASELINE_MEMORY = 0.8

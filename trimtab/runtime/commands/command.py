@@ -16,7 +16,7 @@ NO_OBJECT = "it does not compile one source file to an object"
 OTHER_LANGUAGE = "it is not a C or C++ file"
 SUFFIXES = {".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii"}
 SIZE_LEVELS = ("-Os", "-Oz")
-_HEADERS = {".h", ".hh", ".hpp", ".hxx", ".H"}
+HEADERS = {".h", ".hh", ".hpp", ".hxx", ".H"}
 _LANGUAGES = {"c", "c++", "cpp-output", "c++-cpp-output"}
 
 Option = tuple[str, ...]
@@ -25,6 +25,12 @@ Option = tuple[str, ...]
 
 def words_of(options: Iterable[Option]) -> list[str]:
     return [word for option in options for word in option]
+
+
+def with_flags(argv: Sequence[str], flags: Iterable[str]) -> list[str]:
+    """They go last, so that they override the command's own."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    return [*argv[:end], *flags, *argv[end:]]
 
 
 def has_trait(option: Option, trait: Trait) -> bool:
@@ -77,18 +83,18 @@ class Command:
     def object_path(self, directory: str) -> str:
         return os.path.normpath(Path(directory, self.output or f"{Path(*self.inputs[:1]).stem}.o"))
 
-    def obstacle(self, *, any_level: bool = False) -> str | None:
+    def obstacle(self, *, any_level: bool = False, with_lto: bool = False) -> str | None:
         """Why this command is not one that trimtab can work on, or None if it is."""
         if len(self.inputs) != 1 or any(has_trait(option, Trait.NO_OBJECT) for option in self.options):
             return NO_OBJECT
         language, suffix = self._language, Path(self.inputs[0]).suffix
-        if language.endswith("-header") if language else suffix in _HEADERS:
+        if language.endswith("-header") if language else suffix in HEADERS:
             return NO_OBJECT
         if not (language in _LANGUAGES if language else suffix in SUFFIXES) or self.inputs[0] == "-":
             return OTHER_LANGUAGE
         if too_hard := self.having(Trait.TOO_HARD):
             return f"trimtab does not follow what {too_hard[0]} does"
-        if self.uses_lto:
+        if self.uses_lto and not with_lto:
             return "it is built with -flto, which leaves inlining to the linker"
         if not any_level and self.level not in SIZE_LEVELS:
             return f"it is built at {self.level}, not at -Os or -Oz"

@@ -19,10 +19,13 @@ _UNWIND_TABLES = (".eh_frame", ".ARM.exidx", ".ARM.extab", ".gcc_except_table", 
 # The checks of printing to a stream need no buffer's size, so no change to the code around them can lose them.
 _BOUNDS_CHECK = re.compile(r"__(?!v?[fd]?w?printf|v?syslog|longjmp)\w+_chk")
 
-_ATTRIBUTE_NAME = re.compile(rb'(?:section|warning|error)_*\s*\(\s*"')
+# A pattern that starts with fixed text is found many times faster, so each of these does.
+_ATTRIBUTE_NAMES = [re.compile(name + rb'_*\s*\(\s*"') for name in (b"section", b"warning", b"error")]
+_CHECK_CALL, _RESERVED_NAME = re.compile(rb"_chk\s*\("), re.compile(rb"\b__\w+\Z")
 _OPEN_ATTRIBUTE = re.compile(rb"(?:__attribute|\[\[)[^;{}]*\Z")
-_OTHER_SIGNS = (rb"#\s*pragma\s+clang\s+section", rb"_chk\s*\(", rb"\n\s*(?:export\s+)?import\b", rb"#pragma clang mod")
-_LONGEST_ATTRIBUTES = 1000
+_IMPORT, _LINE_START = re.compile(rb"import\b"), re.compile(rb"^\s*(?:export\s+)?\Z", re.MULTILINE)
+_PRAGMA = re.compile(rb"pragma\s+clang\s+(?:section|module)")
+_LONGEST_ATTRIBUTES, _LONGEST_NAME = 1000, 100
 
 
 def may_have_guarantees(preprocessed: bytes) -> bool:
@@ -30,10 +33,17 @@ def may_have_guarantees(preprocessed: bytes) -> bool:
 
     The launcher asks this so as to compile only such sources twice. What a C++ module brings in cannot be seen.
     """
-    for name in _ATTRIBUTE_NAME.finditer(preprocessed):
-        if _OPEN_ATTRIBUTE.search(preprocessed[max(name.start() - _LONGEST_ATTRIBUTES, 0) : name.start()]):
-            return True
-    return any(re.search(sign, preprocessed) for sign in _OTHER_SIGNS)
+
+    def has(sign: re.Pattern[bytes], after: re.Pattern[bytes], within: int) -> bool:
+        starts = (found.start() for found in sign.finditer(preprocessed))
+        return any(after.search(preprocessed, max(start - within, 0), start) for start in starts)
+
+    return (
+        any(has(name, _OPEN_ATTRIBUTE, _LONGEST_ATTRIBUTES) for name in _ATTRIBUTE_NAMES)
+        or has(_CHECK_CALL, _RESERVED_NAME, _LONGEST_NAME)
+        or has(_IMPORT, _LINE_START, _LONGEST_NAME)
+        or bool(_PRAGMA.search(preprocessed))
+    )
 
 
 @dataclasses.dataclass(frozen=True)

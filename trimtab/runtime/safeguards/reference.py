@@ -3,12 +3,13 @@
 import dataclasses
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.runtime.commands.command import Command
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.probe import Compiler
-from trimtab.runtime.process import run
+from trimtab.runtime.process import PATIENT_SECONDS, run
 from trimtab.runtime.safeguards.objects import Guarantees, guarantees_of, may_have_guarantees
 
 _WARNING = re.compile(rb"^.*: warning: .*$", re.MULTILINE)
@@ -47,8 +48,21 @@ def plain_reference(command: Command, compiler: Compiler, time_limit: float) -> 
         hides_source = any(flag.startswith(("-fmodule", "-fpch")) for flag in command.having(Trait.READS_FILE))
         if not (warns_of_frames or hides_source or may_have_guarantees(preprocessed.read_bytes())):
             return None
-        status, printed = run([*argv, "-c", "-o", str(output)], time_limit)
+        status, printed = run([*argv, *(["-fno-lto"] if command.uses_lto else []), "-c", "-o", str(output)], time_limit)
         guarantees = None if status else guarantees_of(output.read_bytes())
         if status or (guarantees and command.links):
             raise InDoubt
         return Reference(guarantees, printed.encode())
+
+
+def why_no_build_options(command: Command, sources: Sequence[str], compiler: Compiler) -> str | None:
+    """What LTO does to an object cannot be checked, so a source with something to keep is compiled as it is."""
+    for source in sources:
+        try:
+            alone = dataclasses.replace(command, inputs=(source,), links=False)
+            reference = plain_reference(alone, compiler, PATIENT_SECONDS)
+        except InDoubt:
+            return f"{source} cannot be checked against the safeguards"
+        if reference and reference.guarantees:
+            return f"{source} places code or data in a section of its own naming, or has checks of _FORTIFY_SOURCE"
+    return None

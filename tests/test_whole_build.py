@@ -1,0 +1,171 @@
+"""A run with --build, from night to night."""
+
+import shutil
+import signal
+import subprocess
+
+import pytest
+from command_line import ran, run, trimtab
+from helpers import eventually
+from scenarios import files_in, size_of
+from whole_builds import CXX, SAME_OUTPUT, Whole, options_of
+
+STOCK = "-Oz -ffunction-sections -fdata-sections"
+STOCK_LINK = "-fuse-ld=lld -Wl,--gc-sections,--icf=safe,-O2"
+
+
+@pytest.fixture(scope="module")
+def first_night(tmp_path_factory, server):
+    project = Whole(tmp_path_factory.mktemp("whole"), server=server)
+    return project, project.night()
+
+
+@pytest.fixture
+def project(first_night, tmp_path):
+    """The first night's, moved with its workspace."""
+    moved = Whole(tmp_path)
+    shutil.copytree(first_night[0].workspace, moved.workspace, symlinks=True)
+    return moved
+
+
+@pytest.fixture
+def report(first_night):
+    return first_night[1]
+
+
+def test_it_beats_the_stock_best_and_the_build_gives_those_bytes(project, report):
+    def stock(lto):
+        return project.build(command=f"make -B CXX=clang++-22 FLAGS='{STOCK} {lto}' LINK='{STOCK_LINK}'")
+
+    assert report["baseline_bytes"] == project.build(command="make -B CXX=clang++-22")
+    assert report["stock_bytes"] == min(map(stock, ("-flto", "-flto=thin", "")))
+    assert report["optimized_bytes"] < report["options_bytes"] <= report["stock_bytes"] < report["baseline_bytes"]
+    assert (report["outcome"], report["check"], report["notes"]) == ("published", "passed", [])
+    project.assert_gives(report)
+    (program,) = report["programs"]
+    assert program["file_bytes"]["optimized"] == (project.folder / "program").stat().st_size
+    assert program["ram_bytes"]["optimized"] > 0
+    assert project.published_links()["program"]["lto"]["sites"]
+
+
+def test_the_menu_gives_what_allow_then_saves(project, report):
+    menu = {item["allow"]: item for item in report["menu"]}
+    assert {"relocations", "unwinding", "fold-all", "pie"} == menu.keys()
+    assert all(item["gives_up"] for item in menu.values())
+    allowed = project.night("--allow", "pie")
+    assert allowed["options_bytes"] == report["options_bytes"] - menu["pie"]["saved_bytes"] < report["options_bytes"]
+    assert "no-pie" in options_of(allowed)
+    project.assert_gives(allowed)
+
+
+def test_a_run_leaves_the_tree_plain(first_night):
+    project, report = first_night
+    assert size_of(project.folder / "program") == report["baseline_bytes"]
+    assert project.build(command="touch main.cc && make CXX=clang++-22") == report["baseline_bytes"]
+
+
+def test_a_killed_run_leaves_no_candidate_in_the_tree(tmp_path, server):
+    project = Whole(tmp_path)
+    plain = project.build(command="make -B CXX=clang++-22")
+    waits_on_a_candidate = "if readelf -p .comment program | grep -q LLD; then touch waiting; sleep 600; fi"
+    argv = ["trimtab", "optimize", "--build", "make -B", "--check", waits_on_a_candidate, "--workspace", "../w"]
+    with subprocess.Popen(["env", *(f"{k}={v}" for k, v in server.items()), *argv], cwd=project.folder) as running:
+        assert eventually((project.folder / "waiting").exists, 300)
+        running.send_signal(signal.SIGKILL)
+    assert eventually(lambda: (project.folder / "program").exists() and size_of(project.folder / "program") == plain)
+    assert project.build(command="make CXX=clang++-22") == plain
+
+
+def test_an_edit_costs_only_the_decisions_near_it(project, report):
+    source = project.folder / "main.cc"
+    source.write_text(source.read_text().replace("char **) {", 'char **) { if (n > 5) printf("many");'))
+    edited = project.build()
+    flags = f"{STOCK} -flto" + " -fno-omit-frame-pointer -momit-leaf-frame-pointer" * (
+        "frame-pointer" in options_of(report)
+    )
+    unadvised = project.build(command=f"make -B CXX=clang++-22 FLAGS='{flags}' LINK='{STOCK_LINK}'")
+    assert unadvised - edited > 0.8 * (report["options_bytes"] - report["optimized_bytes"])
+
+
+def test_a_bundle_and_ccache_give_the_same_bytes(project, report, tmp_path):
+    ran("trimtab", "export", "--workspace", project.workspace, "--out", tmp_path / "bundle")
+    assert not any(str(tmp_path.parent).encode() in content for content in files_in(tmp_path / "bundle").values())
+    assert project.build(result=tmp_path / "bundle") == report["optimized_bytes"]
+    cache = {"CCACHE_DIR": tmp_path / "ccache"}
+    assert project.build(command="make -B CXX='ccache clang++-22'", **cache) == report["baseline_bytes"]
+    for _ in range(2):
+        assert project.build(command="make -B CXX='trimtab-cc ccache clang++-22'", **cache) == report["optimized_bytes"]
+    assert "direct_cache_hit\t4" in ran("ccache", "--print-stats", **cache)
+
+
+def test_a_debug_build_is_left_alone(project):
+    debug = "make -B FLAGS='-O0 -g'"
+    assert project.build(command=debug) == project.build(command=f"{debug} CXX=clang++-22")
+
+
+def test_without_a_check_lto_is_only_offered_and_nothing_is_lost(project, report):
+    project.check = None
+    again = project.night("--rounds", "1")
+    assert again["optimized_bytes"] <= report["optimized_bytes"]
+    assert again["published"] == any("An unchecked result" in note for note in again["notes"])
+    project.assert_gives(again)
+    assert "no --check" in {item["allow"]: item["gives_up"] for item in again["menu"]}["lto"]
+
+
+def test_deny_drops_lto_and_the_modules_are_advised_instead(project, report):
+    denied = project.night("--deny", "lto")
+    assert not {"full-lto", "thin-lto"} & options_of(denied)
+    assert denied["optimized_bytes"] < denied["options_bytes"]
+    assert denied["stock_bytes"] == report["stock_bytes"]
+    assert any("--deny" in note and "rollback" in note for note in denied["notes"])
+    project.assert_gives(denied)
+    ran("trimtab", "rollback", "--workspace", project.workspace)
+    assert project.build() == report["optimized_bytes"]
+
+
+def test_a_result_that_fails_todays_check_is_withdrawn(project):
+    project.check = f"{SAME_OUTPUT} && ! readelf -p .comment program | grep -q LLD"
+    report = project.night("--rounds", "1", status=1)
+    assert (report["outcome"], "lld" in options_of(report)) == ("withdrawn", False)
+    assert report["optimized_bytes"] < report["baseline_bytes"]
+    project.assert_gives(report)
+
+
+def test_an_outage_is_no_verdict(project, report):
+    project.check = "[ ! -e checked ] && touch checked"
+    done = project.trimtab()
+    assert (done.returncode, "Nothing is held against" in done.stderr) == (2, True)
+    assert project.build() == report["optimized_bytes"]
+
+
+def test_damaged_rules_are_named(project, report):
+    for path in (project.workspace / "published" / "current").glob("commands/*"):
+        path.write_text("[")
+    built = run("make", "-B", cwd=project.folder, TRIMTAB_WORKSPACE=project.workspace)
+    assert (built.returncode, "commands/" in built.stderr) == (0, True)
+    assert size_of(project.folder / "program") == report["baseline_bytes"]
+    assert "trimtab rollback" in project.trimtab().stderr
+
+
+def test_a_run_on_a_source_does_not_take_its_place(project):
+    project.write("compile_commands.json", '[{"directory": ".", "file": "a.cc", "command": "clang++-22 -Oz -c a.cc"}]')
+    done = trimtab("optimize", ".", "--workspace", project.workspace, cwd=project.folder)
+    assert (done.returncode, "holds a result of --build" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("build", "options", "message"),
+    [
+        ("make -B CXX=clang++-22", (), "LINKER_LAUNCHER"),
+        (f"{CXX} -c a.cc", (), "saw no link"),
+        ("make", (), "must rebuild everything"),
+        ("rm -f program && make", (), "did not make main.o"),
+        ("make -B && false", (), "On the unchanged build"),
+        ("make -B", ("--program", "other"), "It links program"),
+        ("make -B", ("--link", "cc {objects} -o {output}"), "takes no --link"),
+        ("make -B", ("--allow", "lto", "--deny", "lto"), "both name lto"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, build, options, message):
+    done = Whole(tmp_path, build).trimtab(*options)
+    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False)

@@ -1,0 +1,80 @@
+"""The link options: what each adds to a build's compiles and links, and what it gives up, if anything."""
+
+from typing import NamedTuple
+
+from trimtab.settings.choices import Group
+
+Flags = tuple[str, ...]
+
+
+class LinkOption(NamedTuple):
+    group: Group
+    compile_flags: Flags = ()
+    driver_flags: Flags = ()
+    """For a link through the compiler."""
+    linker_flags: Flags = ()
+    unless: str = ""
+    """A command that has a matching option has made its own choice, and keeps it."""
+    gives_up: str = ""
+    """An option with a price is used only if --allow names its group."""
+
+
+OZ, OS, SECTIONS, LLD, FOLDING, STRINGS = "Oz", "Os", "sections", "lld", "folding", "strings"
+FULL_LTO, THIN_LTO, NO_LTO, FRAME_POINTER = "full-lto", "thin-lto", "no-lto", "frame-pointer"
+RELOCATIONS, UNWINDING, FOLD_ALL, NO_PIE = "packed-relocations", "no-unwind-tables", "fold-all", "no-pie"
+
+OPTIONS = {
+    OZ: LinkOption(Group.LEVEL, ("-Oz",)),
+    OS: LinkOption(Group.LEVEL, ("-Os",)),
+    SECTIONS: LinkOption(
+        Group.SECTIONS,
+        ("-ffunction-sections", "-fdata-sections"),
+        linker_flags=("--gc-sections",),
+        unless=r"-fno-(function|data)-sections|--?no-gc-sections",
+    ),
+    # Unlike GNU ld, lld would collect a table that is reached only through its __start_ symbol.
+    LLD: LinkOption(
+        Group.LLD, (), ("-fuse-ld=lld",), ("-z", "nostart-stop-gc"), unless=r"--ld-path=.*|-fuse-ld=.*lld.*"
+    ),
+    FOLDING: LinkOption(Group.FOLDING, linker_flags=("--icf=safe",), unless=r"--?icf.*"),
+    STRINGS: LinkOption(Group.STRINGS, linker_flags=("-O2",)),
+    FULL_LTO: LinkOption(Group.LTO, ("-flto",), unless=r"-fno-lto"),
+    THIN_LTO: LinkOption(Group.LTO, ("-flto=thin",), unless=r"-fno-lto"),
+    NO_LTO: LinkOption(Group.LTO, ("-fno-lto",)),
+    # On x86 a frame pointer makes unwind tables, and the code that reaches the frame, shorter.
+    FRAME_POINTER: LinkOption(
+        Group.FRAME_POINTER, ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"), unless=r"-.*-frame-pointer|-pg"
+    ),
+    RELOCATIONS: LinkOption(
+        Group.RELOCATIONS,
+        linker_flags=("-z", "pack-relative-relocs"),
+        gives_up="The program needs glibc 2.36 or musl 1.2.4 to start.",
+    ),
+    UNWINDING: LinkOption(
+        Group.UNWINDING,
+        ("-fno-asynchronous-unwind-tables",),
+        unless=r"-f.*unwind-tables",
+        gives_up="Backtraces, profilers and exceptions no longer get through C functions.",
+    ),
+    FOLD_ALL: LinkOption(
+        Group.FOLD_ALL, linker_flags=("--icf=all",), gives_up="Two functions may have the same address."
+    ),
+    NO_PIE: LinkOption(
+        Group.PIE,
+        ("-fno-pie",),
+        ("-no-pie",),
+        unless=r"-f(pic|PIC)|-shared|-static-pie",
+        gives_up="The program's own code is no longer loaded at a random address.",
+    ),
+}
+"""In the order of their flags."""
+
+NEED_LLD = frozenset({LLD, FOLDING, STRINGS, FOLD_ALL})
+LTO_KINDS = frozenset({FULL_LTO, THIN_LTO, NO_LTO})
+PRICED = tuple(name for name, option in OPTIONS.items() if option.gives_up)
+
+Options = frozenset[str]
+
+
+def described(options: Options) -> str:
+    return ", ".join(name for name in OPTIONS if name in options) or "no options"

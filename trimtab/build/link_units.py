@@ -1,0 +1,57 @@
+"""An LTO link as a unit. lld's own replica of the link holds all that it reads, so it can travel to a worker."""
+
+import dataclasses
+import re
+import tarfile
+import tempfile
+from pathlib import Path
+
+from trimtab.build.recipe import available_lld
+from trimtab.build.recorded import Shipped
+from trimtab.build.units import Unit
+from trimtab.runtime.builds.rules import Lto
+from trimtab.runtime.probe import probe_once
+from trimtab.runtime.published import Query
+
+_RESPONSE_FILE = "response.txt"
+_HIDES_SYMBOLS = re.compile(r"^(-s|-x|--?strip-all|--?discard-all)\s*$", re.MULTILINE)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class LinkUnit(Unit):
+    """Its compiler is lld, and its one file is the replica."""
+
+    lto: Lto
+
+    def arguments(self) -> list[str]:
+        return [f"@{_RESPONSE_FILE}", "--threads=1"]
+
+    def unpacked(self) -> Path:
+        """The folder in which to link. The first link on each machine unpacks it."""
+        folder = self.files[0].with_suffix("")
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, tarfile.open(self.files[0]) as replica:
+                replica.extractall(scratch, filter="data")
+                response = next(Path(scratch).glob(f"*/{_RESPONSE_FILE}"))
+                response.write_bytes(_HIDES_SYMBOLS.sub("", response.read_text("latin-1")).encode("latin-1"))
+                try:
+                    response.parent.rename(folder)
+                except OSError:
+                    if not folder.exists():  # or another worker was first
+                        raise
+        return folder
+
+
+def link_unit(program: Shipped, lto: Lto, replica: Path) -> LinkUnit:
+    path = available_lld(program.link)
+    assert path
+    lld = probe_once(path)
+    return LinkUnit(
+        name=program.name,
+        identity=replica.stem,
+        query=Query(source="", output=program.name, flags=(), compiler=lld.identity, protections=()),
+        compiler=lld,
+        is_cxx=any(one.command.is_cxx for one in program.compiles),
+        files=(replica,),
+        lto=lto,
+    )

@@ -1,0 +1,67 @@
+"""Run the user's build command, and then their check, in the real build tree."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from trimtab.build.link import run_script
+from trimtab.runtime.builds import janitor
+from trimtab.runtime.builds.journal import VARIABLE, Journal
+
+
+class BuildTree:
+    def __init__(self, build_command: str, check_command: str | None, start: Path, folder: Path) -> None:
+        """`folder` holds the run's journals."""
+        self.build_command, self.check_command, self.start, self._folder = build_command, check_command, start, folder
+        self._builds = 0
+
+    def new_journal(self) -> Journal:
+        self._builds += 1
+        journal = Journal(self._folder / f"build-{self._builds}")
+        journal.result.mkdir(parents=True)
+        return journal
+
+    def build(self, journal: Journal, time_limit: float) -> None:
+        """With the result that the journal holds. Raises Rejected."""
+        self._run("--build", self.build_command, journal, time_limit)
+
+    def check(self, journal: Journal, programs: Iterable[Path], time_limit: float) -> None:
+        """A check that names {output} runs once for each program."""
+        if self.check_command:
+            commands = (self.check_command.replace("{output}", shlex.quote(str(path))) for path in programs)
+            for command in dict.fromkeys(commands):
+                self._run("--check", command, journal, time_limit)
+
+    def keep_plain_copies(self, paths: Iterable[str]) -> None:
+        """They are put back when the run ends."""
+        for path in filter(os.path.isfile, paths):
+            copy = janitor.plain_copy(self._folder, path)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copy2(path, copy)
+
+    def _run(self, option: str, command: str, journal: Journal, time_limit: float) -> None:
+        # A compiler cache would hide compiles from the launcher, and might keep a candidate's objects.
+        variables = {VARIABLE: str(journal.folder), "CCACHE_DISABLE": "1"}
+        exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
+        launchers_folder = shlex.quote(str(Path(sys.executable).parent))
+        script = f'{exports}PATH="$PATH":{launchers_folder}; unset MAKEFLAGS MAKELEVEL; {command}'
+        run_script(option, script, self._folder / "command.sh", self.start, time_limit)
+
+
+@contextlib.contextmanager
+def guarded_tree(build_command: str, check_command: str | None, start: Path) -> Iterator[BuildTree]:
+    """When the block ends, or this process dies, no candidate's object is left in the tree."""
+    folder = Path(tempfile.mkdtemp(prefix="trimtab-build-"))
+    argv = [sys.executable, "-P", "-m", janitor.__name__, str(folder)]
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, start_new_session=True, **silent):  # type: ignore[call-overload]
+        try:
+            yield BuildTree(build_command, check_command, start, folder)
+        finally:
+            janitor.sweep(folder)

@@ -1,0 +1,78 @@
+"""Which link options suit a component, and which of them the user lets us use."""
+
+import dataclasses
+
+from trimtab.build import link_options as known
+from trimtab.build.link_options import OPTIONS, Options
+from trimtab.build.recipe import available_lld
+from trimtab.build.recorded import Component
+from trimtab.runtime.commands.links import has_linker_script
+from trimtab.settings.choices import Group
+
+_X86 = ("EM_386", "EM_X86_64")
+_CAN_DROP_CODE = (Group.LTO, Group.SECTIONS)
+_CAN_MOVE_CODE = (Group.LLD, Group.FOLDING)
+
+
+@dataclasses.dataclass(frozen=True)
+class Permissions:
+    allowed: frozenset[str]
+    denied: frozenset[str]
+    has_check: bool
+
+    def why_not(self, name: str, component: Component) -> str | None:
+        """What an option would give up that the user has not agreed to. None if it may be used."""
+        option = OPTIONS[name]
+        if option.group in self.denied:
+            return "--deny turns it off."
+        if option.group in self.allowed or name == known.NO_LTO:
+            return None
+        has_script = any(has_linker_script(program.link.command) for program in component.programs)
+        if has_script and option.group in (*_CAN_DROP_CODE, *_CAN_MOVE_CODE):
+            return "Under a linker script, it may drop or move code that only the hardware refers to."
+        if not self.has_check and option.group in _CAN_DROP_CODE:
+            return "It may drop code that nothing seems to refer to, and there is no --check to notice."
+        return option.gives_up or None
+
+    def within(self, options: Options, component: Component) -> Options:
+        kept = frozenset(name for name in options if not self.why_not(name, component))
+        return without_unusable_lto(kept, component)
+
+
+def is_for_gcc(component: Component) -> bool:
+    return any(one.compiler.is_gcc for one in component.compiles)
+
+
+def lacks_lld(component: Component) -> bool:
+    return not is_for_gcc(component) and not all(available_lld(program.link) for program in component.programs)
+
+
+def without_unusable_lto(options: Options, component: Component) -> Options:
+    """Clang's LTO is switched on only for lld, and GCC's only where its driver links."""
+    links = [program.link for program in component.programs]
+    if is_for_gcc(component):
+        is_usable = all(one.compiler.is_gcc for one in (*links, *component.compiles))
+    else:
+        has_lld = all("LLD" in link.compiler.version or link.command.last(r"-.*ld.*=.*lld.*") for link in links)
+        is_usable = not lacks_lld(component) and (has_lld or known.LLD in options)
+    return options if is_usable else options - {known.FULL_LTO, known.THIN_LTO}
+
+
+def stock_choices(component: Component) -> list[Options]:
+    """What a user could set in two minutes, the likeliest winner first. The smallest of them is the stock best."""
+    if is_for_gcc(component):
+        pairs = [(level, lto) for lto in (known.FULL_LTO, known.NO_LTO) for level in (known.OZ, known.OS)]
+        choices = [frozenset({known.SECTIONS, *pair}) for pair in pairs]
+    else:
+        with_lld = () if lacks_lld(component) else (known.LLD, known.FOLDING, known.STRINGS)
+        kinds = known.FULL_LTO, known.NO_LTO, known.THIN_LTO
+        choices = [frozenset({known.OZ, known.SECTIONS, *with_lld, kind}) for kind in kinds]
+    return [without_unusable_lto(options, component) for options in choices]
+
+
+def suits(name: str, component: Component, machine: str) -> bool:
+    if name == known.FRAME_POINTER:
+        return machine in _X86
+    if name == known.NO_PIE:
+        return not any(program.link.command.last(OPTIONS[name].unless) for program in component.programs)
+    return not (name in known.NEED_LLD and (is_for_gcc(component) or lacks_lld(component)))

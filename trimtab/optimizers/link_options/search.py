@@ -1,0 +1,172 @@
+"""Find each component's smallest link options. One build tries something on every component."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+from trimtab.build import link_options as known
+from trimtab.build.link import Rejected
+from trimtab.build.link_options import OPTIONS, Options, described
+from trimtab.build.recipe import Recipe
+from trimtab.build.recorded import Component, RecordedBuild
+from trimtab.execution.builder import Builder, Built
+from trimtab.optimizers.link_options.permissions import Permissions, stock_choices, suits, without_unusable_lto
+from trimtab.optimizers.services import Services
+
+_ONE_BY_ONE = (known.OZ, known.SECTIONS, known.LLD, known.FOLDING, known.STRINGS, known.FULL_LTO)
+"""The order in which options are added, where all of them together fail."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Measured:
+    """A component with some options."""
+
+    options: Options
+    built: Built
+    size: int
+
+
+Standing = Mapping[Component, Measured]
+Change = Callable[[Component], Options]
+
+
+@dataclasses.dataclass(frozen=True)
+class Offer:
+    """An item of the priced menu."""
+
+    group: str
+    saved_bytes: int | None
+    """None if there was no time to measure it."""
+    gives_up: str
+
+
+def recipe_of(standing: Standing) -> Recipe:
+    return Recipe({component: measured.options for component, measured in standing.items()})
+
+
+def size_of(standing: Standing) -> int:
+    return sum(measured.size for measured in standing.values())
+
+
+class OptionSearch:
+    def __init__(self, build: RecordedBuild, builder: Builder, permissions: Permissions, services: Services) -> None:
+        self._components, self._builder, self._permissions = build.components, builder, permissions
+        self._services, plain = services, builder.plain
+        self.best: Standing = {c: Measured(frozenset(), plain, plain.size_of(c) or 0) for c in build.components}
+        """What may be used, and has passed the check."""
+        self.stock: Standing = self.best
+        self._has_rejected = False
+        self.stock_steps = max(len(stock_choices(component)) for component in build.components)
+
+    def try_stock(self, step: int) -> None:
+        """It counts towards the stock best even if we may use only a part of it."""
+
+        def choice(component: Component) -> Options:
+            choices = stock_choices(component)
+            return choices[min(step, len(choices) - 1)]
+
+        measured = self._measure(choice)
+        self._adopt(self._measure(lambda component: self._permissions.within(choice(component), component)))
+        passing = {c: one for c, one in measured.items() if one.built not in self._builder.causes}
+        self.stock = {**self.stock, **_smaller(passing, self.stock)}
+
+    def additions(self) -> list[str]:
+        """The options to try on top of the stock choices."""
+        has_lost_stock = any(not measured.options for measured in self.best.values()) and self._has_rejected
+        return [*(_ONE_BY_ONE if has_lost_stock else ()), known.FRAME_POINTER, *known.PRICED]
+
+    def try_again(self, published: Mapping[str, Options]) -> None:
+        """`published` is by program."""
+
+        def choice(component: Component) -> Options:
+            known_options = (published[program.name] for program in component.programs if program.name in published)
+            return self._permissions.within(next(known_options, self.best[component].options), component)
+
+        self._adopt(self._measure(choice))
+
+    def would_change(self, name: str) -> bool:
+        return self._changes(self._if_permitted(name))
+
+    def try_adding(self, name: str) -> None:
+        self._adopt(self._measure(self._if_permitted(name)))
+
+    def _if_permitted(self, name: str) -> Change:
+        return lambda component: self._adding(
+            set() if self._permissions.why_not(name, component) else {name}, component
+        )
+
+    def _changes(self, change: Change) -> bool:
+        rules = self._builder.rule_maker.rules
+        return rules(self._recipe(change)) != rules(recipe_of(self.best))
+
+    def withheld(self) -> list[str]:
+        """The options that would change something, and that the user has not agreed to."""
+        names = (known.FULL_LTO, known.SECTIONS, known.LLD, known.FOLDING, *known.PRICED)
+        return [
+            name
+            for name in names
+            if OPTIONS[name].group not in self._permissions.denied and self._why_not(name)
+            if self._changes(self._priced(name))
+        ]
+
+    def price(self, name: str, *, has_time: bool) -> Offer:
+        saved = None
+        if has_time:
+            smaller = _smaller(self._measure(self._priced(name), is_quiet=True), self.best)
+            saved = sum(self.best[component].size - measured.size for component, measured in smaller.items())
+        return Offer(OPTIONS[name].group, saved, self._why_not(name) or "")
+
+    def _why_not(self, name: str) -> str | None:
+        return next(filter(None, (self._permissions.why_not(name, c) for c in self._components)), None)
+
+    def _priced(self, name: str) -> Change:
+        return lambda component: self._adding({name}, component)
+
+    def _adding(self, names: set[str], component: Component) -> Options:
+        machine, now = self._builder.plain.sizes[component.programs[0]].machine, self.best[component].options
+        fitting = {name for name in names if suits(name, component, machine)}
+        replaced = known.LTO_KINDS if fitting & known.LTO_KINDS else frozenset[str]()
+        return without_unusable_lto((now - replaced) | fitting, component)
+
+    def _recipe(self, change: Change) -> Recipe:
+        return Recipe({component: change(component) for component in self._components})
+
+    def _measure(self, change: Change, *, is_quiet: bool = False) -> Standing:
+        """Leaves out the components that do not build so, or that break a safeguard."""
+        recipe, progress = self._recipe(change), self._services.progress
+        name = described(frozenset[str]().union(*recipe.options.values()))
+        note = progress.say if is_quiet else progress.note
+        if not any(recipe.options.values()):
+            return {}
+        try:
+            if self._builder.has_built(recipe):
+                built = self._builder.build(recipe)
+            else:
+                built = self._services.runner.stage("build", lambda: self._builder.build(recipe), f"with {name}")
+                progress.say(f"Built with {name}: {built.size:,} bytes in {built.seconds:.0f} s")
+        except Rejected as error:
+            note(f"Rejected the options {name}: {error}.")
+            self._has_rejected = True
+            return {}
+        for program, fault in built.faults.items():
+            note(f"Rejected the options {name} for {program.name}: {fault}.")
+            self._has_rejected = True
+        sizes = {component: built.size_of(component) for component in self._components}
+        return {c: Measured(recipe.of(c), built, size) for c, size in sizes.items() if size is not None}
+
+    def _adopt(self, measured: Standing) -> None:
+        plain = self._builder.plain.sizes
+        winners = {
+            component: one
+            for component, one in _smaller(measured, self.best).items()
+            if all(one.built.sizes[program].loadable <= plain[program].loadable for program in component.programs)
+        }
+        if first := next(iter(winners.values()), None):
+            what = f"the options {described(first.options)}"
+            if self._services.runner.stage("check", lambda: self._builder.passes(first.built, what)):
+                self.best = {**self.best, **winners}
+            else:
+                self._has_rejected = True
+
+
+def _smaller(measured: Standing, others: Standing) -> Standing:
+    return {component: one for component, one in measured.items() if one.size < others[component].size}

@@ -1,0 +1,75 @@
+"""Advise the modules that clang compiles without LTO. A run on a SOURCE does that, in a workspace within ours."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+from trimtab.build.database import DATABASE
+from trimtab.build.recorded import Recorded
+from trimtab.execution.budget import Budget
+from trimtab.execution.progress import Progress
+from trimtab.optimizers.link_options.search import size_of
+from trimtab.optimizers.services import Services
+from trimtab.pipeline.host import Host, read_build
+from trimtab.pipeline.whole_build.options import ChosenOptions
+from trimtab.pipeline.whole_build.start import Start
+from trimtab.report.models import Report
+from trimtab.runtime.commands.command import with_flags
+from trimtab.runtime.errors import UserError
+from trimtab.runtime.files import write_json
+from trimtab.runtime.published import current_folder
+from trimtab.settings.models import OptimizeSettings
+from trimtab.workspace.folder import Workspace
+
+OptimizeModules = Callable[[OptimizeSettings, Host], Report]
+_ONLY_WITH_BUILD = {"build": None, "check": None, "program": (), "allow": (), "deny": ()}
+
+
+class _Within(Progress):
+    """The inner run's lines are shown. Its events and its report are not, since they are of estimates."""
+
+    def __init__(self, outer: Progress) -> None:
+        super().__init__()
+        self._outer = outer
+
+    def say(self, message: str) -> None:
+        self._outer.say(message)
+
+
+def advised_modules(
+    start: Start,
+    chosen: ChosenOptions,
+    settings: OptimizeSettings,
+    host: Host,
+    services: Services,
+    budget: Budget,
+    optimize: OptimizeModules,
+) -> Path | None:
+    """The inner run's result. Its share of the budget is its programs' share of the bytes."""
+    rule_maker, entries, size = start.builder.rule_maker, [], 0
+    for component, measured in chosen.best.items():
+        own = [
+            one for one in component.compiles if _is_advisable(one) and not rule_maker.has_lto(one, measured.options)
+        ]
+        for one in own:
+            arguments = with_flags(one.step.argv, rule_maker.compile_flags(one, measured.options))
+            entries.append({"directory": one.step.directory, "file": one.sources[0], "arguments": arguments})
+        size += measured.size * len(own) // max(len(component.compiles), 1)
+    if not entries:
+        return None
+    database, workspace = services.scratch / DATABASE, Workspace(services.folder).modules
+    write_json(database, entries)
+    seconds = max(budget.left * size / size_of(chosen.best), 1)
+    inner = {"source": str(database), "workspace": str(workspace), "budget": f"{seconds:.0f}s", **_ONLY_WITH_BUILD}
+    inner_host = dataclasses.replace(
+        host, new_progress=lambda: _Within(services.progress), started=None, read_build=read_build
+    )
+    try:
+        optimize(settings.model_copy(update=inner), inner_host)
+    except UserError as error:
+        services.progress.note(f"The search over single modules ended early. {error}")
+    return current_folder(workspace)
+
+
+def _is_advisable(one: Recorded) -> bool:
+    return not one.step.is_link and one.compiler.default_slot is not None

@@ -1,0 +1,40 @@
+"""The steps of a run with --build."""
+
+from trimtab.build.tree import guarded_tree
+from trimtab.pipeline.host import Host, held
+from trimtab.pipeline.inputs import named_policy
+from trimtab.pipeline.rounds import RoundLog
+from trimtab.pipeline.summary import write_report
+from trimtab.pipeline.whole_build.inlining import search_inlining
+from trimtab.pipeline.whole_build.modules import OptimizeModules, advised_modules
+from trimtab.pipeline.whole_build.options import choose_options
+from trimtab.pipeline.whole_build.publishing import first_to_pass, publish_best
+from trimtab.pipeline.whole_build.start import measure_start
+from trimtab.pipeline.whole_build.summary import summarise
+from trimtab.report.build_models import BuildReport
+from trimtab.settings.models import OptimizeSettings, RunOptions
+
+
+def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: OptimizeModules) -> BuildReport:
+    """`optimize_modules` is the run on a SOURCE, which serves what is compiled without LTO."""
+    assert settings.build
+    options = settings.pick(RunOptions)
+    budget, first_policy = host.budget(options), named_policy(settings.start, options)
+    with held(options, host) as run, guarded_tree(settings.build, settings.check, options.path()) as tree:
+        services, stage = run.services, run.services.runner.stage
+        start = measure_start(run, tree, settings, budget)
+        log = RoundLog(start.builder.plain.size, start.builder.plain.size, services, budget)
+        chosen = choose_options(start, services, log, budget)
+
+        searching = budget.less(chosen.closing_seconds)
+        modules = advised_modules(start, chosen, settings, host, services, searching, optimize_modules)
+        inlined = search_inlining(start, chosen, settings, services, log, searching, first_policy)
+
+        best = stage(
+            "evaluate", lambda: first_to_pass(start, chosen, inlined.recipes(chosen.recipe, modules), services)
+        )
+        publication, in_use = stage("publish", lambda: publish_best(start, best, services))
+        inlined.keep(best.recipe)
+        start.builder.leave_checked_files()
+        report = summarise(start, chosen, publication, in_use, log.rounds, services, budget)
+        return stage("report", lambda: write_report(run, report))

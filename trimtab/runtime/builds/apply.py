@@ -1,0 +1,108 @@
+"""Run a compile or a link as its rule says, and record it if a run is listening."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from trimtab.runtime import inherited
+from trimtab.runtime.builds.journal import Journal, Outcome, Step
+from trimtab.runtime.builds.object_cache import through_cache
+from trimtab.runtime.builds.recording import completed
+from trimtab.runtime.builds.rules import Rule, find_rule
+from trimtab.runtime.commands.command import Command, with_flags
+from trimtab.runtime.commands.links import for_linker, is_bare_linker, is_link, link_output
+from trimtab.runtime.commands.response_files import expand
+from trimtab.runtime.commands.steps import sources
+from trimtab.runtime.errors import CompileError, first_error
+from trimtab.runtime.link import LinkInvocation, link_with
+from trimtab.runtime.probe import Compiler
+from trimtab.runtime.published import Published
+from trimtab.runtime.safeguards.reference import why_no_build_options
+
+_LINK_TIME_LIMIT = 6 * 3600.0
+
+Run = Callable[[Sequence[str]], int]
+
+
+def is_build_step(command: Command) -> bool:
+    return is_link(command) or (not command.links and command.obstacle(any_level=True, with_lto=True) is None)
+
+
+@dataclasses.dataclass(frozen=True)
+class BuildCommand:
+    argv: Sequence[str]
+    command: Command
+    compiler: Compiler
+    run: Run
+    """Runs a command line with whatever advice its sources have of their own."""
+
+    @property
+    def _source(self) -> str | None:
+        return None if self.command.links else os.path.normpath(Path(self.command.inputs[0]).absolute())
+
+    @property
+    def _output(self) -> str:
+        name = link_output(self.command) if self.command.links else self.command.object_path(".")
+        return os.path.normpath(Path(name).absolute())
+
+    def rule_in(self, result: Published) -> Rule | None:
+        rule = find_rule(result, self._source, self._output, self.command, self.compiler)
+        return rule if rule and (rule.flags or rule.link_flags or rule.lto) else None
+
+    def follow(self, rule: Rule | None, replica: Path | None = None) -> tuple[int, Outcome]:
+        """A command that fails with its rule is run again as it is."""
+        needs_safeguards = rule or self.command.uses_lto  # the run must know before it advises the build's own LTO
+        left_alone = (
+            why_no_build_options(self.command, sources(self.command), self.compiler) if needs_safeguards else None
+        )
+        if rule is None or (left_alone and not self.command.links):
+            return self.run(self.argv), Outcome(left_alone)
+        flags = [*(() if left_alone else rule.flags), *rule.link_flags]
+        is_bare = is_bare_linker(self.command)
+        flags += ["-fdiagnostics-color"] if inherited.wants_colour() and not is_bare else []
+        flags += for_linker([f"--reproduce={replica}"], is_bare=is_bare) if replica else []
+        with inherited.errors_held_back() as held:
+            status = self._run_with(rule, with_flags(self.argv, flags))
+        if status == 0:
+            inherited.print_error(held.getvalue())
+            return 0, Outcome(left_alone)
+        cause = first_error(held.getvalue().decode(errors="replace"))
+        if (status := self.run(self.argv)) == 0:
+            warning = f"trimtab-cc: warning: {self._output} is built plainly, as it fails with its advice: {cause}\n"
+            inherited.print_error(os.fsencode(warning))
+        return status, Outcome(cause, has_failed=True)
+
+    def _run_with(self, rule: Rule, argv: Sequence[str]) -> int:
+        if rule.lto is None or rule.lto.sites is None:
+            return self.run(argv)
+        try:
+            linked = link_with(rule.lto, LinkInvocation(argv, is_bare_linker(self.command), _LINK_TIME_LIMIT))
+        except (CompileError, OSError) as error:
+            inherited.print_error(os.fsencode(f"error: {error}\n"))
+            return 1
+        inherited.print_error(linked.transcript.diagnostics)
+        if linked.printed and linked.transcript.status == 0:
+            os.write(sys.stdout.fileno(), linked.printed)
+        return linked.transcript.status
+
+    def record(self, journal: Journal, rule: Rule | None) -> int:
+        """The entry comes first, so that the output is known even if the command is killed."""
+        entry, start = journal.new_entry(), self.argv.index(self.command.compiler)
+        advice = [path for name in sources(self.command) for path in Published(journal.result).own_files(name)]
+        argv = [self.compiler.path, *expand(self.argv[start + 1 :], ".")]
+        step = Step(argv, str(Path.cwd()), self._output, self.command.links, is_changed=bool(rule or advice))
+        journal.write(entry, step)
+        replica = entry.with_suffix(".tar") if rule and rule.lto and rule.lto.sites is None else None
+        if self.command.links:
+            status, outcome = self.follow(rule, replica)
+        else:
+            ruled = with_flags(argv, rule.flags if rule else ())
+            status, outcome = through_cache(
+                journal.object_cache, ruled, self.command, advice, lambda: self.follow(rule)
+            )
+        if status == 0 and Path(step.output).is_file():
+            step = dataclasses.replace(step, **dataclasses.asdict(outcome), replica=str(replica) if replica else None)
+            journal.write(entry, completed(step, self.command, journal.result.stat().st_mtime))
+        return status

@@ -1,0 +1,39 @@
+"""Take a run's candidates out of the build tree. As a process, this waits for the run to end, however it ends."""
+
+import contextlib
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from trimtab.runtime.builds.journal import Journal
+from trimtab.runtime.files import digest
+
+_SECONDS_FOR_THE_BUILD_TO_DIE = 0.2
+
+
+def plain_copy(run_folder: Path, program: str) -> Path:
+    return run_folder / "plain" / digest(program)
+
+
+def sweep(run_folder: Path) -> None:
+    """Delete what the candidates' builds made, so that the build tool makes it again, and put back the plain copies."""
+    journals = (Journal(folder).steps() for folder in run_folder.glob("build-*"))
+    steps = [step for steps in journals for step in steps]
+    changed = [step for step in steps if step.is_changed]
+    objects = {step.digest for step in changed}
+    links = [step for step in steps if step.is_link and not objects.isdisjoint(step.objects)]
+    for output in {step.output for step in changed + links}:
+        with contextlib.suppress(OSError):
+            Path(output).unlink()
+    for path in {path for step in changed + links for path in (step.output, *step.archives)}:
+        with contextlib.suppress(OSError):
+            shutil.copy2(plain_copy(run_folder, path), path)
+    shutil.rmtree(run_folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    if Path(sys.argv[1]).exists():
+        time.sleep(_SECONDS_FOR_THE_BUILD_TO_DIE)
+        sweep(Path(sys.argv[1]))

@@ -1,0 +1,96 @@
+"""Rules: what a result of --build changes about each command of the build."""
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from trimtab.runtime.commands.command import Command
+from trimtab.runtime.commands.links import has_linker_script, linker_words
+from trimtab.runtime.files import common_tail, digest, read_json, write_json
+from trimtab.runtime.probe import Compiler
+from trimtab.runtime.published import Published
+from trimtab.runtime.safeguards.protections import protections_of
+
+RULES = "commands/*.json"
+_BEARS_ON_OPTIONS = re.compile(
+    r"-f(no-)?(lto.*|(function|data)-sections|.*unwind-tables|pi[ec]|PI[EC]|use-ld=.*)|-[fm].*-frame-pointer"
+    r"|--?(no-)?gc-sections|--?icf.*|-(no-|static-)?pie|-shared|-pg"
+)
+
+
+def setting_of(command: Command, compiler: Compiler) -> tuple[str, ...]:
+    """What a command chooses for itself of all that rules change. A rule holds only for the setting it was made for."""
+    chosen = filter(_BEARS_ON_OPTIONS.fullmatch, linker_words(command))
+    script = ["-T"] if has_linker_script(command) else []
+    return (*protections_of(command, is_gcc=compiler.is_gcc), *chosen, *script)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lto:
+    """A link in which lld generates the code, and so can be asked about inlining."""
+
+    kind: Literal["full", "thin"]
+    default_slot: str
+    sites: Mapping[int, int] | None = None
+    """The decisions that depart from the linker's own, by call site. None leaves the link unadvised."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """Its paths are relative to where the build starts. A command that is to stay as it is has one too."""
+
+    source: str | None
+    """None for a link."""
+    output: str
+    compiler: str
+    """Its identity."""
+    setting: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+    """For compiling. A link has them if it also compiles."""
+    link_flags: tuple[str, ...] = ()
+    lto: Lto | None = None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Rule":
+        lists: dict[str, Any] = {name: tuple(stored[name]) for name in ("setting", "flags", "link_flags")}
+        if lto := stored["lto"]:
+            sites = None if lto["sites"] is None else {int(site): action for site, action in lto["sites"].items()}
+            lto = Lto(lto["kind"], lto["default_slot"], sites)
+        return cls(**stored | lists | {"lto": lto})
+
+
+def _file_of(source: str | None, output: str) -> str:
+    """Rules are filed by base name, so that a command reads one small file, wherever the checkout is."""
+    return f"commands/{digest(Path(source or output).name)}.json"
+
+
+def write_rules(folder: Path, rules: Iterable[Rule]) -> list[str]:
+    """Returns the names of the files."""
+    files = defaultdict(list)
+    for rule in rules:
+        files[_file_of(rule.source, rule.output)].append(dataclasses.asdict(rule))
+    for name, stored in files.items():
+        write_json(folder / name, stored)
+    return sorted(files)
+
+
+def read_rules(path: Path) -> list[Rule]:
+    return [Rule.from_json(stored) for stored in read_json(path)]
+
+
+def find_rule(result: Published, source: str | None, output: str, command: Command, compiler: Compiler) -> Rule | None:
+    """That of the known command whose paths end most like these, if the compiler and the setting are the same."""
+    name = _file_of(source, output)
+    filed = read_rules(result.folder / name) if name in result.facts.get("rules", ()) else []
+    namesakes = [rule for rule in filed if bool(rule.source) == bool(source)]
+
+    def likeness(rule: Rule) -> tuple[int, ...]:
+        return *common_tail(source or "", rule.source or ""), *common_tail(output, rule.output)
+
+    rule = max(namesakes, key=likeness, default=None)
+    return (
+        rule if rule and (rule.compiler, rule.setting) == (compiler.identity, setting_of(command, compiler)) else None
+    )

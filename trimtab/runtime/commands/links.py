@@ -1,0 +1,60 @@
+"""Read a command that links, whether through a compiler's driver or with the bare linker."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from trimtab.runtime.commands.command import HEADERS, Command, has_trait, words_of
+from trimtab.runtime.commands.options import Trait
+
+_LINKER = re.compile(r"(.*-)?ld(\.\w+)?(-[\d.]+)?")
+
+
+def is_bare_linker(command: Command) -> bool:
+    return bool(_LINKER.fullmatch(Path(command.compiler).name))
+
+
+def is_link(command: Command) -> bool:
+    """Whether it makes a program or a shared library."""
+    words = linker_words(command)
+    if not command.links or {"-r", "--relocatable", "--version", "--help"} & set(words):
+        return False
+    if is_bare_linker(command):
+        return bool(command.inputs)
+    makes_header = command.last(r"-x.*-header") or any(Path(name).suffix in HEADERS for name in command.inputs)
+    return not (makes_header or any(has_trait(option, Trait.NO_OBJECT) for option in command.options))
+
+
+def link_output(command: Command) -> str:
+    return command.output or "a.out"
+
+
+def linker_words(command: Command) -> list[str]:
+    """Its options, with those for the linker taken out of their wrapping."""
+    words = (word for word in words_of(command.options) if word != "-Xlinker")
+    return [part for word in words for part in (word.split(",")[1:] if word.startswith("-Wl,") else [word])]
+
+
+def for_linker(words: Iterable[str], *, is_bare: bool) -> list[str]:
+    """`-Wl,` would split a word at its commas."""
+    return list(words) if is_bare else [part for word in words for part in ("-Xlinker", word)]
+
+
+def has_linker_script(command: Command) -> bool:
+    names_one = any(re.fullmatch(r"-T(?!text|data|bss).*|--?script(=.*)?", word) for word in linker_words(command))
+    return names_one or any(Path(name).suffix in (".ld", ".lds") for name in command.inputs)
+
+
+def _values(words: list[str], flag: str) -> Iterator[str]:
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word.startswith(flag):
+            yield word.removeprefix(flag) or following
+
+
+def input_files(command: Command) -> list[Path]:
+    """The files that it names, and the archives that its -l options find in its own -L folders."""
+    words = linker_words(command)
+    libraries = [name[1:] if name.startswith(":") else f"lib{name}.a" for name in _values(words, "-l")]
+    found = [f"{folder}/{name}" for name in libraries for folder in _values(words, "-L")]
+    passed_on = [word for word in words if word.endswith((".a", ".o"))]
+    return [path for path in dict.fromkeys(map(Path, [*command.inputs, *passed_on, *found])) if path.is_file()]

@@ -1,0 +1,76 @@
+"""The advised link, in which lld asks about inlining. The workers and the launcher both use it."""
+
+import dataclasses
+import functools
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Default
+from trimtab.runtime.builds.rules import Lto
+from trimtab.runtime.channel import Answerer, Header, converse
+from trimtab.runtime.commands.command import with_flags
+from trimtab.runtime.commands.links import for_linker
+from trimtab.runtime.compile import InliningSteps, Transcript, answer_inlining
+from trimtab.runtime.questions import inlining
+from trimtab.runtime.sites import read_record
+
+# Full LTO's own pipeline never asks. This one has the inliner of -Oz, which does, between the passes that need the
+# whole program. `lto<O0>` lowers what a link must lower. Published decisions hold only for this very pipeline.
+_PIPELINE = (
+    "globaldce,ipsccp,cgscc(function-attrs),rpo-function-attrs,globalopt,deadargelim,scc-oz-module-inliner,"
+    "deadargelim,elim-avail-extern,globalopt,globaldce,constmerge,lto<O0>"
+)
+_BY_KIND = {
+    "full": (f"--lto-newpm-passes={_PIPELINE}",),
+    # The back ends take turns on one channel. The cache's key knows nothing of the advice.
+    "thin": ("--thinlto-jobs=1", "--thinlto-cache-dir="),
+}
+_REMARK = re.compile(rb"^.*(?:not (?:be )?inlined into|[Dd]efinition is unavailable).*\n", re.MULTILINE)
+
+
+@dataclasses.dataclass(frozen=True)
+class LinkInvocation:
+    """A plain link, ready to run."""
+
+    argv: Sequence[str]
+    is_bare: bool
+    time_limit: float
+    directory: Path | None = None
+    is_cxx: bool = False
+
+
+class Linked(NamedTuple):
+    transcript: Transcript
+    printed: bytes
+    """Its standard output, without the remarks that name the call sites."""
+
+
+def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False) -> Linked:
+    """Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status."""
+    steps, advice = InliningSteps(), Advice(inlining=Default(), sites=lto.sites or {})
+    with (
+        tempfile.TemporaryDirectory(prefix="trimtab-") as scratch,
+        tempfile.TemporaryFile() as log,
+        tempfile.TemporaryFile() as remarks,
+    ):
+        channel, record = Path(scratch, "channel"), Path(scratch, "record")
+        words = [*_BY_KIND[lto.kind], *inlining.channel_flags(channel), "-mllvm", "-pass-remarks-missed=^inline$"]
+        words += ["--opt-remarks-filename", str(record), "--opt-remarks-passes", "^inline-ml$"] if names_calls else []
+
+        @functools.cache  # ThinLTO's back ends each send the header, and are answered as one episode
+        def start(header: Header) -> Answerer:
+            layout = inlining.Inlining(header.features, lto.default_slot, invocation.is_cxx)
+            return answer_inlining(layout, advice, steps, remarks.fileno())
+
+        argv = with_flags(invocation.argv, for_linker(words, is_bare=invocation.is_bare))
+        options = {"cwd": invocation.directory, "stdout": remarks}
+        status = converse(argv, {channel: start}, log=log, time_limit=invocation.time_limit, **options)
+        records = sorted(Path(scratch).glob("record*"), key=lambda path: (len(path.name), path.name))
+        calls = read_record(records, len(steps.actions)) if records else ([], [])
+        log.seek(0)
+        remarks.seek(0)
+        return Linked(Transcript(status, log.read(), steps, calls, {}, {}), _REMARK.sub(b"", remarks.read()))

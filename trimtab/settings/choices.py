@@ -1,0 +1,64 @@
+"""The values of the options that take one of a few words."""
+
+import enum
+
+
+class Agent(enum.StrEnum):
+    PPO = "ppo"
+    DQN = "dqn"
+    BC = "bc"
+
+
+class Problem(enum.StrEnum):
+    INLINING = "inlining"
+    EVICTION = "eviction"
+    PRIORITY = "priority"
+    ALLOCATION = "allocation"
+    ALL = "all"
+
+
+class Objective(enum.StrEnum):
+    SIZE = "size"
+    SCORE = "score"
+
+
+class SearchName(enum.StrEnum):
+    AUTO = "auto"
+    RANDOM = "random"
+    ACTION_WALK = "action-walk"
+    ACTION_CLIMB = "action-climb"
+    GENETIC = "genetic"
+
+
+class FlagObjective(enum.StrEnum):
+    SIZE = "size"
+    OBJ_SIZE = "obj_size"
+    ASM_SIZE = "asm_size"
+
+
+class UnsafeGroup(enum.StrEnum):
+    ABI = "abi"
+    FLOATING_POINT = "floating-point"
+    LANGUAGE = "language"
+    UNWINDING = "unwinding"
+    LINKAGE = "linkage"
+    DIAGNOSTICS = "diagnostics"
+
+
+class Group(enum.StrEnum):
+    """What --allow and --deny can name in a run with --build."""
+
+    LEVEL = "level"
+    SECTIONS = "sections"
+    LLD = "lld"
+    FOLDING = "folding"
+    STRINGS = "strings"
+    LTO = "lto"
+    FRAME_POINTER = "frame-pointer"
+    RELOCATIONS = "relocations"
+    UNWINDING = "unwinding"
+    FOLD_ALL = "fold-all"
+    PIE = "pie"
+    ABI = "abi"
+    LANGUAGE = "language"
+    DIAGNOSTICS = "diagnostics"

@@ -9,6 +9,7 @@ import pytest
 from command_line import run
 from distributed import Client
 from helpers import MARK, Sample, compiled, eventually, faulty_compiler, free_port, is_gone
+from whole_builds import Whole
 
 from benchmarks.generated import generate
 from trimtab.execution.budget import Budget
@@ -42,6 +43,15 @@ def test_module_travels_to_a_worker_once(dask, sample, tmp_path):
             results = Collector(cluster, Progress(), 60).collect("", jobs, Budget()).answers
     assert [results[job].object_code for job in jobs] == [compiled(job).object_code for job in jobs]
     assert len(jobs) <= len(cluster.sent) == len(set(cluster.sent))
+
+
+def test_the_trials_of_a_link_travel(dask, tmp_path, server):
+    project = Whole(tmp_path, server=server)
+    received = sum(dask[1].run(lambda dask_worker: dask_worker.state.executed_count).values())
+    report = project.night("--scheduler", dask[0], "--rounds", "1")
+    assert report["optimized_bytes"] < report["options_bytes"]
+    executed = sum(dask[1].run(lambda dask_worker: dask_worker.state.executed_count).values()) - received
+    assert executed >= sum(done["compiles"] for done in report["rounds"]) > 0
 
 
 def test_worker_with_another_compiler_is_refused(dask, sample, tmp_path):

@@ -77,6 +77,8 @@ def extract(
     **given: Any,
 ) -> None:
     """Turn a build into a corpus that needs neither its sources nor its build tree."""
+    if not given["source"]:
+        raise UserError("Give a SOURCE: a compile_commands.json, or a folder that holds one.")
     options = run_options(OptimizeSettings.of(**stated(given), workspace=str(out)))
     build, limit = read_build(options), options.compile_time_limit
     with tempfile.TemporaryDirectory() as scratch, terminal.TerminalProgress().bar("extract", len(build)) as advance:

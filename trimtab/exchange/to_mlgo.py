@@ -65,10 +65,11 @@ def export_for_mlgo(workspace: Workspace, folder: Path, jobs: int) -> float:
     files = ProblemFiles(workspace.folder)
     with workspace.opened() as state:
         too_early = UserError(f"{workspace.folder} knows nothing of inlining yet. Run `trimtab optimize` in it first.")
+        if (result := sound_current(workspace.folder)) and result.is_of_build:
+            raise UserError(f"{workspace.folder} holds a result of --build. MLGO's files come from a run on a SOURCE.")
         if not all(path.exists() for path in (files.best_policy, files.best, workspace.corpus)):
             raise too_early
-        corpus, published = Corpus.load(workspace.corpus), sound_current(workspace.folder)
-        flags = published.facts.get("flags", []) if published else []
+        corpus, flags = Corpus.load(workspace.corpus), result.facts.get("flags", []) if result else []
         if not (compiles := list(_compiles(workspace, state, corpus, flags))):
             raise too_early
         store = BestTrajectories()

@@ -14,7 +14,7 @@ from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.workspace.publish import publish_candidate
 
 _PROBLEM = "link-options"
-_STOCK_SHARE, _OPTIONS_SHARE = 0.5, 0.6
+_OPTIONS_SHARE, _LATEST_MENU = 0.6, 0.8
 """Of the whole budget. A build that would end later than this is left out."""
 _MENU_SHARE = 0.12
 _CLOSING_SECONDS = 6.0
@@ -40,14 +40,14 @@ def choose_options(start: Start, services: Services, log: RoundLog, budget: Budg
     def play(kind: str, step: Callable[[], None]) -> None:
         log.record(_PROBLEM, kind, lambda _: step(), lambda _: Ending(size_of(search.best)))
 
-    def has_time(share: float) -> bool:
-        return budget.elapsed + builder.longest_seconds < share * budget.total
+    def has_time(share: float, builds: int = 1) -> bool:
+        return budget.elapsed + builds * builder.longest_seconds < share * budget.total
 
     play("stock", functools.partial(search.try_stock, 0))
     if start.earlier is None:
         _publish_early(start, search.best, services)
     for step in range(1, search.stock_steps):
-        if not has_time(_STOCK_SHARE):
+        if not has_time(_OPTIONS_SHARE, builds=2):  # our own options must get a build too
             note(f"The budget allowed only {step} of the {search.stock_steps} stock builds, so one may be smaller.")
             break
         play("stock", functools.partial(search.try_stock, step))
@@ -60,7 +60,7 @@ def choose_options(start: Start, services: Services, log: RoundLog, budget: Budg
             note(f"The budget left no time to try the option {name}.")
 
     menu_share = budget.elapsed / budget.total + _MENU_SHARE
-    menu = [search.price(name, has_time=has_time(min(menu_share, 0.8))) for name in search.withheld()]
+    menu = [search.price(name, has_time=has_time(min(menu_share, _LATEST_MENU))) for name in search.withheld()]
     for sentence in _what_was_left(start):
         note(sentence)
     slowest = max(measured.built.seconds for measured in search.best.values())

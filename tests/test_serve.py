@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import uuid
 
 import httpx
 import psutil
@@ -66,14 +67,17 @@ class Served(contextlib.ExitStack):
         return self.ask("POST", "flow_runs/filter", flow_runs={"state": {"type": {"any_": states}}}) or []
 
     def new_run(self):
-        assert eventually(lambda: self.ask("GET", "health"), PATIENCE)
-        return self.ask("POST", f"deployments/{self.deployment['id']}/create_flow_run")["id"]
+        """A busy server answers 503, which Prefect's own client would retry too."""
+        path, key = f"deployments/{self.deployment['id']}/create_flow_run", uuid.uuid4().hex
+        answers = []
+        assert eventually(lambda: answers.append(self.ask("POST", path, idempotency_key=key)) or answers[-1], PATIENCE)
+        return answers[-1]["id"]
 
     def held_run(self):
         (self.project.folder / "waiting").unlink(missing_ok=True)
         (self.project.folder / "hold").touch()
         started = self.new_run()
-        assert eventually((self.project.folder / "waiting").exists, PATIENCE)
+        assert eventually((self.project.folder / "waiting").exists, PATIENCE), self.ask("GET", f"flow_runs/{started}")
         return started
 
     def becomes(self, flow_run, state):

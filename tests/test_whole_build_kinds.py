@@ -5,7 +5,7 @@ import shutil
 import pytest
 from command_line import ran
 from elftools.elf.elffile import ELFFile
-from scenarios import CASES
+from scenarios import CASES, size_of
 from whole_builds import CXX, Whole, options_of
 
 CMAKE = """
@@ -112,3 +112,35 @@ def test_under_a_linker_script_nothing_is_dropped_unless_allowed(tmp_path):
     placed = symbols(project.folder / "program", ".symtab")
     assert (placed["erase"], "command" in placed, "spare" in placed) == (".ramfunc", False, False)
     assert {one["module"] for one in allowed["skipped"]} == {"start.c", "ram_function.c"}
+
+
+def test_gccs_dependency_files_stay_right(tmp_path):
+    compile_it = "mkdir -p obj && for f in a b c main; do trimtab-cc g++ -Os -MMD -c $f.cc -o obj/$f.o; done"
+    project = Whole(tmp_path, f"{compile_it} && trimtab-cc g++ obj/*.o -o program && cp program copy", check=None)
+    report = project.night()
+    assert (project.folder / "obj/a.d").read_text() == "obj/a.o: a.cc common.h\n"
+    assert size_of(project.folder / "copy") == report["baseline_bytes"]
+
+
+def test_a_library_keeps_its_result_when_its_version_changes(tmp_path):
+    link = f"{CXX} -O2 -fPIC -shared a.cc b.cc -Wl,-rpath /usr/lib -o libparts.so.1."
+    project = Whole(tmp_path, f"{link}0", "true")
+    report = project.night("--rounds", "1")
+    assert project.build("libparts.so.1.1", command=f"{link}1") == report["optimized_bytes"] < report["baseline_bytes"]
+
+
+def test_placed_code_keeps_a_command_that_compiles_and_links_as_it_is(tmp_path):
+    project = Whole(tmp_path, "trimtab-cc clang-22 -O2 ram_function.c start.c -o program", "true")
+    shutil.copy(CASES / "ram_function.c", project.folder)
+    project.write("start.c", "void erase(void); int main(void) { erase(); }")
+    report = project.night()
+    assert (report["outcome"], report["optimized_bytes"]) == ("none", report["baseline_bytes"])
+
+
+def test_users_of_a_precompiled_header_keep_their_level(tmp_path):
+    header = f"{CXX} -O2 -xc++-header common.h -o common.pch"
+    project = Whole(tmp_path, f"{header} && make -B FLAGS='-O2 -include-pch common.pch'")
+    report = project.night("--rounds", "1")
+    assert report["optimized_bytes"] <= report["stock_bytes"] < report["baseline_bytes"]
+    assert [note for note in report["notes"] if "precompiled header keep" not in note] == []
+    project.assert_gives(report)

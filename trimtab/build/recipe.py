@@ -109,7 +109,7 @@ class RuleMaker:
         return _lto_of(one, self.compile_flags(one, options)) != known.NO_LTO
 
     def _level(self, one: Recorded, level: str) -> Flags:
-        if one.command.level == level:
+        if one.command.level == level or one.uses_clang_pch:
             return ()
         kind = one.compiler, protections_of(one.command, is_gcc=one.compiler.is_gcc)
         if kind not in self._flag_rules:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -35,6 +36,14 @@ class Recorded:
     @functools.cached_property
     def compiler(self) -> Compiler:
         return _probed(self.step.argv[0])
+
+    @functools.cached_property
+    def uses_clang_pch(self) -> bool:
+        """Clang refuses a precompiled header that was made at another level."""
+        argv = self.step.argv
+        included = (Path(self.step.directory, name) for flag, name in itertools.pairwise(argv) if flag == "-include")
+        finds_one = any(Path(f"{path}{suffix}").exists() for path in included for suffix in (".pch", ".gch"))
+        return self.compiler.is_clang and ("-include-pch" in argv or finds_one)
 
     @property
     def sources(self) -> list[str]:
@@ -82,6 +91,13 @@ class RecordedBuild:
     @property
     def programs(self) -> list[Shipped]:
         return [program for component in self.components for program in component.programs]
+
+    @property
+    def moved(self) -> list[str]:
+        """What was linked of the programs' objects, and then renamed or deleted."""
+        objects = {one.step.digest for component in self.components for one in component.compiles}
+        links = (one.step for one in self.commands if one.step.is_link and not objects.isdisjoint(one.step.objects))
+        return [self.relative(link.output) for link in links if not Path(link.output).exists()]
 
     def relative(self, path: str) -> str:
         return os.path.relpath(path, self.start)

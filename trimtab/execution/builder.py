@@ -104,10 +104,13 @@ class Builder:
                 self._progress.event("check-failed", program=what, cause=str(error))
         return built in self._passed
 
-    def leave_checked_files(self) -> None:
-        """What the build makes of a program, such as a flash image, must not stay behind from one that is unchecked."""
-        if self._in_tree not in self._passed:
-            self._run(_copying(self.plain.journal.result))
+    def leave_plain_files(self) -> None:
+        """Only the build itself can make again what it derives from a program, such as a flash image."""
+        try:
+            if self._in_tree is not self.plain:
+                self._run(_copying(self.plain.journal.result))
+        except Rejected as error:
+            self._progress.note(f"The closing plain build failed, so build again before you use the tree: {error}.")
 
     def _with_evidence(self, write_result: Callable[[Path], object], failures: int) -> Built:
         plainly = _copying(self.plain.journal.result)

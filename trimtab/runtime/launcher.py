@@ -17,7 +17,6 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Greedy
 from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.commands.command import Command, grouped, has_trait, parse, words_of
-from trimtab.runtime.commands.links import is_bare_linker
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.commands.response_files import expand
 from trimtab.runtime.commands.steps import sources, split_into_steps
@@ -81,7 +80,7 @@ def _by_rule(argv: Sequence[str]) -> int | None:
             return _advised(argv)
         from trimtab.runtime.builds.apply import BuildCommand, is_build_step  # other builds are spared its time
 
-        if not (is_build_step(command) and (is_bare_linker(command) or _can_be_repeated(command))):
+        if not (is_build_step(command) and (not _uses_stream(command) if command.links else _can_be_repeated(command))):
             return _advised(argv)
         start = argv.index(command.compiler)
         once = [*(word for word in argv[:start] if Path(word).name != _OWN_NAME), *argv[start:]]
@@ -117,10 +116,13 @@ def _advised(argv: Sequence[str]) -> int | None:
 
 def _can_be_repeated(command: Command) -> bool:
     """Whether it reads and writes only ordinary files. A word that is no file may be an unknown option's value."""
+    return all(Path(name).is_file() for name in command.inputs) and not _uses_stream(command)
+
+
+def _uses_stream(command: Command) -> bool:
     files = [os.path.realpath(name) for name in command.inputs if Path(name).is_file()]
     words = [*command.inputs, *files, command.output or "", *words_of(command.options)]
-    uses_stream = any(word == "-" or _STREAM.search(word) for word in words) or command.output == os.devnull
-    return len(files) == len(command.inputs) and not uses_stream
+    return any(word == "-" or _STREAM.search(word) for word in words) or command.output == os.devnull
 
 
 def _in_steps(argv: Sequence[str], command: Command) -> int | None:

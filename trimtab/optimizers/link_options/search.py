@@ -88,6 +88,8 @@ class OptionSearch:
 
     def try_adding(self, name: str) -> None:
         self._adopt(self._measure(self._if_permitted(name)))
+        if name in _ONE_BY_ONE:  # these are stock options, and their bytes are not ours
+            self.stock = {**self.stock, **_smaller(self.best, self.stock)}
 
     def _if_permitted(self, name: str) -> Change:
         return lambda component: self._adding(

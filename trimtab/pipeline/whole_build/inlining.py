@@ -22,7 +22,7 @@ from trimtab.optimizers.services import Services
 from trimtab.pipeline.rounds import Ending, RoundLog
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
-from trimtab.runtime.builds.rules import RULES, read_rules
+from trimtab.runtime.builds.rules import RULES, read_rules, without_version
 from trimtab.runtime.errors import CompileError, Damaged
 from trimtab.runtime.files import digest, read_json, write_json
 from trimtab.runtime.inference import PRETRAINED_POLICY
@@ -152,8 +152,9 @@ def _why_left_alone(program: Shipped, built: Built) -> str | None:
 
 
 def _known_sites(start: Start, program: Shipped, folder: Path) -> Iterator[Sites]:
+    name = without_version(program.path.name)
     for path in start.earlier.folder.glob(RULES) if start.earlier else ():
-        namesakes = (rule for rule in read_rules(path) if Path(rule.output).name == program.path.name)
+        namesakes = (rule for rule in read_rules(path) if without_version(Path(rule.output).name) == name)
         yield from (rule.lto.sites for rule in namesakes if rule.lto and rule.lto.sites)
     if (saved := _file(folder, program, ".json")).exists():
         with contextlib.suppress(Damaged, AttributeError, TypeError, ValueError):  # the published ones are whole

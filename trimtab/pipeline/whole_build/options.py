@@ -103,6 +103,10 @@ def _what_was_left(start: Start) -> Iterator[str]:
         )
     for level, breach in start.builder.rule_maker.refused_levels.items():
         yield f"Some compiles do not get {level}, as {breach.reason}. --allow {breach.group} lets it through."
+    if any(one.uses_clang_pch and one.command.level != "-Oz" for c in start.build.components for one in c.compiles):
+        yield "The compiles that use a precompiled header keep its level. Put -Oz in your build to have them smaller."
+    if moved := start.build.moved:
+        yield f"{len(moved)} linked file(s), such as {moved[0]}, are then moved or deleted, and so are not measured."
     for program in start.build.programs:
         if not program.compiles:
             yield (

@@ -35,6 +35,6 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
         )
         publication, in_use = stage("publish", lambda: publish_best(start, best, services))
         inlined.keep(best.recipe)
-        start.builder.leave_checked_files()
+        stage("restore the tree", start.builder.leave_plain_files)
         report = summarise(start, chosen, publication, in_use, log.rounds, services, budget)
         return stage("report", lambda: write_report(run, report))

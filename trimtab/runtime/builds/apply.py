@@ -57,9 +57,9 @@ class BuildCommand:
         left_alone = (
             why_no_build_options(self.command, sources(self.command), self.compiler) if needs_safeguards else None
         )
-        if rule is None or (left_alone and not self.command.links):
+        if rule is None or left_alone:
             return self.run(self.argv), Outcome(left_alone)
-        flags = [*(() if left_alone else rule.flags), *rule.link_flags]
+        flags = [*rule.flags, *rule.link_flags]
         is_bare = is_bare_linker(self.command)
         flags += ["-fdiagnostics-color"] if inherited.wants_colour() and not is_bare else []
         flags += for_linker([f"--reproduce={replica}"], is_bare=is_bare) if replica else []
@@ -67,7 +67,7 @@ class BuildCommand:
             status = self._run_with(rule, with_flags(self.argv, flags))
         if status == 0:
             inherited.print_error(held.getvalue())
-            return 0, Outcome(left_alone)
+            return 0, Outcome()
         cause = first_error(held.getvalue().decode(errors="replace"))
         if (status := self.run(self.argv)) == 0:
             warning = f"trimtab-cc: warning: {self._output} is built plainly, as it fails with its advice: {cause}\n"

@@ -18,10 +18,11 @@ def plain_copy(run_folder: Path, program: str) -> Path:
 
 def sweep(run_folder: Path) -> None:
     """Delete what the candidates' builds made, so that the build tool makes it again, and put back the plain copies."""
-    journals = (Journal(folder).steps() for folder in run_folder.glob("build-*"))
-    steps = [step for steps in journals for step in steps]
+    journals = sorted(run_folder.glob("build-*"), key=lambda folder: int(folder.name.removeprefix("build-")))
+    every = [step for folder in journals for step in Journal(folder).steps()]
+    objects = {step.digest for step in every if step.is_changed}
+    steps = {step.output: step for step in every if step.digest or step.is_changed}.values()  # the last to write each
     changed = [step for step in steps if step.is_changed]
-    objects = {step.digest for step in changed}
     links = [step for step in steps if step.is_link and not objects.isdisjoint(step.objects)]
     for output in {step.output for step in changed + links}:
         with contextlib.suppress(OSError):

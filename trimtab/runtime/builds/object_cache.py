@@ -29,7 +29,9 @@ def through_cache(
 ) -> tuple[int, Outcome]:
     """`argv` has its rule's flags, and `advice` lists the other files that the object depends on."""
     output = Path(command.object_path("."))
-    if not _is_cacheable(command) or subprocess.run([*argv, "-E", "-w"], capture_output=True).returncode:
+    # Preprocessing writes the dependency file. GCC would then name its target after the source.
+    target = ["-MQ", str(command.output)] if command.last(r"-MM?D") and not command.last(r"-M[TQ].*") else []
+    if not _is_cacheable(command) or subprocess.run([*argv, *target, "-E", "-w"], capture_output=True).returncode:
         return compile_anew()
     preprocessed = output.read_bytes()
     output.unlink()

@@ -19,13 +19,21 @@ _BEARS_ON_OPTIONS = re.compile(
     r"-f(no-)?(lto.*|(function|data)-sections|.*unwind-tables|pi[ec]|PI[EC]|use-ld=.*)|-[fm].*-frame-pointer"
     r"|--?(no-)?gc-sections|--?icf.*|-(no-|static-)?pie|-shared|-pg"
 )
+_LTO_JOBS = re.compile(r"(?<=^-flto)=(\d+|auto|jobserver)")
+_LIBRARY_VERSION = re.compile(r"(-[\d.]+)?\.so(\.\d+)*$")
+
+
+def without_version(path: str) -> str:
+    """A shared library keeps its rule when its version changes."""
+    return _LIBRARY_VERSION.sub(".so", path)
 
 
 def setting_of(command: Command, compiler: Compiler) -> tuple[str, ...]:
     """What a command chooses for itself of all that rules change. A rule holds only for the setting it was made for."""
     chosen = filter(_BEARS_ON_OPTIONS.fullmatch, linker_words(command))
     script = ["-T"] if has_linker_script(command) else []
-    return (*protections_of(command, is_gcc=compiler.is_gcc), *chosen, *script)
+    without_jobs = (_LTO_JOBS.sub("", word) for word in chosen if not word.startswith("-flto-jobs"))
+    return (*protections_of(command, is_gcc=compiler.is_gcc), *without_jobs, *script)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +72,7 @@ class Rule:
 
 def _file_of(source: str | None, output: str) -> str:
     """Rules are filed by base name, so that a command reads one small file, wherever the checkout is."""
-    return f"commands/{digest(Path(source or output).name)}.json"
+    return f"commands/{digest(Path(source or without_version(output)).name)}.json"
 
 
 def write_rules(folder: Path, rules: Iterable[Rule]) -> list[str]:
@@ -88,7 +96,7 @@ def find_rule(result: Published, source: str | None, output: str, command: Comma
     namesakes = [rule for rule in filed if bool(rule.source) == bool(source)]
 
     def likeness(rule: Rule) -> tuple[int, ...]:
-        return *common_tail(source or "", rule.source or ""), *common_tail(output, rule.output)
+        return *common_tail(source or "", rule.source or ""), *common_tail(*map(without_version, (output, rule.output)))
 
     rule = max(namesakes, key=likeness, default=None)
     return (

@@ -8,7 +8,7 @@ import pytest
 from command_line import ran, run, trimtab
 from helpers import eventually
 from scenarios import files_in, size_of
-from whole_builds import CXX, SAME_OUTPUT, Whole, options_of
+from whole_builds import CXX, PRICED, SAME_OUTPUT, Whole, options_of
 
 STOCK = "-Oz -ffunction-sections -fdata-sections"
 STOCK_LINK = "-fuse-ld=lld -Wl,--gc-sections,--icf=safe,-O2"
@@ -17,7 +17,8 @@ STOCK_LINK = "-fuse-ld=lld -Wl,--gc-sections,--icf=safe,-O2"
 @pytest.fixture(scope="module")
 def first_night(tmp_path_factory, server):
     project = Whole(tmp_path_factory.mktemp("whole"), server=server)
-    return project, project.night()
+    project.denied = ()
+    return project, project.night("--rounds", "2")
 
 
 @pytest.fixture
@@ -50,8 +51,9 @@ def test_it_beats_the_stock_best_and_the_build_gives_those_bytes(project, report
 
 def test_the_menu_gives_what_allow_then_saves(project, report):
     menu = {item["allow"]: item for item in report["menu"]}
-    assert {"relocations", "unwinding", "fold-all", "pie"} == menu.keys()
+    assert set(PRICED) == menu.keys()
     assert all(item["gives_up"] for item in menu.values())
+    project.denied = set(PRICED) - {"pie"}
     allowed = project.night("--allow", "pie")
     assert allowed["options_bytes"] == report["options_bytes"] - menu["pie"]["saved_bytes"] < report["options_bytes"]
     assert "no-pie" in options_of(allowed)
@@ -95,7 +97,7 @@ def test_a_bundle_and_ccache_give_the_same_bytes(project, report, tmp_path):
     assert project.build(command="make -B CXX='ccache clang++-22'", **cache) == report["baseline_bytes"]
     for _ in range(2):
         assert project.build(command="make -B CXX='trimtab-cc ccache clang++-22'", **cache) == report["optimized_bytes"]
-    assert "direct_cache_hit\t4" in ran("ccache", "--print-stats", **cache)
+    assert "direct_cache_hit\t2" in ran("ccache", "--print-stats", **cache)
 
 
 def test_a_debug_build_is_left_alone(project):
@@ -105,7 +107,7 @@ def test_a_debug_build_is_left_alone(project):
 
 def test_without_a_check_lto_is_only_offered_and_nothing_is_lost(project, report):
     project.check = None
-    again = project.night("--rounds", "1")
+    again = project.night()
     assert again["optimized_bytes"] <= report["optimized_bytes"]
     assert again["published"] == any("An unchecked result" in note for note in again["notes"])
     project.assert_gives(again)
@@ -125,7 +127,7 @@ def test_deny_drops_lto_and_the_modules_are_advised_instead(project, report):
 
 def test_a_result_that_fails_todays_check_is_withdrawn(project):
     project.check = f"{SAME_OUTPUT} && ! readelf -p .comment program | grep -q LLD"
-    report = project.night("--rounds", "1", status=1)
+    report = project.night(status=1)
     assert (report["outcome"], "lld" in options_of(report)) == ("withdrawn", False)
     assert report["optimized_bytes"] < report["baseline_bytes"]
     project.assert_gives(report)

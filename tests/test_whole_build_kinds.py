@@ -50,7 +50,7 @@ def test_cmake_with_a_shared_library_two_programs_and_a_tool(tmp_path):
     configure = "cmake", "-Bout", "-GNinja", "-DCMAKE_BUILD_TYPE=Release", *launchers
     ran(*configure, cwd=project.folder, CXX="clang++-22", CMAKE_NINJA_FORCE_RESPONSE_FILE=1)
     shipped = ["out/first", "out/libparts.so", "out/second"]
-    report = project.night(*(f"--program={path}" for path in shipped), "--rounds", "1")
+    report = project.night(*(f"--program={path}" for path in shipped))
     assert [program["path"] for program in report["programs"]] == shipped
     assert all(one["optimized_bytes"] <= one["stock_bytes"] < one["baseline_bytes"] for one in report["programs"])
     project.assert_gives(report)
@@ -61,7 +61,7 @@ def test_cmake_with_a_shared_library_two_programs_and_a_tool(tmp_path):
 @pytest.mark.parametrize(("flag", "kind"), [("-flto", "full"), ("-flto=thin", "thin")])
 def test_the_builds_own_lto_is_advised(tmp_path, flag, kind):
     project = Whole(tmp_path, f"make -B FLAGS='-Oz {flag}' LINK='-fuse-ld=lld -Wl,--thinlto-cache-dir=cache'")
-    report = project.night("--deny", "lto")
+    report = project.night("--deny", "lto", "--rounds", "2")
     lto = project.published_links()["program"]["lto"]
     assert (lto["kind"], bool(lto["sites"])) == (kind, True)
     assert report["optimized_bytes"] < report["options_bytes"]
@@ -72,7 +72,7 @@ def test_the_builds_own_lto_is_advised(tmp_path, flag, kind):
 
 def test_one_command_that_compiles_and_links(tmp_path):
     project = Whole(tmp_path, f"{CXX} -O2 a.cc b.cc c.cc main.cc -o program")
-    report = project.night("--rounds", "1")
+    report = project.night()
     assert report["optimized_bytes"] <= report["stock_bytes"] < report["baseline_bytes"]
     project.assert_gives(report)
 
@@ -86,7 +86,7 @@ def test_gcc_gets_its_stock_options(tmp_path):
 
 def test_a_missing_lld_is_a_note(tmp_path):
     project = Whole(tmp_path, "make -B CXX='trimtab-cc clang++-19'")
-    report = project.night("--rounds", "1")
+    report = project.night()
     assert any("No lld" in note for note in report["notes"])
     assert report["optimized_bytes"] < report["baseline_bytes"]
     project.assert_gives(report)
@@ -101,13 +101,13 @@ def test_under_a_linker_script_nothing_is_dropped_unless_allowed(tmp_path):
     project.write("start.c", START)
     project.write("plain.c", "int spare(int x) { return x / 7 + x % 11; }")
 
-    careful = project.night("--rounds", "1")
+    careful = project.night()
     assert not {"sections", "full-lto", "thin-lto"} & options_of(careful)
     assert {item["allow"]: item["saved_bytes"] for item in careful["menu"]}["sections"] > 0
     project.assert_gives(careful)
     assert "spare" in symbols(project.folder / "program", ".symtab")
 
-    allowed = project.night("--allow", "sections", "--allow", "lto", "--rounds", "1")
+    allowed = project.night("--allow", "sections", "--allow", "lto")
     project.assert_gives(allowed)
     placed = symbols(project.folder / "program", ".symtab")
     assert (placed["erase"], "command" in placed, "spare" in placed) == (".ramfunc", False, False)
@@ -125,7 +125,7 @@ def test_gccs_dependency_files_stay_right(tmp_path):
 def test_a_library_keeps_its_result_when_its_version_changes(tmp_path):
     link = f"{CXX} -O2 -fPIC -shared a.cc b.cc -Wl,-rpath /usr/lib -o libparts.so.1."
     project = Whole(tmp_path, f"{link}0", "true")
-    report = project.night("--rounds", "1")
+    report = project.night()
     assert project.build("libparts.so.1.1", command=f"{link}1") == report["optimized_bytes"] < report["baseline_bytes"]
 
 
@@ -140,7 +140,7 @@ def test_placed_code_keeps_a_command_that_compiles_and_links_as_it_is(tmp_path):
 def test_users_of_a_precompiled_header_keep_their_level(tmp_path):
     header = f"{CXX} -O2 -xc++-header common.h -o common.pch"
     project = Whole(tmp_path, f"{header} && make -B FLAGS='-O2 -include-pch common.pch'")
-    report = project.night("--rounds", "1")
+    report = project.night()
     assert report["optimized_bytes"] <= report["stock_bytes"] < report["baseline_bytes"]
     assert [note for note in report["notes"] if "precompiled header keep" not in note] == []
     project.assert_gives(report)

@@ -13,11 +13,12 @@ CXX = {CXX}
 FLAGS = -Oz
 program: main.o libparts.a
 \t$(CXX) $(FLAGS) $(LINK) main.o -L. -lparts -o $@
-libparts.a: a.o b.o c.o $(MORE)
+libparts.a: parts.o
 \trm -f $@ && ar rcs $@ $^
 %.o: %.cc
 \t$(CXX) $(FLAGS) -c $< -o $@
 """
+PRICED = ("relocations", "unwinding", "fold-all", "pie")
 SAME_OUTPUT = "./program > now && { [ -e expected ] || cp now expected; } && cmp now expected"
 
 
@@ -27,13 +28,16 @@ class Whole:
         self.command, self.check, self.server = build, check, server
         shutil.copytree(CASES / "templates", self.folder)
         self.write("Makefile", MAKEFILE)
+        self.write("parts.cc", "".join(f'#include "{name}.cc"\n' for name in "abc"))
+        self.denied = PRICED  # each item of the menu would cost a build
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
 
     def trimtab(self, *options):
         given = ["--build", self.command, "--workspace", self.workspace, *(["--check", self.check] * bool(self.check))]
-        ending = "--budget", "2h", "--rounds", "2", "--agent", "bc", "--json"  # rounds end the run, and not the clock
+        given += [f"--deny={group}" for group in self.denied]
+        ending = "--budget", "2h", "--rounds", "1", "--agent", "bc", "--json"  # rounds end the run, and not the clock
         return trimtab("optimize", *given, *ending, *options, cwd=self.folder, server=self.server)
 
     def night(self, *options, status=0):

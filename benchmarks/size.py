@@ -1,6 +1,7 @@
 """Linked bytes of four real programs with --build: against the stock best, after edits, and what the link costs."""
 
 import argparse
+import itertools
 import os
 import re
 import resource
@@ -8,7 +9,7 @@ import shutil
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pydantic
@@ -20,6 +21,7 @@ from trimtab.build.survey import usable_clang
 from trimtab.objects.linked import loadable_size
 from trimtab.report.build_models import BuildReport
 from trimtab.runtime.files import write_atomically
+from trimtab.runtime.questions import inlining
 
 _STOCK_LINK = "-flto -Oz -fuse-ld=lld -Wl,--icf=safe,-O2"
 _EDIT = '{ static volatile int edits; if (edits) __builtin_printf("edited %d", edits); }\n'
@@ -28,8 +30,9 @@ _EDITED_FILES = 5
 _TIMINGS = 3
 
 
-class Outcome(pydantic.BaseModel):
-    report: BuildReport
+class Later(pydantic.BaseModel):
+    """What the user's own builds make of a result."""
+
     built_bytes: int
     """By the same command afterwards."""
     edited_bytes: int
@@ -38,6 +41,11 @@ class Outcome(pydantic.BaseModel):
     """Over that of the plain LTO link."""
     run_time: float
     """The check's CPU time, over the plain LTO program's."""
+
+
+class Outcome(pydantic.BaseModel):
+    report: BuildReport
+    later: Later | None = None
 
 
 def _shell(command: str, **variables: str) -> None:
@@ -69,7 +77,7 @@ def _children_seconds() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def measure(name: str, budget: str) -> Outcome:
+def measure(name: str, budget: str, *, builds_again: bool) -> Outcome:
     folder, (project, more_sources, check) = WORK / "size" / name, programs.described(name)
     shutil.rmtree(folder, ignore_errors=True)
     tree, workspace = shutil.copytree(project.fetch(), folder / "tree"), str(folder / "workspace")
@@ -79,6 +87,8 @@ def measure(name: str, budget: str) -> Outcome:
     report = BuildReport.model_validate_json(trimtab("optimize", *options))
     if name in report.pretrained_on:
         raise SystemExit(f"{name} is no fair test: the shipped policy has seen it.")
+    if not builds_again:
+        return Outcome(report=report)
     _shell(build, TRIMTAB_WORKSPACE=workspace)
     built_bytes = loadable_size(ours)
 
@@ -94,57 +104,59 @@ def measure(name: str, budget: str) -> Outcome:
     def checking(program: Path) -> Callable[[], None]:
         return lambda: _shell(check.replace("{output}", f"'{program}'"))
 
-    return Outcome(
-        report=report,
+    later = Later(
         built_bytes=built_bytes,
         edited_bytes=loadable_size(ours),
         edited_stock_bytes=loadable_size(stock),
         link_time=_ratio(linking(ours), linking(stock), time.monotonic),
         run_time=_ratio(checking(ours), checking(stock), _children_seconds),
     )
+    return Outcome(report=report, later=later)
+
+
+def _shares(report: BuildReport) -> list[float]:
+    """The size over the stock best: with link options, with code generation as well, and with inlining too."""
+    by_inlining = sum(done.saved_bytes for done in report.rounds if done.problem == inlining.NAME)
+    without_inlining = min(report.optimized_bytes + by_inlining, report.options_bytes)
+    return [size / report.stock_bytes for size in (report.options_bytes, without_inlining, report.optimized_bytes)]
+
+
+def _changes(shares: Sequence[float]) -> list[str]:
+    steps = (after - before for before, after in itertools.pairwise([1, *shares]))
+    return [f"{change:+.1%}" for change in (shares[-1] - 1, *steps)]
 
 
 def show(outcomes: dict[str, Outcome]) -> None:
-    def ratios(report: BuildReport) -> tuple[float, float]:
-        return report.options_bytes / report.stock_bytes, report.optimized_bytes / report.stock_bytes
-
-    rows = []
+    rows, later_rows = [], []
     for name, outcome in outcomes.items():
-        report, (by_options, in_all) = outcome.report, ratios(outcome.report)
+        report, later = outcome.report, outcome.later
         sizes = (f"{size:,}" for size in (report.baseline_bytes, report.stock_bytes, report.optimized_bytes))
-        changes = (f"{change:+.1%}" for change in (in_all - 1, by_options - 1, in_all - by_options))
-        rows.append([name, f"{report.seconds / 60:.0f}", *sizes, *changes])
+        rows.append([name, f"{report.seconds / 60:.0f}", *sizes, *_changes(_shares(report))])
+        if later:
+            left = (later.edited_stock_bytes - later.edited_bytes) / (report.stock_bytes - report.optimized_bytes)
+            times = (f"{ratio:.2f}" for ratio in (later.link_time, later.run_time))
+            later_rows.append([name, f"{later.built_bytes:,}", f"{left:.0%}", *times])
     if outcomes.keys() >= set(programs.CXX_NAMES):
-        columns = zip(*(ratios(outcomes[name].report) for name in programs.CXX_NAMES), strict=True)
-        by_options, in_all = map(statistics.geometric_mean, columns)
-        changes = (f"{change:+.1%}" for change in (in_all - 1, by_options - 1, in_all - by_options))
-        rows.append(["C++ geometric mean", "", "", "", "", *changes])
-    header = ["program", "minutes", "`-Oz`", "stock best", "trimtab", "beyond stock", "by link options", "by inlining"]
-    print_table(header, rows)
-    print_table(
-        ["program", "built again", "gain left after edits", "link time", "run time"],
-        (
-            [
-                name,
-                f"{o.built_bytes:,}",
-                f"{(o.edited_stock_bytes - o.edited_bytes) / (o.report.stock_bytes - o.report.optimized_bytes):.0%}",
-                f"{o.link_time:.2f}",
-                f"{o.run_time:.2f}",
-            ]
-            for name, o in outcomes.items()
-        ),
-    )
+        columns = zip(*(_shares(outcomes[name].report) for name in programs.CXX_NAMES), strict=True)
+        rows.append(["C++ geometric mean", "", "", "", "", *_changes(list(map(statistics.geometric_mean, columns)))])
+    earners = ["by link options", "by code generation", "by inlining"]
+    print_table(["program", "minutes", "`-Oz`", "stock best", "trimtab", "beyond stock", *earners], rows)
+    print_table(["program", "built again", "gain left after edits", "link time", "run time"], later_rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", default="20m")
     parser.add_argument("--only", nargs="*", choices=programs.NAMES, help="show the others as last measured")
+    parser.add_argument(
+        "--sizes-alone", action="store_true", help="leave out the builds, edits and timings after the run"
+    )
     arguments = parser.parse_args()
     os.environ["PATH"] = os.pathsep.join([str(TRIMTAB.parent), *os.get_exec_path()])
     files = {name: WORK / "size" / f"{name}.json" for name in programs.NAMES}
     for name in programs.NAMES if arguments.only is None else arguments.only:
-        write_atomically(files[name], measure(name, arguments.budget).model_dump_json().encode())
+        outcome = measure(name, arguments.budget, builds_again=not arguments.sizes_alone)
+        write_atomically(files[name], outcome.model_dump_json().encode())
     show({name: Outcome.model_validate_json(path.read_bytes()) for name, path in files.items() if path.exists()})
 
 

@@ -26,6 +26,7 @@ def project(first_night, tmp_path):
     """The first night's, moved with its workspace."""
     moved = Whole(tmp_path)
     shutil.copytree(first_night[0].workspace, moved.workspace, symlinks=True)
+    moved.denied = PRICED
     return moved
 
 
@@ -46,7 +47,9 @@ def test_it_beats_the_stock_best_and_the_build_gives_those_bytes(project, report
     (program,) = report["programs"]
     assert program["file_bytes"]["optimized"] == (project.folder / "program").stat().st_size
     assert program["ram_bytes"]["optimized"] > 0
-    assert project.published_links()["program"]["lto"]["sites"]
+    lto = project.published_links()["program"]["lto"]
+    assert lto["sites"]
+    assert any(lto["generation"].values())
 
 
 def test_the_menu_gives_what_allow_then_saves(project, report):
@@ -123,6 +126,13 @@ def test_deny_drops_lto_and_the_modules_are_advised_instead(project, report):
     project.assert_gives(denied)
     ran("trimtab", "rollback", "--workspace", project.workspace)
     assert project.build() == report["optimized_bytes"]
+
+
+def test_deny_drops_code_generation_and_keeps_the_inlining(project):
+    denied = project.night("--deny", "code-generation")
+    assert any("it uses code-generation" in note for note in denied["notes"])
+    lto = project.published_links()["program"]["lto"]
+    assert (bool(lto["sites"]), any(lto["generation"].values())) == (True, False)
 
 
 def test_a_result_that_fails_todays_check_is_withdrawn(project):

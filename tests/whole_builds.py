@@ -29,7 +29,7 @@ class Whole:
         shutil.copytree(CASES / "templates", self.folder)
         self.write("Makefile", MAKEFILE)
         self.write("parts.cc", "".join(f'#include "{name}.cc"\n' for name in "abc"))
-        self.denied = PRICED  # each item of the menu would cost a build
+        self.denied = {*PRICED, "code-generation"}  # each would cost builds or links
 
     def write(self, name, text):
         (self.folder / name).write_text(text)

@@ -14,6 +14,7 @@ from trimtab.runtime.probe import probe_once
 from trimtab.runtime.published import Query
 
 _RESPONSE_FILE = "response.txt"
+_LLVM_OPTION = re.compile(r"""-(?:mllvm|plugin-opt)[= ]"?-?(-[\w-]+)""")
 _HIDES_SYMBOLS = re.compile(r"^(-s|-x|--?strip-all|--?discard-all)\s*$", re.MULTILINE)
 
 
@@ -25,6 +26,10 @@ class LinkUnit(Unit):
 
     def arguments(self) -> list[str]:
         return [f"@{_RESPONSE_FILE}", "--threads=1"]
+
+    def own_llvm_options(self) -> set[str]:
+        """The names of those that the link sets itself."""
+        return set(_LLVM_OPTION.findall((self.unpacked() / _RESPONSE_FILE).read_text("latin-1")))
 
     def unpacked(self) -> Path:
         """The folder in which to link. The first link on each machine unpacks it."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from trimtab.build import link_options as known
 from trimtab.build.link_options import OPTIONS, Flags, LinkOption, Options
 from trimtab.build.recorded import Component, Recorded, RecordedBuild, Shipped
+from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.rules import Lto, Rule, setting_of
 from trimtab.runtime.commands.command import is_level
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, linker_words
@@ -27,8 +28,8 @@ class Recipe:
     """With no fields given, it is the plain build."""
 
     options: Mapping[Component, Options] = dataclasses.field(default_factory=dict)
-    sites: Mapping[Shipped, Mapping[int, int]] = dataclasses.field(default_factory=dict)
-    """Inlining inside each LTO link."""
+    links: Mapping[Shipped, Advice] = dataclasses.field(default_factory=dict)
+    """Inlining and code generation inside each LTO link."""
     modules: Path | None = None
     """A published result with the advice for the modules that are compiled without LTO."""
 
@@ -85,7 +86,7 @@ class RuleMaker:
                 changed[one] = dataclasses.replace(self._unchanged(one), flags=self.compile_flags(one, options))
             for program in component.programs if component in recipe.options else ():
                 rule = changed.get(program.link) or self._unchanged(program.link)
-                changed[program.link] = self._link_rule(rule, program, options, recipe.sites.get(program))
+                changed[program.link] = self._link_rule(rule, program, options, recipe.links.get(program))
         return [changed.get(one) or self._unchanged(one) for one in self._build.commands]
 
     def _unchanged(self, one: Recorded) -> Rule:
@@ -118,7 +119,7 @@ class RuleMaker:
         self.refused_levels |= {flag: breach for flag, breach in vetted.dropped.items() if is_level(flag)}
         return vetted.flags
 
-    def _link_rule(self, rule: Rule, program: Shipped, options: Options, sites: Mapping[int, int] | None) -> Rule:
+    def _link_rule(self, rule: Rule, program: Shipped, options: Options, advice: Advice | None) -> Rule:
         link, uses_lld = program.link, _uses_lld(program.link, options)
         is_bare, own_words = is_bare_linker(link.command), set(linker_words(link.command))
         usable = [option for name, option in _open_to(link, options) if uses_lld or name not in known.NEED_LLD]
@@ -133,8 +134,8 @@ class RuleMaker:
         elif in_lto and (uses_lld or link.compiler.is_gcc or link.command.uses_lto):
             driver_flags += _generating_flags(added[in_lto[0]])
         flags = (*(() if is_bare else driver_flags), *for_linker(linker_flags, is_bare=is_bare))
-        lto = _advisable(in_lto, added, sites) if uses_lld else None
-        return dataclasses.replace(rule, link_flags=flags, lto=lto)
+        lto = _advisable(in_lto, added) if uses_lld else None
+        return dataclasses.replace(rule, link_flags=flags, lto=lto.advised(advice) if lto and advice else lto)
 
 
 def _lto_flags(one: Recorded, kind: str) -> Flags:
@@ -149,8 +150,8 @@ def _generating_flags(compile_flags: Iterable[str]) -> list[str]:
     return [flag for flag in compile_flags if "frame-pointer" not in flag]
 
 
-def _advisable(in_lto: list[Recorded], added: Mapping[Recorded, Flags], sites: Mapping[int, int] | None) -> Lto | None:
+def _advisable(in_lto: list[Recorded], added: Mapping[Recorded, Flags]) -> Lto | None:
     kinds, slots = {_lto_of(one, added[one]) for one in in_lto}, {one.compiler.default_slot for one in in_lto}
     if len(kinds) != 1 or len(slots) != 1 or (slot := slots.pop()) is None:
         return None
-    return Lto("thin" if kinds == {known.THIN_LTO} else "full", slot, sites)
+    return Lto("thin" if kinds == {known.THIN_LTO} else "full", slot)

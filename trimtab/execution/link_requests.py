@@ -22,8 +22,7 @@ def _link(unit: object, advice: Advice, time_limit: float, *, names_calls: bool)
         argv = [unit.compiler.path, *unit.arguments(), f"--lto-obj-path={scratch}/generated", "-o", str(output)]
         try:
             invocation = LinkInvocation(argv, True, time_limit, unit.unpacked(), unit.is_cxx)
-            lto = dataclasses.replace(unit.lto, sites=advice.sites)
-            transcript = link_with(lto, invocation, names_calls=names_calls).transcript
+            transcript = link_with(unit.lto.advised(advice), invocation, names_calls=names_calls).transcript
             if transcript.status:
                 cause = first_error(transcript.diagnostics.decode(errors="replace").replace(scratch, ""))
                 raise CompileError(f"exit status {transcript.status}: {cause}")

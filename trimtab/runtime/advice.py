@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from trimtab.runtime.advisors import Advisor
 from trimtab.runtime.allocator import Plans
+from trimtab.runtime.code_generation import CodeGeneration
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -20,6 +21,8 @@ class Advice:
     allocation: Plans = dataclasses.field(default_factory=dict)
     allocation_if_edited: Plans = dataclasses.field(default_factory=dict)
     """What to follow, in a second compile, if `allocation` refuses a question."""
+    generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
+    """Only an LTO link has it."""
 
     @property
     def is_plain(self) -> bool:

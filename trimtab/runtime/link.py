@@ -19,16 +19,15 @@ from trimtab.runtime.questions import inlining
 from trimtab.runtime.sites import read_record
 
 # Full LTO's own pipeline never asks. This one has the inliner of -Oz, which does, between the passes that need the
-# whole program. `lto<O0>` lowers what a link must lower. Published decisions hold only for this very pipeline.
+# whole program. Published decisions hold only for this very pipeline.
 _PIPELINE = (
     "globaldce,ipsccp,cgscc(function-attrs),rpo-function-attrs,globalopt,deadargelim,scc-oz-module-inliner,"
-    "deadargelim,elim-avail-extern,globalopt,globaldce,constmerge,lto<O0>"
+    "deadargelim,elim-avail-extern,globalopt,globaldce,constmerge"
 )
-_BY_KIND = {
-    "full": (f"--lto-newpm-passes={_PIPELINE}",),
-    # The back ends take turns on one channel. The cache's key knows nothing of the advice.
-    "thin": ("--thinlto-jobs=1", "--thinlto-cache-dir="),
-}
+_LOWERING = "lto<O0>"
+# The back ends take turns on one channel. The cache's key knows nothing of the advice.
+_THIN = ("--thinlto-jobs=1", "--thinlto-cache-dir=")
+_UNKNOWN_FUNCTION = re.compile(rb"^Function in CSV file at line \d+ does not exist.*\n", re.MULTILINE)
 _REMARK = re.compile(rb"^.*(?:not (?:be )?inlined into|[Dd]efinition is unavailable).*\n", re.MULTILINE)
 
 
@@ -49,6 +48,11 @@ class Linked(NamedTuple):
     """Its standard output, without the remarks that name the call sites."""
 
 
+def _pipeline_words(lto: Lto) -> Sequence[str]:
+    passes = ",".join([_PIPELINE, *lto.generation.all_passes(), _LOWERING])
+    return _THIN if lto.kind == "thin" else [f"--lto-newpm-passes={passes}"]
+
+
 def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False) -> Linked:
     """Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status."""
     steps, advice = InliningSteps(), Advice(inlining=Default(), sites=lto.sites or {})
@@ -58,7 +62,8 @@ def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False
         tempfile.TemporaryFile() as remarks,
     ):
         channel, record = Path(scratch, "channel"), Path(scratch, "record")
-        words = [*_BY_KIND[lto.kind], *inlining.channel_flags(channel), "-mllvm", "-pass-remarks-missed=^inline$"]
+        words = [*_pipeline_words(lto), *lto.generation.linker_words(Path(scratch))]
+        words += [*inlining.channel_flags(channel), "-mllvm", "-pass-remarks-missed=^inline$"]
         words += ["--opt-remarks-filename", str(record), "--opt-remarks-passes", "^inline-ml$"] if names_calls else []
 
         @functools.cache  # ThinLTO's back ends each send the header, and are answered as one episode
@@ -73,4 +78,5 @@ def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False
         calls = read_record(records, len(steps.actions)) if records else ([], [])
         log.seek(0)
         remarks.seek(0)
-        return Linked(Transcript(status, log.read(), steps, calls, {}, {}), _REMARK.sub(b"", remarks.read()))
+        diagnostics = _UNKNOWN_FUNCTION.sub(b"", log.read())
+        return Linked(Transcript(status, diagnostics, steps, calls, {}, {}), _REMARK.sub(b"", remarks.read()))

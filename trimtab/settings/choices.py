@@ -55,6 +55,7 @@ class Group(enum.StrEnum):
     STRINGS = "strings"
     LTO = "lto"
     FRAME_POINTER = "frame-pointer"
+    CODE_GENERATION = "code-generation"
     RELOCATIONS = "relocations"
     UNWINDING = "unwinding"
     FOLD_ALL = "fold-all"

@@ -5,7 +5,7 @@ a search needs therefore stays about the same for a larger program, and its time
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.build.link_units import LinkUnit
@@ -20,6 +20,7 @@ from trimtab.optimizers.inlining.moves import Move, list_moves
 from trimtab.optimizers.inlining.trials import Trial, attribute_in_link, pack, settle, winners
 from trimtab.optimizers.program import Program
 from trimtab.runtime.advice import Advice
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.errors import CompileError
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions.inlining import DEFAULT
@@ -39,15 +40,20 @@ class LinkSearch:
         """`ranking` helps to choose the moves. The linker's own default answers the questions that they bring up."""
         self._unit, self._collector, self._ranking, self._seed = unit, collector, ranking, seed
         self._memory, self._rounds, self._barren_rounds = Memory(memory), 0, 0
+        self.generation = CodeGeneration()
+        """That of the advice which `start` chose. All later links have it."""
 
-    def start(self, known: Sequence[Mapping[int, int]], budget: Budget) -> Program | None:
-        """The smallest of the default and the known decisions. None if the budget ends first. Raises CompileError."""
-        distinct = {frozenset(sites.items()): sites for sites in ({}, *known)}
-        requests = [TraceLink(self._unit, Advice(sites=sites)) for sites in distinct.values()]
+    def start(self, known: Sequence[Advice], budget: Budget) -> Program | None:
+        """The smallest link with any of this advice. None if the budget ends first. Raises CompileError."""
+        requests = [TraceLink(self._unit, advice) for advice in known]
         batch = self._collector.collect("first link", requests, budget, expendable=True)
         if batch.faults and not batch.answers:
             raise CompileError(str(next(iter(batch.faults.values()))))
-        return min(map(self._program, batch.answers.values()), key=lambda program: program.size, default=None)
+        if not batch.answers:
+            return None
+        request, compiled = min(batch.answers.items(), key=lambda answer: answer[1].graph.loadable)
+        self.generation = request.advice.generation
+        return self._program(compiled)
 
     def can_go_on(self, budget: Budget) -> bool:
         return self._barren_rounds < _PATIENCE and self._affordable_trials(budget) > 0
@@ -81,7 +87,7 @@ class LinkSearch:
         return Program({self._unit.name: compiled}, Linkage(frozenset()))
 
     def _advice(self, program: Program, moves: Sequence[Move]) -> Advice:
-        return Advice(sites=settle(moves, program.compiles)[self._unit.name])
+        return Advice(sites=settle(moves, program.compiles)[self._unit.name], generation=self.generation)
 
     def _measure(self, number: int, program: Program, trials: Sequence[Trial], budget: Budget) -> dict[Move, float]:
         requests = {MeasureLink(self._unit, self._advice(program, trial.moves)): trial for trial in trials}

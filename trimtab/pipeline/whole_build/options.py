@@ -4,13 +4,17 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
+from trimtab.build.link_options import OPTIONS
 from trimtab.build.recipe import Recipe
 from trimtab.execution.budget import Budget
+from trimtab.optimizers.code_generation import frame_pointer
 from trimtab.optimizers.link_options.permissions import lacks_lld
 from trimtab.optimizers.link_options.search import Offer, OptionSearch, Standing, recipe_of, size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.rounds import Ending, RoundLog
 from trimtab.pipeline.whole_build.start import Start, published_options
+from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.settings.choices import Group
 from trimtab.workspace.publish import publish_candidate
 
 _PROBLEM = "link-options"
@@ -87,11 +91,22 @@ def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
     }
     return {
         "programs": programs,
+        "groups": sorted(set(_groups_of(recipe))),
         "baseline_bytes": start.builder.plain.size,
         "optimized_bytes": size,
         "allow": sorted(start.permissions.allowed),
         "checked": start.permissions.has_check,
     }
+
+
+def _groups_of(recipe: Recipe) -> Iterator[Group]:
+    """Those that --deny could take from it."""
+    yield from (OPTIONS[name].group for options in recipe.options.values() for name in options)
+    for advice in recipe.links.values():
+        if advice.generation != CodeGeneration():
+            yield Group.CODE_GENERATION
+        if frame_pointer.WITH_ONE in advice.generation.attributes:
+            yield Group.FRAME_POINTER
 
 
 def _what_was_left(start: Start) -> Iterator[str]:

@@ -26,7 +26,7 @@ class Passed(NamedTuple):
 def first_to_pass(start: Start, chosen: ChosenOptions, advised: Iterable[Recipe], services: Services) -> Passed:
     """Advice counts only if the real build is then smaller than with the options alone."""
     for recipe in advised:
-        built = _checked(start, recipe, "the inlining decisions", size_of(chosen.best), services)
+        built = _checked(start, recipe, "the inlining and code generation", size_of(chosen.best), services)
         if built:
             return Passed(recipe, built)
     built = _checked(start, chosen.recipe, "the link options", start.builder.plain.size, services)
@@ -35,7 +35,7 @@ def first_to_pass(start: Start, chosen: ChosenOptions, advised: Iterable[Recipe]
 
 def _checked(start: Start, recipe: Recipe, what: str, to_beat: int, services: Services) -> Built | None:
     builder = start.builder
-    if not (recipe.sites or recipe.modules or any(recipe.options.values())):
+    if not (recipe.links or recipe.modules or any(recipe.options.values())):
         return None
     try:
         built = builder.build(recipe, Evidence.AGAINST_THE_BEST)

@@ -5,7 +5,7 @@ from trimtab.pipeline.host import Host, held
 from trimtab.pipeline.inputs import named_policy
 from trimtab.pipeline.rounds import RoundLog
 from trimtab.pipeline.summary import write_report
-from trimtab.pipeline.whole_build.inlining import search_inlining
+from trimtab.pipeline.whole_build.links import advise_links
 from trimtab.pipeline.whole_build.modules import OptimizeModules, advised_modules
 from trimtab.pipeline.whole_build.options import choose_options
 from trimtab.pipeline.whole_build.publishing import first_to_pass, publish_best
@@ -28,13 +28,11 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
 
         searching = budget.less(chosen.closing_seconds)
         modules = advised_modules(start, chosen, settings, host, services, searching, optimize_modules)
-        inlined = search_inlining(start, chosen, settings, services, log, searching, first_policy)
+        links = advise_links(start, chosen, settings, services, log, searching, first_policy)
 
-        best = stage(
-            "evaluate", lambda: first_to_pass(start, chosen, inlined.recipes(chosen.recipe, modules), services)
-        )
+        best = stage("evaluate", lambda: first_to_pass(start, chosen, links.recipes(chosen.recipe, modules), services))
         publication, in_use = stage("publish", lambda: publish_best(start, best, services))
-        inlined.keep(best.recipe)
+        links.keep(best.recipe)
         stage("restore the tree", start.builder.leave_plain_files)
         report = summarise(start, chosen, publication, in_use, log.rounds, services, budget)
         return stage("report", lambda: write_report(run, report))

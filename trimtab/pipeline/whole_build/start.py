@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from trimtab.build.candidates import write_candidate
 from trimtab.build.link import Hung, Rejected
-from trimtab.build.link_options import OPTIONS, Options
+from trimtab.build.link_options import Options
 from trimtab.build.recipe import RuleMaker
 from trimtab.build.recorded import RecordedBuild, read_recording
 from trimtab.build.tree import BuildTree
@@ -102,8 +102,7 @@ def _record_once(
 def _judge(earlier: Published | None, builder: Builder, permissions: Permissions, services: Services) -> Incumbent:
     if earlier is None:
         return Incumbent()
-    used = {OPTIONS[name].group for options in published_options(earlier).values() for name in options}
-    if denied := sorted(used & permissions.denied):
+    if denied := sorted(permissions.denied.intersection(earlier.facts.get("groups", ()))):
         services.progress.note(
             f"Result {earlier.number} is dropped, as it uses {denied[0]}, which --deny turns off."
             f" `trimtab rollback --to {earlier.number}` brings it back."

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import Command
 from trimtab.runtime.commands.links import has_linker_script, linker_words
 from trimtab.runtime.files import common_tail, digest, read_json, write_json
@@ -44,6 +46,19 @@ class Lto:
     default_slot: str
     sites: Mapping[int, int] | None = None
     """The decisions that depart from the linker's own, by call site. None leaves the link unadvised."""
+    generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
+
+    @property
+    def advice(self) -> Advice:
+        return Advice(sites=self.sites or {}, generation=self.generation)
+
+    def advised(self, advice: Advice) -> "Lto":
+        return dataclasses.replace(self, sites=advice.sites, generation=advice.generation)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Lto":
+        sites = stored["sites"] and {int(site): int(bool(action)) for site, action in stored["sites"].items()}
+        return cls(stored["kind"], stored["default_slot"], sites, CodeGeneration.from_json(stored["generation"]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,9 +79,7 @@ class Rule:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Rule":
         lists: dict[str, Any] = {name: tuple(stored[name]) for name in ("setting", "flags", "link_flags")}
-        if lto := stored["lto"]:
-            sites = None if lto["sites"] is None else {int(site): action for site, action in lto["sites"].items()}
-            lto = Lto(lto["kind"], lto["default_slot"], sites)
+        lto: Any = stored["lto"] and Lto.from_json(stored["lto"])
         return cls(**stored | lists | {"lto": lto})
 
 

@@ -1,0 +1,169 @@
+"""Advise each LTO link, going on from the published advice and from the last run's."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from trimtab.build.link import Rejected
+from trimtab.build.link_options import FRAME_POINTER
+from trimtab.build.link_units import LinkUnit, link_unit
+from trimtab.build.recipe import Recipe
+from trimtab.build.recorded import Shipped
+from trimtab.execution.budget import Budget
+from trimtab.execution.builder import Built
+from trimtab.execution.collector import Collector
+from trimtab.execution.evidence import hung_after
+from trimtab.optimizers.code_generation.frame_pointer import opposite_attribute
+from trimtab.optimizers.code_generation.search import GenerationSearch
+from trimtab.optimizers.code_generation.space import Space, space_of
+from trimtab.optimizers.inlining.link_search import LinkSearch
+from trimtab.optimizers.link_options.permissions import suits
+from trimtab.optimizers.link_options.search import size_of
+from trimtab.optimizers.services import Services
+from trimtab.pipeline.rounds import RoundLog
+from trimtab.pipeline.whole_build.link_turn import LinkTurn
+from trimtab.pipeline.whole_build.options import ChosenOptions
+from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.builds.rules import RULES, Lto, read_rules, without_version
+from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.runtime.errors import CompileError, Damaged
+from trimtab.runtime.files import digest, read_json, write_json
+from trimtab.runtime.inference import PRETRAINED_POLICY
+from trimtab.runtime.inference.policy import Policy
+from trimtab.settings.choices import Group, Problem
+from trimtab.settings.models import OptimizeSettings
+from trimtab.workspace.folder import Workspace
+
+_NEEDS_LTOS_OWN_PIPELINE = r"-fsanitize=.*cfi.*|-fwhole-program-vtables|-fvirtual-function-elimination"
+
+
+@dataclasses.dataclass(frozen=True)
+class AdvisedLinks:
+    turns: Mapping[Shipped, LinkTurn]
+    """Of the links that advice made smaller than their options do."""
+
+    def recipes(self, with_options: Recipe, modules: Path | None) -> Iterator[Recipe]:
+        """The most wanted first. The others are to fall back on."""
+        histories = {program: turn.history for program, turn in self.turns.items()}
+        for share in (1.0, 0.5, 0.0) if histories else ():
+            links = {program: history[math.floor(share * (len(history) - 1))] for program, history in histories.items()}
+            yield dataclasses.replace(with_options, links=links, modules=modules if share == 1 else None)
+        if any(history[-1].generation != CodeGeneration() for history in histories.values()):
+            links = {program: Advice(sites=history[-1].sites) for program, history in histories.items()}
+            yield dataclasses.replace(with_options, links=links)
+        if modules:
+            yield dataclasses.replace(with_options, modules=modules)
+
+    def keep(self, passed: Recipe) -> None:
+        """The next run must not start from advice that was rejected."""
+        for program, turn in self.turns.items():
+            if (advice := passed.links.get(program, Advice())) is not turn.history[-1]:
+                turn.save(advice)
+
+
+def advise_links(
+    start: Start,
+    chosen: ChosenOptions,
+    settings: OptimizeSettings,
+    services: Services,
+    log: RoundLog,
+    budget: Budget,
+    first_policy: Policy | None,
+) -> AdvisedLinks:
+    """Each link gets its share of the time by its size, and what a small one does not use goes to the larger."""
+    built, units = _link_units(start, chosen, services)
+    time_limit = max(settings.compile_time_limit, hung_after(built.seconds))
+    collector = Collector(services.collector.workers, services.progress, time_limit, services.runner.compile_shard)
+    ranking, searches_inlining = first_policy or Policy.load(PRETRAINED_POLICY), Problem.INLINING in settings.problems
+    if units and settings.problem is not Problem.INLINING:
+        services.progress.note("Register allocation is searched only in what is compiled without LTO.")
+
+    sizes = {program: built.sizes[program].loadable for program in units}
+    turns, total = dict[Shipped, LinkTurn](), size_of(chosen.best)
+    for program in sorted(sizes, key=sizes.__getitem__):
+        unit, space = units[program], _space(start, chosen, program, units[program])
+        saved = Workspace(services.folder).links / f"{digest(program.name)}.json"
+        own_budget = budget.share(sizes[program] / sum(sizes[other] for other in sizes.keys() - turns.keys()))
+        turns[program] = turn = LinkTurn(
+            GenerationSearch(unit, space, collector),
+            LinkSearch(unit, collector, saved.with_suffix(".npz"), ranking, settings.seed),
+            log.counting(collector),
+            save=functools.partial(_save, saved, unit.lto),
+            size=sizes[program],
+            others_size=total - sizes[program],
+        )
+        try:
+            known = _first_advice(_earlier_advice(start, program, saved), space)
+            turn.play(known, own_budget, rounds=settings.rounds or math.inf, searches_inlining=searches_inlining)
+        except CompileError as error:
+            services.progress.note(f"The link of {program.name} cannot be advised: {error}.")
+        total -= sizes[program] - turn.size
+    return AdvisedLinks({program: turn for program, turn in turns.items() if turn.history})
+
+
+def _space(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> Space:
+    permissions, machine = start.permissions, start.builder.plain.sizes[program].machine
+    if Group.CODE_GENERATION in permissions.denied:
+        return Space()
+    component = next(component for component in chosen.best if program in component.programs)
+    may_choose = suits(FRAME_POINTER, component, machine) and not permissions.why_not(FRAME_POINTER, component)
+    attribute = opposite_attribute(program.compiles, chosen.best[component].options) if may_choose else None
+    return space_of(unit, attribute, has_check=permissions.has_check)
+
+
+def _link_units(start: Start, chosen: ChosenOptions, services: Services) -> tuple[Built, dict[Shipped, LinkUnit]]:
+    builder, note = start.builder, services.progress.note
+    ltos = {rule.output: rule.lto for rule in builder.rule_maker.rules(chosen.recipe) if rule.lto}
+    try:
+        built = services.runner.stage("build", lambda: builder.build(chosen.recipe)) if ltos else builder.plain
+    except Rejected as error:
+        note(f"The links are not advised, as {error}.")
+        return builder.plain, {}
+    units = {}
+    for program in start.build.programs:
+        output = program.link.step.output
+        lto, replica = ltos.get(start.build.relative(output)), built.steps[output].replica
+        if lto and replica and Path(replica).exists():
+            if cause := _why_left_alone(program, built):
+                note(f"The link of {program.name} is not advised, as {cause}.")
+            else:
+                units[program] = link_unit(program, lto, Path(replica))
+    return built, units
+
+
+def _why_left_alone(program: Shipped, built: Built) -> str | None:
+    for one in (*program.compiles, program.link):
+        if flag := one.command.last(_NEEDS_LTOS_OWN_PIPELINE):
+            return f"{flag} needs the linker's own passes"
+        step = built.steps.get(one.step.output)
+        if one.command.uses_lto and step and step.left_alone:  # which cannot be kept out of the build's own LTO
+            return step.left_alone
+    return None
+
+
+def _save(path: Path, lto: Lto, advice: Advice) -> None:
+    write_json(path, dataclasses.asdict(lto.advised(advice)))
+
+
+def _earlier_advice(start: Start, program: Shipped, saved: Path) -> Iterator[Advice]:
+    name = without_version(program.path.name)
+    for path in start.earlier.folder.glob(RULES) if start.earlier else ():
+        namesakes = (rule for rule in read_rules(path) if without_version(Path(rule.output).name) == name)
+        yield from (rule.lto.advice for rule in namesakes if rule.lto and rule.lto.sites is not None)
+    if saved.exists():
+        with contextlib.suppress(
+            Damaged, AttributeError, KeyError, TypeError, ValueError
+        ):  # what is published is whole
+            yield Lto.from_json(read_json(saved)).advice
+
+
+def _first_advice(earlier: Iterable[Advice], space: Space) -> list[Advice]:
+    """What a turn chooses its start from, each once."""
+    usable = [Advice(sites=advice.sites, generation=space.within(advice.generation)) for advice in earlier]
+    fresh = [Advice(generation=space.likely()), *([] if usable else [Advice()])]
+    distinct = {(frozenset(advice.sites.items()), repr(advice.generation)): advice for advice in (*usable, *fresh)}
+    return list(distinct.values())

@@ -47,7 +47,7 @@ class Link:
         self.folder, self.argv = folder, ["clang-22", "-fuse-ld=lld", "main.o", *link_flags, "-o", "program"]
         ran(*self.argv, "-Wl,--reproduce=replica.tar", cwd=folder)
         self.printed = ran(folder / "program")
-        kind = Lto("thin" if "thin" in lto else "full", probe_once(locate("clang-22")).default_slot)
+        kind = Lto("thin" if "thin" in lto else "full", probe_once(locate("clang-22")).default_slot, is_cxx=False)
         fields = {"name": "program", "identity": "", "query": None, "is_cxx": False, "files": (folder / "replica.tar",)}
         self.unit = LinkUnit(**fields, compiler=probe_once(locate("ld.lld-22")), lto=kind)
 

@@ -52,6 +52,10 @@ def test_it_beats_the_stock_best_and_the_build_gives_those_bytes(project, report
     assert any(lto["generation"].values())
 
 
+def test_the_build_gives_what_the_last_trial_measured(report):
+    assert report["optimized_bytes"] == report["rounds"][-1]["estimated_bytes"]
+
+
 def test_the_menu_gives_what_allow_then_saves(project, report):
     menu = {item["allow"]: item for item in report["menu"]}
     assert set(PRICED) == menu.keys()

@@ -63,8 +63,8 @@ def test_the_builds_own_lto_is_advised(tmp_path, flag, kind):
     project = Whole(tmp_path, f"make -B FLAGS='-Oz {flag}' LINK='-fuse-ld=lld -Wl,--thinlto-cache-dir=cache'")
     report = project.night("--deny", "lto", "--rounds", "2")
     lto = project.published_links()["program"]["lto"]
-    assert (lto["kind"], bool(lto["sites"])) == (kind, True)
-    assert report["optimized_bytes"] < report["options_bytes"]
+    assert (lto["kind"], lto["is_cxx"], bool(lto["sites"])) == (kind, True, True)
+    assert report["optimized_bytes"] == report["rounds"][-1]["estimated_bytes"] < report["options_bytes"]
     project.assert_gives(report)
     project.build(command=f"{project.command} CXX=clang++-22")  # which fills ThinLTO's cache with plain code
     project.assert_gives(report)

@@ -56,7 +56,7 @@ def link_unit(program: Shipped, lto: Lto, replica: Path) -> LinkUnit:
         identity=replica.stem,
         query=Query(source="", output=program.name, flags=(), compiler=lld.identity, protections=()),
         compiler=lld,
-        is_cxx=any(one.command.is_cxx for one in program.compiles),
+        is_cxx=lto.is_cxx,
         files=(replica,),
         lto=lto,
     )

@@ -154,4 +154,4 @@ def _advisable(in_lto: list[Recorded], added: Mapping[Recorded, Flags]) -> Lto |
     kinds, slots = {_lto_of(one, added[one]) for one in in_lto}, {one.compiler.default_slot for one in in_lto}
     if len(kinds) != 1 or len(slots) != 1 or (slot := slots.pop()) is None:
         return None
-    return Lto("thin" if kinds == {known.THIN_LTO} else "full", slot)
+    return Lto("thin" if kinds == {known.THIN_LTO} else "full", slot, any(one.command.is_cxx for one in in_lto))

@@ -21,7 +21,7 @@ def _link(unit: object, advice: Advice, time_limit: float, *, names_calls: bool)
         output = Path(scratch, "program")
         argv = [unit.compiler.path, *unit.arguments(), f"--lto-obj-path={scratch}/generated", "-o", str(output)]
         try:
-            invocation = LinkInvocation(argv, True, time_limit, unit.unpacked(), unit.is_cxx)
+            invocation = LinkInvocation(argv, True, time_limit, unit.unpacked())
             transcript = link_with(unit.lto.advised(advice), invocation, names_calls=names_calls).transcript
             if transcript.status:
                 cause = first_error(transcript.diagnostics.decode(errors="replace").replace(scratch, ""))

@@ -39,7 +39,6 @@ class LinkInvocation:
     is_bare: bool
     time_limit: float
     directory: Path | None = None
-    is_cxx: bool = False
 
 
 class Linked(NamedTuple):
@@ -68,7 +67,7 @@ def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False
 
         @functools.cache  # ThinLTO's back ends each send the header, and are answered as one episode
         def start(header: Header) -> Answerer:
-            layout = inlining.Inlining(header.features, lto.default_slot, invocation.is_cxx)
+            layout = inlining.Inlining(header.features, lto.default_slot, lto.is_cxx)
             return answer_inlining(layout, advice, steps, remarks.fileno())
 
         argv = with_flags(invocation.argv, for_linker(words, is_bare=invocation.is_bare))

@@ -44,6 +44,8 @@ class Lto:
 
     kind: Literal["full", "thin"]
     default_slot: str
+    is_cxx: bool
+    """It is part of each question, and so of the number by which a call site is known."""
     sites: Mapping[int, int] | None = None
     """The decisions that depart from the linker's own, by call site. None leaves the link unadvised."""
     generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
@@ -58,7 +60,8 @@ class Lto:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Lto":
         sites = stored["sites"] and {int(site): int(bool(action)) for site, action in stored["sites"].items()}
-        return cls(stored["kind"], stored["default_slot"], sites, CodeGeneration.from_json(stored["generation"]))
+        generation = CodeGeneration.from_json(stored["generation"])
+        return cls(stored["kind"], stored["default_slot"], bool(stored["is_cxx"]), sites, generation)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,8 +6,9 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 TEST_PROGRAMS := bear ccache chromium clang-19 clang-22 cmake gcc g++ gcc-11 gcc-12 lld-22 meson
+TESTS := not long
 
-.PHONY: demo test setup benchmark
+.PHONY: demo test test-all setup benchmark
 
 demo: setup
 	$(BIN)/trimtab demo
@@ -23,7 +24,10 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m compileall -q flows tasks trimtab
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m '$(TESTS)'
+
+test-all: TESTS :=
+test-all: test
 
 benchmark: setup
 	$(BIN)/python -m benchmarks.size

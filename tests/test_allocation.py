@@ -149,6 +149,7 @@ def test_stale_trajectory_is_made_legal(busy):
 
 
 @pytest.mark.parametrize(("problem", "agents"), [("eviction", [Agent.PPO, Agent.DQN]), ("priority", [Agent.PPO])])
+@pytest.mark.long
 def test_agents_train_on_real_episodes_and_numpy_agrees(busy, tmp_path, problem, agents):
     layout, shown = ALLOCATION[problem], episodes_of(busy, problem, Default())
     shown = [dataclasses.replace(episode, actions=layout.teach(episode.actions)) for episode in shown]

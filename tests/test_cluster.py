@@ -45,6 +45,7 @@ def test_module_travels_to_a_worker_once(dask, sample, tmp_path):
     assert len(jobs) <= len(cluster.sent) == len(set(cluster.sent))
 
 
+@pytest.mark.long
 def test_the_trials_of_a_link_travel(dask, tmp_path, server):
     project = Whole(tmp_path, server=server)
     received = sum(dask[1].run(lambda dask_worker: dask_worker.state.executed_count).values())
@@ -76,6 +77,7 @@ def test_gate_stops_a_remote_straggler(dask, tmp_path):
         assert eventually(lambda: is_gone(int(pids.read_text())), seconds=3)
 
 
+@pytest.mark.long
 def test_run_survives_the_loss_of_a_worker(dask, tmp_path, server, monkeypatch):
     address, client, workers = dask
     monkeypatch.setenv("PREFECT_API_URL", server["PREFECT_API_URL"])

@@ -161,6 +161,7 @@ def test_smaller_candidate_that_fails_the_check_is_not_published(project, tmp_pa
     assert run("sh", "-c", check.format(output="program"), cwd=project.folder).returncode == 0
 
 
+@pytest.mark.long
 def test_source_files_are_benchmarks_of_their_own(tmp_path, server):
     for name in ("one", "two"):
         (tmp_path / f"{name}.c").write_text(f"int emit(int);\n{crowded(name, name, 6)}")
@@ -180,6 +181,7 @@ def test_with_no_source_the_known_projects_are_listed():
     assert "lua" in run("trimtab", "flags").stdout
 
 
+@pytest.mark.long
 def test_clangs_flags_and_learnt_inlining_add_up(tmp_path):
     sample, workspace = Crowded(tmp_path / "project", modules=1), tmp_path / "workspace"
     options, printed = link_and_check(sample), sample.build()[1]

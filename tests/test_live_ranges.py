@@ -168,6 +168,7 @@ def test_numpy_encoder_agrees_with_tensorflow(tmp_path):
     np.testing.assert_allclose(ours, model.encode(tokens)[0], atol=1e-4)
 
 
+@pytest.mark.long
 def test_encoder_is_trained_and_then_read_by_a_deployed_policy(tmp_path, server):
     sample, workspace, api = Crowded(tmp_path / "project"), tmp_path / "workspace", server["PREFECT_API_URL"]
     done = run("trimtab", "encoder", sample.folder, "--workspace", workspace, "--budget", "1h", "--json", **server)

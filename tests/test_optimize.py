@@ -24,6 +24,7 @@ def task_names(server, workspace, state):
     return {"compile and collect" if ", shard" in name else re.sub(r" (after|of) round.*", "", name) for name in names}
 
 
+@pytest.mark.long
 def test_training_that_fails_shows_as_failed_and_the_run_goes_on(sample, tmp_path, server):
     (tmp_path / "tensorflow.py").write_text("raise ImportError('planted')")
     options = "--agent", "bc"
@@ -32,6 +33,7 @@ def test_training_that_fails_shows_as_failed_and_the_run_goes_on(sample, tmp_pat
     assert eventually(lambda: task_names(server, tmp_path / "workspace", "FAILED") == {"train"})
 
 
+@pytest.mark.long
 def test_nights_on_one_workspace(sample, tmp_path, server):
     sample.add("start.s", '.section .note.GNU-stack,"",@progbits\n', "-Qunused-arguments")
     sample.write("tasks.py", "raise SystemExit('a file of the project was imported')")
@@ -72,6 +74,7 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     assert "--check command exited with status 1" in done.stderr
 
 
+@pytest.mark.long
 def test_temporary_server_clang_19_and_an_estimate(tmp_path):
     sample = Sample(tmp_path / "project", "clang++-19")
     options = "--workspace", tmp_path / "workspace", "--rounds", "1", "--json"
@@ -99,6 +102,7 @@ def test_program_that_fails_the_check_is_not_published(sample, tmp_path, server)
     assert eventually(lambda: causes() == {("trimtab.check-failed", "the --check command")})
 
 
+@pytest.mark.long
 def test_faulty_modules_cost_only_themselves(tmp_path, server):
     """One module crashes the compiler when advised, one needs the build tree, and the check guards a third."""
     sample = Sample(tmp_path / "project", faulty_compiler(tmp_path / "clang++", "echo 'error: crashed' >&2; exit 70"))
@@ -118,6 +122,7 @@ def test_faulty_modules_cost_only_themselves(tmp_path, server):
     assert b"_Z4onceILi1EEii" in (sample.folder / "program").read_bytes()
 
 
+@pytest.mark.long
 def test_one_workspace_trains_on_several_corpora(tmp_path, server):
     sources = [Sample(tmp_path / name / "build").folder for name in ("one", "two")]
     workspace = ProblemFiles(tmp_path / "workspace")

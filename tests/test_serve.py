@@ -98,6 +98,7 @@ def served(tmp_path_factory):
         yield started
 
 
+@pytest.mark.long
 def test_run_comes_on_schedule_and_shows_its_summary(served):
     assert eventually(lambda: served.runs("RUNNING", "COMPLETED"), PATIENCE)
     schedule = f"deployments/{served.deployment['id']}/schedules/{served.deployment['schedules'][0]['id']}"
@@ -124,6 +125,7 @@ def test_run_comes_on_schedule_and_shows_its_summary(served):
         expect(page.get_by_role("cell", name=f"{baseline:,}").first).to_be_visible(timeout=120_000)
 
 
+@pytest.mark.long
 def test_second_run_gives_way_and_a_cancelled_one_takes_its_processes_along(served):
     first = served.held_run()
     assert served.becomes(served.new_run(), "CANCELLED")
@@ -132,6 +134,7 @@ def test_second_run_gives_way_and_a_cancelled_one_takes_its_processes_along(serv
     assert eventually(lambda: not served.processes("prefect.engine") and not served.processes("/bin/sh"))
 
 
+@pytest.mark.long
 def test_run_publishes_while_the_server_is_away_and_a_dead_server_comes_back(served):
     shutil.rmtree(served.project.workspace, ignore_errors=True)
     held, (server,) = served.held_run(), served.processes("server")
@@ -145,6 +148,7 @@ def test_run_publishes_while_the_server_is_away_and_a_dead_server_comes_back(ser
     assert served.becomes(held, "COMPLETED")
 
 
+@pytest.mark.long
 def test_killed_run_is_crashed_and_ctrl_c_cancels_and_the_next_start_goes_on(served):
     killed = served.held_run()
     served.processes("prefect.engine")[0].kill()

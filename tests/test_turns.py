@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from command_line import run
 from helpers import Crowded, checked, crowded, in_process, link_and_check, optimize
 
@@ -50,6 +51,7 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path):
     assert built(sample, workspace)[0] == edited
 
 
+@pytest.mark.long
 def test_without_the_plugin_on_remarks(tmp_path, server):
     sample, workspace = Crowded(tmp_path / "project", "clang++-19"), tmp_path / "workspace"
     options = (*checked(sample), "--problem", "eviction", "--objective", "score", "--agent", "dqn")

@@ -11,6 +11,7 @@ from benchmarks.faults import break_once
 
 
 @pytest.mark.parametrize(("fault", "rounds"), [("SIGKILL", 2), ("SIGINT", 1), ("full disk", 1)])
+@pytest.mark.long
 def test_broken_run_leaves_nothing_behind_and_the_next_goes_on(tmp_path, server, fault, rounds):
     assert break_once(tmp_path, fault, server["PREFECT_API_URL"], after=f"Round {rounds}") == []
     running = {"flow_runs": {"state": {"type": {"any_": ["RUNNING"]}}}}

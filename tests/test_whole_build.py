@@ -56,6 +56,7 @@ def test_the_build_gives_what_the_last_trial_measured(report):
     assert report["optimized_bytes"] == report["rounds"][-1]["estimated_bytes"]
 
 
+@pytest.mark.long
 def test_the_menu_gives_what_allow_then_saves(project, report):
     menu = {item["allow"]: item for item in report["menu"]}
     assert set(PRICED) == menu.keys()
@@ -112,6 +113,7 @@ def test_a_debug_build_is_left_alone(project):
     assert project.build(command=debug) == project.build(command=f"{debug} CXX=clang++-22")
 
 
+@pytest.mark.long
 def test_without_a_check_lto_is_only_offered_and_nothing_is_lost(project, report):
     project.check = None
     again = project.night()
@@ -121,6 +123,7 @@ def test_without_a_check_lto_is_only_offered_and_nothing_is_lost(project, report
     assert "no --check" in {item["allow"]: item["gives_up"] for item in again["menu"]}["lto"]
 
 
+@pytest.mark.long
 def test_deny_drops_lto_and_the_modules_are_advised_instead(project, report):
     denied = project.night("--deny", "lto")
     assert not {"full-lto", "thin-lto"} & options_of(denied)
@@ -132,6 +135,7 @@ def test_deny_drops_lto_and_the_modules_are_advised_instead(project, report):
     assert project.build() == report["optimized_bytes"]
 
 
+@pytest.mark.long
 def test_deny_drops_code_generation_and_keeps_the_inlining(project):
     denied = project.night("--deny", "code-generation")
     assert any("it uses code-generation" in note for note in denied["notes"])

@@ -84,6 +84,7 @@ def test_gcc_gets_its_stock_options(tmp_path):
     project.assert_gives(report)
 
 
+@pytest.mark.long
 def test_a_missing_lld_is_a_note(tmp_path):
     project = Whole(tmp_path, "make -B CXX='trimtab-cc clang++-19'")
     report = project.night()
@@ -122,6 +123,7 @@ def test_gccs_dependency_files_stay_right(tmp_path):
     assert size_of(project.folder / "copy") == report["baseline_bytes"]
 
 
+@pytest.mark.long
 def test_a_library_keeps_its_result_when_its_version_changes(tmp_path):
     link = f"{CXX} -O2 -fPIC -shared a.cc b.cc -Wl,-rpath /usr/lib -o libparts.so.1."
     project = Whole(tmp_path, f"{link}0", "true")
@@ -137,6 +139,7 @@ def test_placed_code_keeps_a_command_that_compiles_and_links_as_it_is(tmp_path):
     assert (report["outcome"], report["optimized_bytes"]) == ("none", report["baseline_bytes"])
 
 
+@pytest.mark.long
 def test_users_of_a_precompiled_header_keep_their_level(tmp_path):
     header = f"{CXX} -O2 -xc++-header common.h -o common.pch"
     project = Whole(tmp_path, f"{header} && make -B FLAGS='-O2 -include-pch common.pch'")

@@ -141,7 +141,7 @@ def main() -> None:
     outcomes = {name: Outcome.model_validate_json(path.read_bytes()) for name, path in files.items() if path.exists()}
     show(outcomes)
     draw(outcomes, WORK / "source-size" / "progress.png")
-    print(f"The chart is {WORK / 'size' / 'progress.png'}.")
+    print(f"The chart is {WORK / 'source-size' / 'progress.png'}.")
 
 
 if __name__ == "__main__":

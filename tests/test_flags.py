@@ -108,6 +108,7 @@ def test_faults_cost_one_candidate_and_unaffected_modules_are_skipped(project, t
     assert collector.compiles == before
 
 
+@pytest.mark.long
 def test_published_flags_keep_the_guarantees_and_a_killed_search_resumes(project, tmp_path, server):
     project.add("guarantees.cc", GUARANTEES)
     workspace, (plain, printed) = tmp_path / "workspace", project.build()

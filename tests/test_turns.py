@@ -19,6 +19,7 @@ def allocated(workspace):
     return {name for entry in entries for name in entry["functions"]}
 
 
+@pytest.mark.long
 def test_problems_add_up_and_allocation_follows_inlining(tmp_path):
     sample, workspace = Crowded(tmp_path / "project"), tmp_path / "workspace"
     options, printed = link_and_check(sample), sample.build()[1]

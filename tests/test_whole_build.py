@@ -143,6 +143,7 @@ def test_deny_drops_code_generation_and_keeps_the_inlining(project):
     assert (bool(lto["sites"]), any(lto["generation"].values())) == (True, False)
 
 
+@pytest.mark.long
 def test_a_result_that_fails_todays_check_is_withdrawn(project):
     project.check = f"{SAME_OUTPUT} && ! readelf -p .comment program | grep -q LLD"
     report = project.night(status=1)

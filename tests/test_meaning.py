@@ -110,9 +110,10 @@ def test_importer_of_a_changed_module_is_extracted_again(project, tmp_path, opti
         assert f"ret i32 {most}" in ran("clang-22", "-O1", "-S", "-emit-llvm", bitcode, "-o", "-")
 
 
-def test_flags_may_name_files_by_relative_paths(project):
+@pytest.mark.parametrize(("in_command", "in_file"), [("-Oz", ""), ("", "-Oz")])
+def test_flags_may_name_files_by_relative_paths(project, in_command, in_file):
     files = {
-        "size.cfg": "# Ours\n-Oz @more.cfg\n",
+        "size.cfg": f"# Ours\n{in_file} @more.cfg\n",
         "more.cfg": "-ffunction-sections\n",
         "samples.prof": PROFILE,
         "profiled.list": "fun:nothing\n",
@@ -121,7 +122,7 @@ def test_flags_may_name_files_by_relative_paths(project):
     for name, text in files.items():
         (project.folder / name).write_text(text)
     project.describe(
-        "clang++-22 --config=./size.cfg -gline-tables-only -fprofile-sample-use=samples.prof"
+        f"clang++-22 {in_command} --config=./size.cfg -gline-tables-only -fprofile-sample-use=samples.prof"
         " -fprofile-list=profiled.list -fsanitize=shift -fsanitize-trap=shift -fsanitize-ignorelist=ignored.list",
         TEMPLATES,
     )
@@ -165,5 +166,5 @@ def test_estimate_is_what_the_linker_keeps(project, options):
     project.describe(f"clang-22 -Oz -ffunction-sections -fno-asynchronous-unwind-tables {options}", ["many_calls.c"])
     estimate = report_of(project.trimtab("flags", "-n", "1"))["baseline_bytes"]
     linked = project.build(link="ld.lld-22 -e main --gc-sections", plainly=True)
-    table_of_the_linkers = 16 if "mips" in options else 0
-    assert estimate == pytest.approx(linked - table_of_the_linkers, abs=8)
+    table_of_the_linkers, padding = (16, 4) if "mips" in options else (0, 0)
+    assert estimate == pytest.approx(linked - table_of_the_linkers, abs=padding)

@@ -65,8 +65,8 @@ def test_link_that_fails_once_takes_nothing_away(project):
     before = files_in(project.workspace)
     (project.folder / "link.sh").write_text(f"[ {nth_call(project, 'links')} != 2 ] || exit 1\n{LINK}")
     report = report_of(project.night(*OPTIONS))
-    assert (report["notes"], report["outcome"]) == ([], "published" if report["published"] else "kept")
     assert_nothing_lost(project, before)
+    assert (report["notes"], report["outcome"]) == ([], "published" if report["published"] else "kept")
 
 
 def test_check_that_goes_down_fails_the_run_and_the_result_stays(project, server):

@@ -72,6 +72,8 @@ def command_line(compiler, chance):
     options = chance.sample([*SHARED, *OWN[compiler] * 2], chance.randrange(4))
     parts = [*options, *map(chance.choice, (INPUTS, MODES, OUTPUTS))]
     chance.shuffle(parts)
+    if {"-pipe", "-o nowhere/out"} <= set(parts):
+        parts.remove("-pipe")  # GCC's own status then depends on whether the assembler dies before cc1 writes to it
     return [compiler, "-Os", *" ".join(parts).split()]
 
 

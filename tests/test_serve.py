@@ -1,11 +1,13 @@
 """`trimtab serve`: its schedule and UI, and what becomes of a run when it is stopped or the server goes away."""
 
 import contextlib
+import http.server
 import json
 import os
 import shutil
 import signal
 import subprocess
+import threading
 import uuid
 
 import httpx
@@ -169,3 +171,26 @@ def test_bad_schedule_is_refused(sample, tmp_path):
     done = run("trimtab", "serve", sample.folder, "--workspace", tmp_path / "workspace", "--cron", "nightly")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "not a cron expression" in done.stderr
+
+
+def test_server_that_is_busy_at_the_start_is_asked_again_and_then_named(sample, tmp_path):
+    refused = []
+
+    class Busy(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            is_health_check = self.path.endswith("/health")
+            refused.extend([] if is_health_check else [self.path])
+            self.send_response(200 if is_health_check else 503)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+
+        do_POST = do_GET
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Busy) as busy:
+        threading.Thread(target=busy.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{busy.server_port}/api"
+        done = run("trimtab", "serve", sample.folder, "--workspace", tmp_path / "workspace", PREFECT_API_URL=address)
+        busy.shutdown()
+    assert refused[-6:] == refused[-1:] * 6  # once, and Prefect's five retries
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert f"{address} did not take the deployment" in done.stderr

@@ -18,7 +18,7 @@ import httpx
 from trimtab.cli.server import NO_TELEMETRY
 from trimtab.cli.session import prefect_api
 from trimtab.cli.terminal import errors
-from trimtab.runtime.errors import UserError
+from trimtab.runtime.errors import UserError, first_error
 from trimtab.runtime.process import tethered
 from trimtab.settings.models import OptimizeSettings
 from trimtab.workspace.folder import Busy, Workspace
@@ -103,10 +103,10 @@ def _register(client: "SyncPrefectClient", settings: OptimizeSettings, workspace
 def serve_nightly(settings: OptimizeSettings, workspace: Path, cron: str, port: int) -> None:
     os.environ.update(NO_TELEMETRY | dict(os.environ))
     environment = dict(os.environ)
-    os.environ["PREFECT_CLIENT_MAX_RETRIES"] = "0"  # the next poll is the retry
     from prefect import get_client
     from prefect.client.schemas.schedules import CronSchedule
     from prefect.exceptions import ObjectNotFound
+    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
     try:
         CronSchedule(cron=cron)
@@ -117,13 +117,20 @@ def serve_nightly(settings: OptimizeSettings, workspace: Path, cron: str, port: 
         prefect_api(port, ui=True) as address,
         get_client(sync_client=True) as client,
     ):
-        deployment = _register(client, settings, workspace, cron)
+        try:
+            deployment = _register(client, settings, workspace, cron)
+        except httpx.HTTPError as error:
+            cause = first_error(str(error))
+            raise UserError(f"The Prefect server at {address} did not take the deployment: {cause}") from error
         errors.print(
             f"The UI is at {address.removesuffix('/api')}, and optimize/nightly runs at '{cron}' UTC.\n"
             f"To run it now: PREFECT_API_URL={address} prefect deployment run optimize/nightly\n"
             "Ctrl-C stops everything."
         )
-        with _Supervisor(client, deployment, environment | {"PREFECT_API_URL": address}) as supervisor:
+        with (
+            temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),  # the next poll is the retry
+            _Supervisor(client, deployment, environment | {"PREFECT_API_URL": address}) as supervisor,
+        ):
             try:
                 _poll_for_ever(supervisor, address)
             finally:

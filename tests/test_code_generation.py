@@ -1,62 +1,21 @@
-"""Settings and attributes inside an LTO link, on the real lld."""
-
-import dataclasses
-from pathlib import Path
+"""The settings of an LTO link, on the real lld."""
 
 import pytest
-from command_line import ran
-from helpers import crowded
-from scenarios import size_of
+from links import Link
+from scenarios import CASES
 
-from trimtab.build.link_options import FRAME_POINTER
-from trimtab.build.link_units import LinkUnit
-from trimtab.build.recorded import Recorded
 from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Collector
-from trimtab.execution.link_requests import MeasureLink
 from trimtab.execution.progress import Progress
-from trimtab.optimizers.code_generation.frame_pointer import WITH_ONE, WITHOUT_ONE, opposite_attribute
-from trimtab.optimizers.code_generation.search import GenerationSearch, Measured
-from trimtab.optimizers.code_generation.space import SETTINGS, space_of
+from trimtab.optimizers.code_generation.search import GenerationSearch
+from trimtab.optimizers.code_generation.space import MERGING, OUTLINING, SETTINGS, Setting, Space, space_of
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.builds.journal import Step
-from trimtab.runtime.builds.rules import Lto
 from trimtab.runtime.code_generation import CodeGeneration
-from trimtab.runtime.link import LinkInvocation, link_with
 from trimtab.runtime.probe import locate, probe_once
 
-# `busy` saves every register and needs them all. `wrapper` saves none, so a frame pointer would only add to it.
-SOURCE = f"""
-int printf(const char *, ...);
-volatile long seen;
-__attribute__((noinline)) long emit(long x) {{ return seen += x % 1000; }}
-__attribute__((noinline)) {crowded("busy", 1)}
-__attribute__((noinline)) long wrapper(void) {{ return emit(seen) + 1; }}
-int main(int n, char **_) {{
-    long p[32];
-    for (int i = 0; i < 32; i++) p[i] = i * i + n;
-    printf("%ld %ld\\n", busy(p, 5), wrapper());
-}}
-"""
 
-
-class Link:
-    def __init__(self, folder, *link_flags, lto="-flto"):
-        (folder / "main.c").write_text(SOURCE)
-        ran("clang-22", "-Oz", "-w", lto, "-fno-omit-frame-pointer", "-c", "main.c", cwd=folder)
-        self.folder, self.argv = folder, ["clang-22", "-fuse-ld=lld", "main.o", *link_flags, "-o", "program"]
-        ran(*self.argv, "-Wl,--reproduce=replica.tar", cwd=folder)
-        self.printed = ran(folder / "program")
-        kind = Lto("thin" if "thin" in lto else "full", probe_once(locate("clang-22")).default_slot, is_cxx=False)
-        fields = {"name": "program", "identity": "", "query": None, "is_cxx": False, "files": (folder / "replica.tar",)}
-        self.unit = LinkUnit(**fields, compiler=probe_once(locate("ld.lld-22")), lto=kind)
-
-    def launched(self, advice):
-        """The size of the program. The link must be silent, and the program print what the plain one does."""
-        linked = link_with(self.unit.lto.advised(advice), LinkInvocation(self.argv, False, 300, self.folder))
-        assert (linked.transcript.status, linked.transcript.diagnostics, linked.printed) == (0, b"", b"")
-        assert ran(self.folder / "program") == self.printed
-        return size_of(self.folder / "program")
+def space_for(link, has_check=True, **permissions):
+    return space_of(link.unit, probe_once(locate("clang-22")), "EM_X86_64", has_check=has_check, **permissions)
 
 
 @pytest.fixture(scope="module")
@@ -64,58 +23,55 @@ def link(tmp_path_factory):
     return Link(tmp_path_factory.mktemp("link"))
 
 
-def test_lld_takes_every_setting(link):
-    space, generation = space_of(link.unit, None, has_check=True), CodeGeneration()
-    assert space.settings == SETTINGS
-    for setting in SETTINGS:
-        generation = space.flipped(generation, setting)
-    assert link.launched(Advice(generation=generation)) != link.launched(Advice())
+def test_lld_takes_every_known_setting(link):
+    space = space_for(link)
+    assert space.known == tuple(setting for setting in SETTINGS if not setting.is_by_function)
+    assert link.launched(Advice(generation=space.flipped(CodeGeneration(), *space.known))) != link.launched(Advice())
 
 
-def test_the_search_gains_and_each_function_gets_its_own_attributes(link, pool):
-    space, collector = space_of(link.unit, WITHOUT_ONE, has_check=True), Collector(pool, Progress(), 300)
-    search = GenerationSearch(link.unit, space, collector)
-    (size,) = collector.collect("", [MeasureLink(link.unit)], Budget()).answers.values()
-    best = first = Measured(Advice(), size.graph)
-    while search.can_try_settings(Budget()):
-        best = search.try_settings(best, Budget())
-    chosen = search.choose_attributes(best, Budget())
-    assert link.launched(chosen.advice) == chosen.size < best.size < first.size
-    without = chosen.advice.generation.attributes[WITHOUT_ONE]
-    assert ("wrapper" in without, "busy" in without) == (True, False)
-
-    after_an_edit = dataclasses.replace(chosen.advice.generation, attributes={WITHOUT_ONE: ("renamed", "wrapper")})
-    assert link.launched(Advice(generation=after_an_edit)) < best.size
+def test_no_setting_loses_a_tail_call(tmp_path):
+    link = Link(tmp_path, source=(CASES / "tail_calls.c").read_text())  # whose stack would then overflow
+    space = space_for(link)
+    assert len(space.listed) > 60
+    for setting in (*space.known, *space.listed):
+        assert link.launched(Advice(generation=space.flipped(CodeGeneration(), setting)))
 
 
-def test_what_is_off_by_default_needs_a_check(link):
-    checked, unchecked = (space_of(link.unit, None, has_check=has_check) for has_check in (True, False))
-    assert set(checked.likely().options) - set(unchecked.within(checked.likely()).options) == {
-        "-apply-ext-tsp-for-size"
-    }
+def test_the_search_gains_and_takes_of_a_group_only_what_earns(link, pool):
+    refused = Setting("-tail-merge-size=many")
+    idle = [Setting(f"-{name}=7") for name in ("arm-max-base-updates-to-check", "riscv-min-jump-table-entries")]
+    collector = Collector(pool, Progress(), 300)
+    best = first = link.measured(collector)
+    options = [one for one in space_for(link).known if one.is_option]
+    earning = next(
+        one for one in options if link.launched(Advice(generation=CodeGeneration(tuple(one.words)))) < first.size
+    )
+    search = GenerationSearch(link.unit, Space(listed=(earning, refused, *idle)), collector)
+    while search.can_go_on(Budget()):
+        best = search.round(best, Budget())
+    assert list(best.advice.generation.options) == earning.words
+    assert link.launched(best.advice) == best.size < first.size
+
+
+def test_another_value_takes_the_place_of_an_options_old_one(link):
+    space = space_for(link)
+    flipped = space.flipped(space.likely(), OUTLINING[1])
+    assert [option for option in flipped.options if "outliner" in option] == OUTLINING[1].words
+    assert not any("outliner" in option for option in space.flipped(flipped, OUTLINING[1]).options)
+
+
+def test_what_is_off_by_default_needs_a_check_and_the_safeguards_hold(link):
+    checked, unchecked = space_for(link), space_for(link, has_check=False)
+    left = unchecked.within(checked.likely())
+    assert {*checked.likely().options} - {*left.options} == {"-apply-ext-tsp-for-size", *OUTLINING[0].words}
+    assert (MERGING.text in left.passes, unchecked.listed) == (False, ())
+    guarded = space_for(link, may_outline=False, may_merge=False)
+    assert {*checked.known} - {*guarded.known} == {*OUTLINING, MERGING}
 
 
 def test_thin_lto_gets_options_alone_and_the_links_own_stand(tmp_path):
     link = Link(tmp_path, "-Wl,-mllvm,-disable-lsr=0", "-Wl,-plugin-opt=-tail-merge-size=2", lto="-flto=thin")
-    space = space_of(link.unit, WITH_ONE, has_check=True)
-    assert space.attributes == ()
-    left_out = {setting.text for setting in SETTINGS if setting not in space.settings}
+    space = space_for(link)
+    left_out = {setting.text for setting in SETTINGS if setting not in space.known}
     assert left_out == {"-disable-lsr", "-tail-merge-size=1", *(one.text for one in SETTINGS if not one.is_option)}
     assert link.launched(Advice(generation=space.likely())) != link.launched(Advice())
-
-
-@pytest.mark.parametrize(
-    ("flags", "options", "attribute"),
-    [
-        ("-Oz", (), WITH_ONE),
-        ("-Oz", (FRAME_POINTER,), WITHOUT_ONE),
-        ("-Oz -fno-omit-frame-pointer", (FRAME_POINTER,), None),
-        ("-Oz -fomit-frame-pointer", (), None),
-        ("-Oz -flto", (FRAME_POINTER,), None),
-        ("-O0", (FRAME_POINTER,), None),
-        ("-Oz --target=x86_64-unknown-freebsd", (FRAME_POINTER,), None),
-    ],
-)
-def test_no_function_loses_a_frame_pointer_that_the_plain_build_gives_it(flags, options, attribute):
-    step = Step([str(locate("clang-22")), *flags.split(), "-c", "a.c"], str(Path.cwd()), "a.o", False, False)
-    assert opposite_attribute([Recorded(step)], frozenset(options)) == attribute

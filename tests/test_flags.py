@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import subprocess
 
@@ -14,12 +15,16 @@ from trimtab.execution.collector import Collector
 from trimtab.execution.progress import Progress
 from trimtab.objects.linked import loadable_size
 from trimtab.optimizers.flags import clang, gcc
+from trimtab.optimizers.flags.by_unit import own_flags
 from trimtab.optimizers.flags.journal import Journal
+from trimtab.optimizers.flags.space import Option, Outcome, Space
 from trimtab.optimizers.flags.trials import Trials
 from trimtab.runtime.commands.command import parse
 from trimtab.runtime.commands.names import named_by, option_name
+from trimtab.runtime.probe import locate, probe_once
 from trimtab.runtime.process import tethered
 from trimtab.runtime.published import CURRENT
+from trimtab.runtime.safeguards.flags import FlagRules
 from trimtab.runtime.safeguards.groups import UNSAFE
 from trimtab.settings.choices import FlagObjective, UnsafeGroup
 
@@ -78,7 +83,11 @@ def test_allowed_group_comes_back_and_the_users_own_options_stay():
     found = names(gcc.read_space("gcc", taken, ["abi"], 8))
     assert {"short-enums", "tree-pre"} <= found
     assert found.isdisjoint({"jump-tables", "max-unroll-times", "fast-math"})
-    assert names(clang.read_space("clang-22", taken)) == clang.OPTIONS.keys() - {"enable-pre"}
+    compiler = probe_once(locate("clang-22"))
+    assert names(clang.read_space(compiler, taken)) == clang.OPTIONS.keys() - {"enable-pre"}
+    for_x86, for_arm = (names(clang.read_space(compiler, taken, machine)) for machine in ("EM_X86_64", "EM_ARM"))
+    assert ("x86-cmov-converter" in for_x86 - for_arm, "arm-use-mulops" in for_arm - for_x86) == (True, True)
+    assert for_x86.isdisjoint({"disable-cgp", "verify-misched", "x86-slh-loads", "enable-pre"})
     assert UNSAFE.keys() == set(UnsafeGroup)
 
 
@@ -194,3 +203,21 @@ def test_clangs_flags_and_learnt_inlining_add_up(tmp_path):
     assert reports[0].optimized_bytes > reports[1].optimized_bytes > reports[2].optimized_bytes
     assert len({report.baseline_bytes for report in reports}) == 1
     assert (workspace / CURRENT / "flags.rsp").read_text().split() == reports[1].flags
+
+
+def test_gcc_may_gain_a_frame_pointer_and_not_lose_one():
+    flags = gcc.read_space("gcc", (), (), 8).places
+    assert ("-fno-omit-frame-pointer" in flags, "-fomit-frame-pointer" in flags) == (True, False)
+    compiler = probe_once(locate("gcc"))
+    assert FlagRules(compiler, ("-Os",), ()).vet(("-fno-omit-frame-pointer",)).dropped == {}
+
+
+def test_a_unit_departs_from_the_winner_only_where_that_was_measured_to_help():
+    space = Space(tuple(Option((f"-f{name}",), (0,)) for name in "abc"))
+    measured = {
+        ("-fa",): Outcome(30, sizes=(10, 10, 10)),
+        (): Outcome(33, sizes=(9, 14, 10)),
+        ("-fa", "-fb"): Outcome(31, sizes=(8, 9, 14)),
+        ("-fc",): Outcome(math.inf),
+    }
+    assert own_flags(space, ("-fa",), measured) == [("-fb",), ("-fa", "-fb"), ("-fa",)]

@@ -15,7 +15,7 @@ from trimtab.optimizers.inlining.moves import list_moves
 from trimtab.optimizers.inlining.search import affordable_units
 from trimtab.optimizers.inlining.trials import attribute, pack, settle, winners
 from trimtab.optimizers.program import Program
-from trimtab.optimizers.schedule import Kind, PastRound, Schedule
+from trimtab.optimizers.schedule import PATIENCE, Kind, PastRound, Schedule
 from trimtab.runtime.advisors import Default
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
@@ -155,7 +155,7 @@ def test_odds_learn_from_measurements(bench, tmp_path):
 
 @pytest.mark.parametrize("earner", [Kind.SEARCH, Kind.EXPLORE])
 def test_time_goes_to_the_stage_that_earns_and_stops_when_none_does(earner):
-    schedule = Schedule()
+    schedule = Schedule(PATIENCE)
     while stage := schedule.choose(set(Kind)):
         saved = 10 if stage is earner and len(schedule.rounds) < 100 else 0
         schedule.rounds.append(PastRound(stage, 1, saved))

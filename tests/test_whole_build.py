@@ -93,6 +93,7 @@ def test_an_edit_costs_only_the_decisions_near_it(project, report):
     flags = f"{STOCK} -flto" + " -fno-omit-frame-pointer -momit-leaf-frame-pointer" * (
         "frame-pointer" in options_of(report)
     )
+    flags += " -fno-sized-deallocation" * ("unsized-delete" in options_of(report))
     unadvised = project.build(command=f"make -B CXX=clang++-22 FLAGS='{flags}' LINK='{STOCK_LINK}'")
     assert unadvised - edited > 0.8 * (report["options_bytes"] - report["optimized_bytes"])
 

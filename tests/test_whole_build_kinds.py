@@ -1,12 +1,13 @@
 """--build on the kinds of build that people have."""
 
+import json
 import shutil
 
 import pytest
 from command_line import ran
 from elftools.elf.elffile import ELFFile
 from scenarios import CASES, size_of
-from whole_builds import CXX, Whole, options_of
+from whole_builds import CXX, PRICED, Whole, options_of
 
 CMAKE = """
 cmake_minimum_required(VERSION 3.21)
@@ -149,3 +150,21 @@ def test_users_of_a_precompiled_header_keep_their_level(tmp_path):
     assert report["optimized_bytes"] <= report["stock_bytes"] < report["baseline_bytes"]
     assert [note for note in report["notes"] if "precompiled header keep" not in note] == []
     project.assert_gives(report)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("compiler", ["clang++-22", "g++"])
+def test_without_lto_the_default_searches_flags_too(tmp_path, compiler):
+    project = Whole(tmp_path, f"make -B CXX='trimtab-cc {compiler}'")
+    project.denied = {*PRICED, "lto"}
+    report = project.night("--rounds", "3")
+    assert report["optimized_bytes"] < report["options_bytes"]
+    project.assert_gives(report)
+    inner = json.loads((project.workspace / "modules" / "report.json").read_text())
+    searched = {"flags"} if compiler == "g++" else {"inlining", "flags", "passes", "priority", "eviction"}
+    assert {done["problem"] for done in inner["rounds"]} == searched
+
+    project.denied.add("code-generation")
+    denied = project.night()
+    assert any("it uses code-generation" in note for note in denied["notes"])
+    assert denied["optimized_bytes"] > report["optimized_bytes"]

@@ -29,7 +29,7 @@ class Whole:
         shutil.copytree(CASES / "templates", self.folder)
         self.write("Makefile", MAKEFILE)
         self.write("parts.cc", "".join(f'#include "{name}.cc"\n' for name in "abc"))
-        self.denied = {*PRICED, "code-generation"}  # each would cost builds or links
+        self.denied = {*PRICED, "code-generation", "deallocation"}  # each would cost builds or links
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
@@ -37,6 +37,7 @@ class Whole:
     def trimtab(self, *options):
         given = ["--build", self.command, "--workspace", self.workspace, *(["--check", self.check] * bool(self.check))]
         given += [f"--deny={group}" for group in self.denied]
+        given += ["--problem=inlining"] * ("code-generation" in self.denied)
         ending = "--budget", "2h", "--rounds", "1", "--agent", "bc", "--json"  # rounds end the run, and not the clock
         return trimtab("optimize", *given, *ending, *options, cwd=self.folder, server=self.server)
 

@@ -21,6 +21,7 @@ class LinkOption(NamedTuple):
 
 OZ, OS, SECTIONS, LLD, FOLDING, STRINGS = "Oz", "Os", "sections", "lld", "folding", "strings"
 FULL_LTO, THIN_LTO, NO_LTO, FRAME_POINTER = "full-lto", "thin-lto", "no-lto", "frame-pointer"
+UNSIZED_DELETE = "unsized-delete"
 RELOCATIONS, UNWINDING, FOLD_ALL, NO_PIE = "packed-relocations", "no-unwind-tables", "fold-all", "no-pie"
 
 OPTIONS = {
@@ -45,6 +46,8 @@ OPTIONS = {
     FRAME_POINTER: LinkOption(
         Group.FRAME_POINTER, ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"), unless=r"-.*-frame-pointer|-pg"
     ),
+    # C++ lets a call of operator delete leave the size out, which saves an argument at each.
+    UNSIZED_DELETE: LinkOption(Group.DEALLOCATION, ("-fno-sized-deallocation",), unless=r"-f(no-)?sized-deallocation"),
     RELOCATIONS: LinkOption(
         Group.RELOCATIONS,
         linker_flags=("-z", "pack-relative-relocs"),
@@ -70,6 +73,8 @@ OPTIONS = {
 """In the order of their flags."""
 
 NEED_LLD = frozenset({LLD, FOLDING, STRINGS, FOLD_ALL})
+BEYOND_STOCK = (FRAME_POINTER, UNSIZED_DELETE)
+"""Flags of the driver that have no price."""
 LTO_KINDS = frozenset({FULL_LTO, THIN_LTO, NO_LTO})
 PRICED = tuple(name for name, option in OPTIONS.items() if option.gives_up)
 

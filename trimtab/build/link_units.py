@@ -1,7 +1,9 @@
 """An LTO link as a unit. lld's own replica of the link holds all that it reads, so it can travel to a worker."""
 
 import dataclasses
+import itertools
 import re
+import shlex
 import tarfile
 import tempfile
 from pathlib import Path
@@ -15,6 +17,9 @@ from trimtab.runtime.published import Query
 
 _RESPONSE_FILE = "response.txt"
 _LLVM_OPTION = re.compile(r"""-(?:mllvm|plugin-opt)[= ]"?-?(-[\w-]+)""")
+_TAKE_A_VALUE = ("-mllvm", "--mllvm")
+_GENERATES_CODE = re.compile(r"--?(mllvm(=.*)?|lto-(CG)?O\d|plugin-opt=(mcpu=.*|O\d|-.*))")
+_MOVABLE = ("-pie", "--pie", "--pic-executable", "-shared", "--shared", "-Bshareable")
 _HIDES_SYMBOLS = re.compile(r"^(-s|-x|--?strip-all|--?discard-all)\s*$", re.MULTILINE)
 
 
@@ -45,6 +50,35 @@ class LinkUnit(Unit):
                     if not folder.exists():  # or another worker was first
                         raise
         return folder
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class InlinedLink(Unit):
+    """A full LTO link after inlining. Its one file is that bitcode, of which lld makes an object."""
+
+    words: tuple[str, ...]
+    """The link's own options for the code generator."""
+
+    @classmethod
+    def of(cls, link: LinkUnit, bitcode: Path) -> "InlinedLink":
+        words = shlex.split((link.unpacked() / _RESPONSE_FILE).read_text("latin-1"))
+        is_movable = [word for word in words if word in (*_MOVABLE, "-no-pie", "--no-pie")][-1:]
+        model = "pic" if set(is_movable) & set(_MOVABLE) else "static"
+        own = [
+            f"{word}={following}" if word in _TAKE_A_VALUE else word
+            for word, following in itertools.pairwise([*words, ""])
+            if _GENERATES_CODE.fullmatch(word)
+        ]
+        shared = {field.name: getattr(link, field.name) for field in dataclasses.fields(Unit)}
+        unit = cls(**shared, words=(f"-mllvm=-relocation-model={model}", *own))
+        return unit.changed(files=(bitcode,), identity=bitcode.stem)
+
+    @property
+    def is_whole(self) -> bool:
+        return False
+
+    def arguments(self) -> list[str]:
+        return ["--relocatable", "--threads=1", *self.words, str(self.files[0])]
 
 
 def link_unit(program: Shipped, lto: Lto, replica: Path) -> LinkUnit:

@@ -11,6 +11,8 @@ from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions import inlining
 
 Note = Callable[[str], None]
+PASSES_FILE = "passes.json"
+"""The tweaks of each module's functions."""
 
 
 def move_aside(path: Path) -> Path:

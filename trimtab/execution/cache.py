@@ -1,6 +1,7 @@
 """The compiles that a workspace keeps, so that a run repeats only those of changed code."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from trimtab.data.episode import read_episodes, write_episodes
 from trimtab.execution.compiled import PLAIN, Compiled
 from trimtab.execution.functions import Function
 from trimtab.objects.atoms import read_atoms
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.errors import CompileError, UserError
 from trimtab.runtime.files import read_json, write_atomically, write_json
 
@@ -25,9 +27,10 @@ class CompileCache:
         path = self.path(unit.identity, compiled.label)
         if not path.exists():
             write_episodes(path.with_suffix(".parquet"), [compiled.episode])
-            if compiled.functions or compiled.flags:
+            if compiled.functions or compiled.flags or compiled.generation:
                 functions = {name: function.to_json() for name, function in compiled.functions.items()}
-                write_json(path.with_suffix(".json"), {"functions": functions, "tuning": compiled.flags})
+                advice = {"tuning": compiled.flags, "generation": dataclasses.asdict(compiled.generation)}
+                write_json(path.with_suffix(".json"), {"functions": functions, **advice})
             write_atomically(path, compiled.object_code)  # last, as it vouches for the others
 
     def read(self, identity: str, label: str | None) -> Compiled | None:
@@ -35,7 +38,7 @@ class CompileCache:
         path = self.path(identity, label or "")
         if not path.exists():
             return None
-        with contextlib.suppress(CompileError, UserError, LookupError, TypeError):
+        with contextlib.suppress(CompileError, UserError, AttributeError, LookupError, TypeError):
             if (compiled := _read(path, identity, is_plain=label == PLAIN)).label == label:
                 return compiled
         path.unlink()
@@ -62,4 +65,6 @@ def _read(path: Path, identity: str, *, is_plain: bool) -> Compiled:
     stored = read_json(advice) if advice.exists() else {"functions": {}, "tuning": ()}
     functions = {name: Function.from_json(function) for name, function in stored["functions"].items()}
     episode = read_episodes(path.with_suffix(".parquet"))[0]
-    return Compiled(code, read_atoms(code, identity), episode, functions, tuple(stored["tuning"]), is_plain)
+    generation = CodeGeneration.from_json(stored["generation"]) if "generation" in stored else CodeGeneration()
+    graph = read_atoms(code, identity)
+    return Compiled(code, graph, episode, functions, tuple(stored["tuning"]), is_plain, generation=generation)

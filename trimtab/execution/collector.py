@@ -79,7 +79,7 @@ class Collector:
     ) -> Batch[Answer]:
         """Whatever still runs at the budget's end is killed. What has finished is kept.
 
-        The shards of a batch that is not `listed` stay out of the run's graph. `Limits` explains the next two.
+        A batch that is not `listed` has no bar, and no shards in the run's graph. `Limits` explains the next two.
         """
         if not requests:
             return Batch()
@@ -89,7 +89,7 @@ class Collector:
         else:
             gate = Gate(len(left), 0.0, thresholds=[(1.0, 0.0)])
         limits, stop, lock = Limits(self.time_limit, expendable, essential), Stop(), threading.Lock()
-        with self._progress.bar(name, len(requests)) as advance:
+        with self._progress.bar(name, len(requests)) if listed else contextlib.nullcontext(lambda: None) as advance:
 
             def on_done(request: Request[Answer]) -> None:
                 with lock:

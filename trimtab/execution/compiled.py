@@ -13,6 +13,7 @@ from trimtab.execution.functions import Function
 from trimtab.objects.atoms import ObjectGraph
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Replay, Trajectory
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.files import digest
 
 PLAIN = "plain"
@@ -21,6 +22,10 @@ PLAIN = "plain"
 
 def inlining_label(actions: Sequence[float] | NDArray[Any], flags: Sequence[str]) -> str:
     return digest(trajectory_digest(actions), *flags) if flags else trajectory_digest(actions)
+
+
+def passes_label(inlining: str, generation: CodeGeneration) -> str:
+    return digest(inlining, repr(generation)) if generation else inlining
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,10 +42,16 @@ class Compiled:
     is_plain: bool = False
     breach: str | None = None
     """The safeguard that the advice asked for would have broken. The compiler then decided by itself."""
+    generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
 
     @functools.cached_property
     def inlining_label(self) -> str:
         return inlining_label(self.episode.actions, self.flags)
+
+    @functools.cached_property
+    def passes_label(self) -> str:
+        """Names the advice as far as register allocation."""
+        return passes_label(self.inlining_label, self.generation)
 
     @functools.cached_property
     def label(self) -> str:
@@ -53,11 +64,15 @@ class Compiled:
             for problem, trajectory in sorted(function.trajectories.items())
             for part in (name, problem, np.asarray(trajectory.actions, float).tobytes())
         )
-        return digest(self.inlining_label, *allocation) if self.functions else self.inlining_label
+        return digest(self.passes_label, *allocation) if self.functions else self.passes_label
 
     def inlining_advice(self) -> Advice:
-        """What repeats it as far as register allocation."""
+        """What repeats its flags and its inlining."""
         return Advice(self.flags, Replay([Trajectory(self.episode.actions.tolist())]))
+
+    def passes_advice(self) -> Advice:
+        """What repeats it as far as register allocation."""
+        return dataclasses.replace(self.inlining_advice(), generation=self.generation)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

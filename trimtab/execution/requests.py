@@ -14,7 +14,9 @@ from trimtab.build.units import Unit
 from trimtab.data.episode import Episode
 from trimtab.execution.compiled import Compiled, Size
 from trimtab.execution.functions import Function, Recording, read_functions
+from trimtab.execution.numberings import NUMBERINGS
 from trimtab.objects.atoms import ObjectGraph, read_atoms
+from trimtab.objects.function_costs import FunctionCost, function_costs
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Default, Explore
 from trimtab.runtime.compile import Invocation, Probes, Transcript, compile_with
@@ -22,6 +24,7 @@ from trimtab.runtime.errors import CompileError, first_error
 from trimtab.runtime.files import digest
 
 Answer = TypeVar("Answer")
+NO_OUTLINER = "-mllvm=-enable-machine-outliner=never"
 
 
 class _Made(NamedTuple):
@@ -45,6 +48,11 @@ class Request(abc.ABC, Generic[Answer]):
         """Whether it takes about as long as the build's own compile of the unit."""
         return self.unit.is_whole
 
+    @property
+    def _code_name(self) -> str | None:
+        """Shared by the trials whose passes are numbered alike. None for a compile that must check its numbers."""
+        return None
+
     def _make(self, advice: Advice, probes: Probes, time_limit: float, *mode: str) -> _Made:
         unit = self.unit
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
@@ -54,12 +62,13 @@ class Request(abc.ABC, Generic[Answer]):
             try:
                 for path in set(unit.files[1:]):
                     Path(scratch, path.name).symlink_to(path)
-                transcript = compile_with(advice, invocation, probes)
+                transcript = compile_with(advice, invocation, probes, NUMBERINGS.get(self._code_name))
                 if transcript.status:
                     cause = first_error(transcript.diagnostics.decode(errors="replace").replace(scratch + os.sep, ""))
                     failure = CompileError(f"exit status {transcript.status}: {cause}")
                     failure.advice = transcript.inlining.actions
                     raise failure
+                NUMBERINGS.put(self._code_name, transcript.numbering)
                 return _Made(output.read_bytes(), advice, transcript)
             except OSError as error:
                 raise CompileError(str(error).replace(scratch + os.sep, "")) from error
@@ -86,9 +95,8 @@ class Compile(Request[Compiled]):
         code, advice, transcript, breach = self._make_object(probes, time_limit)
         graph = read_atoms(code, self.unit.identity)
         functions = read_functions(self.unit.key, self.recording, transcript, graph)
-        return Compiled(
-            code, graph, self._episode(advice, transcript), functions, advice.flags, advice.is_plain, breach
-        )
+        episode = self._episode(advice, transcript)
+        return Compiled(code, graph, episode, functions, advice.flags, advice.is_plain, breach, transcript.generation)
 
     def _episode(self, advice: Advice, transcript: Transcript) -> Episode:
         steps = transcript.inlining
@@ -142,7 +150,26 @@ class Allocate(Request[dict[str, Function]]):
 
     recording: Recording = dataclasses.field(default_factory=Recording)
 
+    @property
+    def _code_name(self) -> str:
+        return digest(self.unit.identity, self.unit.files[0].name, *self.advice.flags)
+
     def run(self, time_limit: float) -> dict[str, Function]:
         made = self._make(self.advice, self.recording.probes, time_limit)
         graph = read_atoms(made.output, self.unit.identity)
         return read_functions(self.unit.key, self.recording, made.transcript, graph)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MeasureFunctions(Request[dict[str, FunctionCost]]):
+    """For what each function costs. The outliner is off, since it would mix their bytes."""
+
+    inlining_label: str = ""
+
+    @property
+    def _code_name(self) -> str:
+        return digest(self.unit.identity, self.inlining_label)
+
+    def run(self, time_limit: float) -> dict[str, FunctionCost]:
+        flags = (*self.advice.flags, "-fstack-size-section", NO_OUTLINER)
+        return function_costs(self._make(dataclasses.replace(self.advice, flags=flags), Probes(), time_limit).output)

@@ -1,5 +1,6 @@
 """Measure a linked program."""
 
+import io
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ def footprint(path: Path) -> Footprint:
         ram=sum(section["sh_size"] for section in written),
         machine=elf["e_machine"],
     )
+
+
+def machine_of(elf: bytes) -> str:
+    return str(ELFFile(io.BytesIO(elf))["e_machine"])
 
 
 def loadable_size(path: Path) -> int:

@@ -15,7 +15,7 @@ from trimtab.optimizers.learner import Learner
 from trimtab.optimizers.program import Program
 from trimtab.optimizers.protocol import Played, Turn
 from trimtab.optimizers.sampling import EPISODES
-from trimtab.optimizers.schedule import Kind, PastRound, Schedule
+from trimtab.optimizers.schedule import PATIENCE, Kind, PastRound, Schedule
 from trimtab.optimizers.services import Services
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Agent
@@ -38,7 +38,7 @@ class LearningTurn(Turn):
 
     def __init__(self, problem: str, services: Services, options: LearningOptions, budget: Budget) -> None:
         self.problem, self.services, self.options, self.budget = problem, services, options, budget
-        self.files, self.schedule = ProblemFiles(services.folder, problem), Schedule()
+        self.files, self.schedule = ProblemFiles(services.folder, problem), Schedule(PATIENCE)
         self._learner: Learner | None = None
         self._started, self._last_round = budget.clock(), 0
         self._rounds_left = options.rounds or math.inf

@@ -67,6 +67,14 @@ class Turn(abc.ABC):
         """Play one round, and save what a run that was killed would need to go on from here."""
 
 
+class NoTurn(Turn):
+    def next_round(self, program: Program) -> None:
+        return None
+
+    def play(self, kind: str, number: int, program: Program) -> Played:
+        return Played(program)
+
+
 class Optimizer(abc.ABC):
     """Proposes advice of one kind, and owns its state. Only `shares` and `turn` have no default."""
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from trimtab.execution.budget import Budget
 from trimtab.optimizers.program import Program
@@ -17,6 +17,8 @@ from trimtab.pipeline.publishing import Publication, publish_best
 from trimtab.pipeline.rounds import Ending, RoundLog
 from trimtab.report.models import Round
 from trimtab.runtime.errors import UserError
+
+_RATES = "rates"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,8 +68,7 @@ def improve(run: Opened, starting: Starting, plan: Plan, budget: Budget) -> Impr
     before_evaluation = budget.less(starting.evaluation_seconds)
     program = stage("resume", functools.partial(_resume, plan, starting.baseline.default, before_evaluation))
     log = _ProgramLog(starting.plain, program, services, budget)
-    program = _take_turns(plan, program, log, services, before_evaluation)
-    finished = _finish(plan, program, log, services, before_evaluation)
+    finished = _take_turns(plan, program, log, services, before_evaluation)
 
     plain, wanted = starting.plain, finished[-1]
     passed_plainly = Passed(plain.program, plain.size, None)
@@ -99,36 +100,69 @@ def _resume(plan: Plan, program: Program, budget: Budget) -> Program:
     return program
 
 
-def _take_turns(plan: Plan, program: Program, log: _ProgramLog, services: Services, budget: Budget) -> Program:
-    """Each turn gets its share of the time that is left, so what one does not use goes to the next."""
-    owners = {problem: optimizer for optimizer in plan.optimizers for problem in optimizer.shares}
-    shares = [owners[problem].shares[problem] for problem in plan.problems]
+def _take_turns(plan: Plan, program: Program, log: _ProgramLog, services: Services, budget: Budget) -> list[Program]:
+    """The program as each optimizer is to finish it, and as the last one leaves it.
+
+    Each turn gets its share of the time that is left, so what one does not use goes to the next.
+    """
+    shares = _shares(plan, services.state.get(_RATES, dict[str, float]()))
     compiles, faults = services.collector.compiles, len(services.collector.unexpected_faults)
-    for index, problem in enumerate(plan.problems):
-        reserve = sum(optimizer.finishing_seconds(plan.problems) for optimizer in plan.optimizers)
-        own_budget = budget.less(reserve).share(shares[index] / sum(shares[index:]))
-        begin = functools.partial(owners[problem].turn, problem, program, own_budget)
-        turn = services.runner.stage("begin turn", begin, f"of {problem}")
-        while kind := turn.next_round(program):
-            program = log.play(problem, kind, functools.partial(turn.play, kind, program=program))
-    if (new_faults := services.collector.unexpected_faults[faults:]) and services.collector.compiles == compiles:
+    programs = []
+    for index, optimizer in enumerate(plan.optimizers):
+        own_problems = [problem for problem in plan.problems if problem in optimizer.shares]
+        for problem in own_problems:
+            reserve = sum(later.finishing_seconds(plan.problems) for later in plan.optimizers[index:])
+            own_budget = budget.less(reserve).share(shares[problem] / sum(shares.values()))
+            begin = functools.partial(optimizer.turn, problem, program, own_budget)
+            turn = services.runner.stage("begin turn", begin, f"of {problem}")
+            while kind := turn.next_round(program):
+                program = log.play(problem, kind, functools.partial(turn.play, kind, program=program))
+            del shares[problem]
+        if own_problems and not shares:
+            _require_a_compile(services, compiles, faults)
+        programs.append(program)
+        needed_later = sum(later.finishing_seconds(plan.problems) for later in plan.optimizers[index + 1 :])
+        reported_as = (own_problems or plan.problems)[-1]
+        program = _finish(optimizer, reported_as, program, log, services, budget.less(needed_later if shares else 0))
+    services.state.put(**{_RATES: _closing_rates(log.rounds)})
+    return [*programs, program]
+
+
+def _shares(plan: Plan, rates: Mapping[str, float]) -> dict[str, float]:
+    """Half of the budget goes by the optimizers' own weights, and half by what the last run's turns ended on."""
+    weights = {problem: one.shares[problem] for one in plan.optimizers for problem in one.shares}
+    weights = {problem: weights[problem] for problem in plan.problems}
+    earning = sum(rates.get(problem, 0) for problem in weights)
+    if not (earning and rates.keys() >= weights.keys()):
+        return weights
+    return {problem: weight / sum(weights.values()) + rates[problem] / earning for problem, weight in weights.items()}
+
+
+def _closing_rates(rounds: Sequence[Round]) -> dict[str, float]:
+    """The bytes a second of the later half of each problem's rounds."""
+    rates = {}
+    for problem in {done.problem for done in rounds}:
+        own = [done for done in rounds if done.problem == problem and done.stage != "follow"]
+        later = own[len(own) // 2 :]
+        rates[problem] = max(sum(done.saved_bytes for done in later), 0) / max(sum(done.seconds for done in later), 1)
+    return rates
+
+
+def _require_a_compile(services: Services, compiles_before: int, faults_before: int) -> None:
+    new_faults = services.collector.unexpected_faults[faults_before:]
+    if new_faults and services.collector.compiles == compiles_before:
         raise UserError(
             f"Every compile of the search failed. {new_faults[0]}.\n"
             "What was published stays. Mend the compiler, or give a longer --compile-time-limit."
         )
-    return program
 
 
-def _finish(plan: Plan, program: Program, log: _ProgramLog, services: Services, budget: Budget) -> list[Program]:
-    """The program as each optimizer is given it, and as the last one leaves it."""
-    programs = [program]
-    for optimizer in plan.optimizers:
-        finish = functools.partial(optimizer.finish, programs[-1], budget)
-        if kind := optimizer.finishing_round:
-            programs.append(log.play(plan.problems[-1], kind, lambda _, finish=finish: Played(finish())))  # type: ignore[misc]
-        else:
-            programs.append(services.runner.stage("finish", finish, ", ".join(optimizer.shares)))
-    return programs
+def _finish(
+    optimizer: Optimizer, problem: str, program: Program, log: _ProgramLog, services: Services, budget: Budget
+) -> Program:
+    if kind := optimizer.finishing_round:
+        return log.play(problem, kind, lambda _: Played(optimizer.finish(program, budget)))
+    return services.runner.stage("finish", lambda: optimizer.finish(program, budget), ", ".join(optimizer.shares))
 
 
 def _fallbacks(plan: Plan, finished: Sequence[Program], budget: Budget) -> Iterator[Program]:

@@ -76,7 +76,7 @@ def compile_incumbent(
     compiles, requests = {}, []
     for name, own in advice.by_unit.items():
         unit = units[name].as_launched()
-        asks_nothing = name in default and not len(default[name].episode) and not own.allocation
+        asks_nothing = name in default and not len(default[name].episode) and not (own.allocation or own.generation)
         known = services.cache.recall(unit, earlier.labels.get(unit.key)) if unit is units[name] else None
         if asks_nothing:
             compiles[name] = default[name]

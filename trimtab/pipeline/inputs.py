@@ -5,6 +5,7 @@ from trimtab.pipeline.host import Opened
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
+from trimtab.settings.choices import Problem
 from trimtab.settings.fields import PRETRAINED, SCRATCH
 from trimtab.settings.models import EncoderSettings, OptimizeSettings, RunOptions
 from trimtab.workspace.results import sound_current
@@ -12,7 +13,8 @@ from trimtab.workspace.results import sound_current
 
 def run_options(settings: OptimizeSettings | EncoderSettings) -> RunOptions:
     """The demo is downloaded if need be, and brings its own link and check."""
-    return settings.pick(RunOptions, **(prepare_demo() if is_demo(settings.source) else {}))
+    with_gcc = isinstance(settings, OptimizeSettings) and Problem.FLAGS in settings.problems
+    return settings.pick(RunOptions, with_gcc=with_gcc, **(prepare_demo() if is_demo(settings.source) else {}))
 
 
 def with_demo_build(settings: OptimizeSettings) -> OptimizeSettings:

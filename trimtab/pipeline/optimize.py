@@ -1,18 +1,26 @@
 """The main job: make one program smaller, going on from where its workspace stands."""
 
 from trimtab.optimizers.allocation.optimizer import AllocationOptimizer
+from trimtab.optimizers.flags.optimizer import FlagsOptimizer
+from trimtab.optimizers.flags.searches import SearchOptions
 from trimtab.optimizers.inlining.optimizer import InliningOptimizer
 from trimtab.optimizers.learning_turn import LearningOptions
-from trimtab.pipeline.baseline import measure_start
+from trimtab.optimizers.passes.optimizer import PassesOptimizer
+from trimtab.optimizers.protocol import Optimizer
+from trimtab.optimizers.services import Services
+from trimtab.pipeline.baseline import Starting, measure_start
 from trimtab.pipeline.host import Host, opened
 from trimtab.pipeline.improve import Plan, improve
 from trimtab.pipeline.inputs import named_policy, require_plugin, run_options, with_demo_build
 from trimtab.pipeline.summary import summarise, write_report
 from trimtab.pipeline.whole_build.run import optimize_build
 from trimtab.report.models import Report
+from trimtab.runtime.advisors import Default, Greedy
 from trimtab.runtime.inference.encoder import Encoder
-from trimtab.settings.choices import Objective, Problem
-from trimtab.settings.models import OptimizeSettings
+from trimtab.settings.choices import Group, Objective, Problem
+from trimtab.settings.models import FlagSettings, OptimizeSettings
+
+_FLAG_CANDIDATES, _CANDIDATES_A_ROUND = 2000, 8
 
 
 def optimize(settings: OptimizeSettings, host: Host) -> Report:
@@ -25,14 +33,33 @@ def optimize(settings: OptimizeSettings, host: Host) -> Report:
         services, encoder = run.services, Encoder.load(run.workspace.encoder) if settings.encoder else None
         if encoder:
             services.runner.stage("build plugin", lambda: require_plugin(run))
-        starting = measure_start(run, options, budget, needs_inlining=settings.problem is Problem.INLINING)
+        starting = measure_start(run, options, budget, needs_inlining=settings.problems == (Problem.INLINING,))
 
         learning = settings.pick(LearningOptions)
         inlining = InliningOptimizer(starting.baseline, services, learning, first_policy)
         allocation = AllocationOptimizer(starting.baseline, services, learning, settings.objective, encoder)
-        plan = Plan([inlining, allocation], settings.problems, is_for_speed=settings.objective is Objective.SCORE)
+        optimizers: list[Optimizer] = [inlining, allocation]
+        if Group.CODE_GENERATION not in settings.deny:
+            optimizers[1:1] = _flags_and_passes(settings, options.check, starting, services)
+        problems = settings.problems if starting.baseline.clang_units else (Problem.FLAGS,)
+        plan = Plan(optimizers, problems, is_for_speed=settings.objective is Objective.SCORE)
         improvement = improve(run, starting, plan, budget)
 
         report = summarise(run, starting, plan, improvement, budget)
         report = report.model_copy(update={"score_ratio": allocation.score_ratio(improvement.evaluation.best.program)})
         return services.runner.stage("report", lambda: write_report(run, report))
+
+
+def _flags_and_passes(
+    settings: OptimizeSettings, check: str | None, starting: Starting, services: Services
+) -> list[Optimizer]:
+    candidates = _CANDIDATES_A_ROUND * settings.rounds if settings.rounds else _FLAG_CANDIDATES
+    search = FlagSettings(sources=[""], workspace=settings.workspace).pick(
+        SearchOptions, candidates=candidates, seed=settings.seed, by_unit=True, check=check
+    )
+    policy = starting.earlier.policies.get(Problem.INLINING)
+    baseline, for_new_sites = starting.baseline, Greedy(policy) if policy else Default()
+    return [
+        FlagsOptimizer(baseline, services, search, for_new_sites, is_alone=False),
+        PassesOptimizer(baseline, services, has_check=bool(check), seed=settings.seed, rounds=settings.rounds),
+    ]

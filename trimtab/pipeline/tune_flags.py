@@ -11,6 +11,7 @@ from trimtab.optimizers.flags.space import Flags
 from trimtab.optimizers.flags.turn import NAME
 from trimtab.optimizers.inlining.optimizer import InliningOptimizer
 from trimtab.optimizers.learning_turn import LearningOptions
+from trimtab.optimizers.passes.optimizer import PassesOptimizer
 from trimtab.optimizers.program import Program
 from trimtab.pipeline.baseline import Starting, measure_start
 from trimtab.pipeline.benchmarks import list_benchmarks, shared_options
@@ -49,8 +50,9 @@ def _tune(
         baseline, policy = starting.baseline, starting.earlier.policies.get(inlining.NAME)
         flags = FlagsOptimizer(baseline, services, search, Greedy(policy) if policy else Default(), winners)
         before = InliningOptimizer(baseline, services, LearningOptions())
+        passes = PassesOptimizer(baseline, services, has_check=bool(options.check))
         after = AllocationOptimizer(baseline, services, LearningOptions())
-        plan = Plan([before, flags, after], [NAME], wanted_name="the best flags")
+        plan = Plan([before, flags, passes, after], [NAME], wanted_name="the best flags")
         improvement = improve(run, starting, plan, budget)
 
         best, turn = improvement.evaluation.best.program, flags.search

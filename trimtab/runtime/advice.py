@@ -22,8 +22,7 @@ class Advice:
     allocation_if_edited: Plans = dataclasses.field(default_factory=dict)
     """What to follow, in a second compile, if `allocation` refuses a question."""
     generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
-    """Only an LTO link has it."""
 
     @property
     def is_plain(self) -> bool:
-        return not (self.flags or self.inlining or self.allocation)
+        return not (self.flags or self.inlining or self.allocation or self.generation)

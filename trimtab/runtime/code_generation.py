@@ -1,4 +1,4 @@
-"""What an LTO link does differently once inlining is done."""
+"""What a unit does differently once inlining is done."""
 
 import dataclasses
 import os
@@ -6,29 +6,55 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+ByFunction = Mapping[str, tuple[str, ...]]
+"""The functions that get each of some changes. A name that the unit no longer has is passed over."""
+
+_BY_FUNCTION = ("attributes", "added_passes", "skipped_passes")
+
 
 @dataclasses.dataclass(frozen=True)
 class CodeGeneration:
+    """A compile has only attributes and skipped passes, since clang's pipeline cannot be changed as lld's can."""
+
     options: tuple[str, ...] = ()
     """LLVM's, for all functions."""
     passes: tuple[str, ...] = ()
-    """They run after the link's own."""
-    attributes: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
-    """The functions that get each attribute. A name that the program no longer has is passed over."""
+    """For all functions. They run after the link's own."""
+    attributes: ByFunction = dataclasses.field(default_factory=dict)
+    added_passes: ByFunction = dataclasses.field(default_factory=dict)
+    """They run last, in this order. A key is one function pass, or several with commas between them."""
+    skipped_passes: ByFunction = dataclasses.field(default_factory=dict)
+    """Optional passes of the code generator."""
+    intervals: str = dataclasses.field(default="", compare=False, repr=False)
+    """What -opt-bisect last needed for those two. It saves a run for as long as the code stays alike."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "CodeGeneration":
-        attributes = {attribute: tuple(functions) for attribute, functions in stored["attributes"].items()}
-        return cls(tuple(stored["options"]), tuple(stored["passes"]), attributes)
+        by_function: dict[str, Any] = {
+            kind: {change: tuple(functions) for change, functions in stored.get(kind, {}).items()}
+            for kind in _BY_FUNCTION
+        }
+        return cls(
+            tuple(stored["options"]), tuple(stored["passes"]), **by_function, intervals=stored.get("intervals", "")
+        )
 
-    def all_passes(self) -> list[str]:
-        return [*self.passes, *(["forceattrs"] if self.attributes else [])]
+    def __bool__(self) -> bool:
+        return self != CodeGeneration()
 
-    def linker_words(self, scratch: Path) -> list[str]:
+    @property
+    def switches_passes(self) -> bool:
+        return bool(self.added_passes or self.skipped_passes)
+
+    def for_all_functions(self) -> "CodeGeneration":
+        return CodeGeneration(self.options, self.passes)
+
+    def with_attributes_alone(self) -> "CodeGeneration":
+        return CodeGeneration(self.options, self.passes, self.attributes)
+
+    def llvm_options(self, scratch: Path) -> list[str]:
         """They may name a file that this writes into `scratch`."""
-        options = list(self.options)
-        if self.attributes:
-            rows = (f"{name},{attribute}\n" for attribute, names in self.attributes.items() for name in names)
-            (scratch / "attributes.csv").write_bytes(os.fsencode("".join(rows)))
-            options.append(f"-forceattrs-csv-path={scratch / 'attributes.csv'}")
-        return [word for option in options for word in ("-mllvm", option)]
+        if not self.attributes:
+            return list(self.options)
+        rows = (f"{name},{attribute}\n" for attribute, names in self.attributes.items() for name in names)
+        (scratch / "attributes.csv").write_bytes(os.fsencode("".join(rows)))
+        return [*self.options, f"-forceattrs-csv-path={scratch / 'attributes.csv'}"]

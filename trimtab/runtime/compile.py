@@ -11,8 +11,10 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Diverged
 from trimtab.runtime.allocator import Advising, Allocator, reads_opcodes
 from trimtab.runtime.channel import Answerer, Header, converse
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import with_flags
 from trimtab.runtime.errors import CompileError
+from trimtab.runtime.pass_switches import Attempt, Numbering, Switches, run_switched, without_chatter
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.questions import inlining
 from trimtab.runtime.questions.layout import Action
@@ -67,17 +69,30 @@ class Transcript:
     allocation: Mapping[str, Advising]
     """By problem."""
     scores: Mapping[str, float]
+    generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
+    """What was applied."""
+    numbering: Numbering | None = None
 
 
-def compile_with(advice: Advice, invocation: Invocation, probes: Probes = Probes()) -> Transcript:
+def compile_with(
+    advice: Advice, invocation: Invocation, probes: Probes = Probes(), known: Numbering | None = None
+) -> Transcript:
     """Raises CompileError if the compiler hangs or breaks the protocol. Its own failure is only a status."""
-    try:
-        return _compile(advice, invocation, probes)
-    except Diverged:
-        return _compile(dataclasses.replace(advice, allocation=advice.allocation_if_edited), invocation, probes)
+
+    def attempt(switches: Switches) -> Attempt[Transcript]:
+        try:
+            transcript = _compile(advice, switches, invocation, probes)
+        except Diverged:
+            edited = dataclasses.replace(advice, allocation=advice.allocation_if_edited)
+            transcript = _compile(edited, switches, invocation, probes)
+        return Attempt(transcript, transcript.status, transcript.diagnostics)
+
+    transcript, generation, numbering = run_switched(advice.generation, attempt, known)
+    diagnostics = without_chatter(transcript.diagnostics)
+    return dataclasses.replace(transcript, diagnostics=diagnostics, generation=generation, numbering=numbering)
 
 
-def _compile(advice: Advice, invocation: Invocation, probes: Probes) -> Transcript:
+def _compile(advice: Advice, switches: Switches, invocation: Invocation, probes: Probes) -> Transcript:
     needs_opcodes = probes.opcodes or reads_opcodes(advice.allocation)
     plugin = None
     if probes.plugin or needs_opcodes:
@@ -101,7 +116,7 @@ def _compile(advice: Advice, invocation: Invocation, probes: Probes) -> Transcri
             channel_flags += inlining.channel_flags(folder / "channel")
             probe_flags += LIVE_REMARKS if names_sites else ()
             probe_flags += record_flags(record) if probes.call_sites else ()
-        argv = _command_line(invocation, channel_flags, [*advice.flags, *probe_flags])
+        argv = _command_line(invocation, channel_flags, [*advice.flags, *switches.flags(folder), *probe_flags])
         options = {"cwd": invocation.directory, "pass_fds": descriptors}
         try:
             status = converse(argv, channels, log=log, time_limit=invocation.time_limit, **options)

@@ -111,7 +111,7 @@ class Elf:
             yield Symbol(text, info >> 4, info & 15, other & 3 in (1, 2), section, value, size)
 
 
-def _leb128(stream: Iterator[int], *, signed: bool) -> int:
+def leb128(stream: Iterator[int], *, signed: bool) -> int:
     value = bits = 0
     while True:
         byte = next(stream)
@@ -123,14 +123,14 @@ def _leb128(stream: Iterator[int], *, signed: bool) -> int:
 def _compact_relocations(content: bytes) -> list[Relocation]:
     """CREL gives each field as its difference from the previous relocation's, and leaves out those that are 0."""
     stream = iter(content)
-    header = _leb128(stream, signed=False)
+    header = leb128(stream, signed=False)
     count, fields, offset_shift = header >> 3, 3 if header & 4 else 2, header & 3
     offset, values, found = 0, [0, 0, 0], []
     for _ in range(count):
-        step = _leb128(stream, signed=False)
+        step = leb128(stream, signed=False)
         offset = (offset + (step >> fields << offset_shift)) % 2**32
         for field in range(fields):
             if step >> field & 1:
-                values[field] += _leb128(stream, signed=True)
+                values[field] += leb128(stream, signed=True)
         found.append((offset, values[0], values[1], values[2]))
     return found

@@ -15,6 +15,7 @@ from trimtab.runtime.channel import Answerer, Header, converse
 from trimtab.runtime.commands.command import with_flags
 from trimtab.runtime.commands.links import for_linker
 from trimtab.runtime.compile import InliningSteps, Transcript, answer_inlining
+from trimtab.runtime.pass_switches import Attempt, Switches, run_switched, without_chatter
 from trimtab.runtime.questions import inlining
 from trimtab.runtime.sites import read_record
 
@@ -27,7 +28,6 @@ _PIPELINE = (
 _LOWERING = "lto<O0>"
 # The back ends take turns on one channel. The cache's key knows nothing of the advice.
 _THIN = ("--thinlto-jobs=1", "--thinlto-cache-dir=")
-_UNKNOWN_FUNCTION = re.compile(rb"^Function in CSV file at line \d+ does not exist.*\n", re.MULTILINE)
 _REMARK = re.compile(rb"^.*(?:not (?:be )?inlined into|[Dd]efinition is unavailable).*\n", re.MULTILINE)
 
 
@@ -47,13 +47,24 @@ class Linked(NamedTuple):
     """Its standard output, without the remarks that name the call sites."""
 
 
-def _pipeline_words(lto: Lto) -> Sequence[str]:
-    passes = ",".join([_PIPELINE, *lto.generation.all_passes(), _LOWERING])
-    return _THIN if lto.kind == "thin" else [f"--lto-newpm-passes={passes}"]
+def pipeline_word(passes: Sequence[str]) -> str:
+    return f"--lto-newpm-passes={','.join([*passes, _LOWERING])}"
+
+
+def _pipeline_words(lto: Lto, switches: Switches) -> Sequence[str]:
+    return _THIN if lto.kind == "thin" else [pipeline_word([_PIPELINE, *lto.generation.passes, *switches.pipeline()])]
 
 
 def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False) -> Linked:
     """Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status."""
+    (transcript, printed), generation, _ = run_switched(
+        lto.generation, lambda switches: _link(lto, switches, invocation, names_calls)
+    )
+    diagnostics = without_chatter(transcript.diagnostics)
+    return Linked(dataclasses.replace(transcript, diagnostics=diagnostics, generation=generation), printed)
+
+
+def _link(lto: Lto, switches: Switches, invocation: LinkInvocation, names_calls: bool) -> Attempt[Linked]:
     steps, advice = InliningSteps(), Advice(inlining=Default(), sites=lto.sites or {})
     with (
         tempfile.TemporaryDirectory(prefix="trimtab-") as scratch,
@@ -61,7 +72,7 @@ def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False
         tempfile.TemporaryFile() as remarks,
     ):
         channel, record = Path(scratch, "channel"), Path(scratch, "record")
-        words = [*_pipeline_words(lto), *lto.generation.linker_words(Path(scratch))]
+        words = [*_pipeline_words(lto, switches), *switches.flags(Path(scratch))]
         words += [*inlining.channel_flags(channel), "-mllvm", "-pass-remarks-missed=^inline$"]
         words += ["--opt-remarks-filename", str(record), "--opt-remarks-passes", "^inline-ml$"] if names_calls else []
 
@@ -77,5 +88,5 @@ def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False
         calls = read_record(records, len(steps.actions)) if records else ([], [])
         log.seek(0)
         remarks.seek(0)
-        diagnostics = _UNKNOWN_FUNCTION.sub(b"", log.read())
-        return Linked(Transcript(status, diagnostics, steps, calls, {}, {}), _REMARK.sub(b"", remarks.read()))
+        transcript = Transcript(status, log.read(), steps, calls, {}, {})
+        return Attempt(Linked(transcript, _REMARK.sub(b"", remarks.read())), status, transcript.diagnostics)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Default, Greedy, Refuse, Replay, Trajectory
 from trimtab.runtime.allocator import Plan, Plans
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import parse
 from trimtab.runtime.commands.names import without_taken
 from trimtab.runtime.files import common_tail, digest, read_json, read_versioned
@@ -18,9 +19,9 @@ from trimtab.runtime.safeguards.protections import Protections, protections_of
 if TYPE_CHECKING:
     from trimtab.runtime.inference.policy import Policy
 
-FORMAT = 3
+FORMAT = 4
 """A result is written in the lowest format that can hold it."""
-FORMAT_WITH_OWN_FLAGS, FORMAT_WITH_RULES = 2, 3
+FORMAT_WITH_OWN_FLAGS, FORMAT_WITH_RULES, FORMAT_WITH_PASSES = 2, 3, 4
 WORKSPACE_FILE = "workspace.json"
 CURRENT = Path("published", "current")
 CURRENT_NUMBER = Path("published", "current.txt")
@@ -75,6 +76,12 @@ def current_folder(workspace: Path) -> Path | None:
 def _likeness(query: Query, entry: Entry) -> tuple[int, ...]:
     same_flags = portable(entry["flags"]) == portable(query.flags)
     return *common_tail(query.source, entry["source"]), *common_tail(query.output, entry["output"]), same_flags
+
+
+def _generation(query: Query, entry: Entry) -> CodeGeneration:
+    """Other flags may ask for what an attribute would take away."""
+    is_alike = "generation" in entry and portable(entry["flags"]) == portable(query.flags)
+    return CodeGeneration.from_json(entry["generation"]) if is_alike else CodeGeneration()
 
 
 def _recorded_allocation(entry: Entry) -> Plans:
@@ -171,4 +178,5 @@ class Published:
             inlining=replay,
             allocation=_recorded_allocation(entries[0]) if entries else by_policy,
             allocation_if_edited=by_policy,
+            generation=_generation(query, entries[0]) if entries else CodeGeneration(),
         )

@@ -15,6 +15,9 @@ class Problem(enum.StrEnum):
     PRIORITY = "priority"
     ALLOCATION = "allocation"
     ALL = "all"
+    FLAGS = "flags"
+    PASSES = "passes"
+    EVERYTHING = "everything"
 
 
 class Objective(enum.StrEnum):
@@ -55,6 +58,7 @@ class Group(enum.StrEnum):
     STRINGS = "strings"
     LTO = "lto"
     FRAME_POINTER = "frame-pointer"
+    DEALLOCATION = "deallocation"
     CODE_GENERATION = "code-generation"
     RELOCATIONS = "relocations"
     UNWINDING = "unwinding"

@@ -38,6 +38,7 @@ Part = TypeVar("Part")
 _IN_TURN = {
     Problem.ALLOCATION: (Problem.PRIORITY, Problem.EVICTION),
     Problem.ALL: (Problem.INLINING, Problem.PRIORITY, Problem.EVICTION),
+    Problem.EVERYTHING: (Problem.INLINING, Problem.FLAGS, Problem.PASSES, Problem.PRIORITY, Problem.EVICTION),
 }
 
 
@@ -133,9 +134,12 @@ class OptimizeSettings(Settings):
     link: Link = None
     check: Check = None
     problem: Annotated[
-        Problem,
-        option("Which decisions to take over. 'allocation' is priority, then eviction; 'all' is the three in turn."),
-    ] = Problem.INLINING
+        Problem | None,
+        option(
+            "What to search. 'allocation' is priority and eviction, 'all' adds inlining, and 'everything' adds flags"
+            " and passes. The default is everything with --build, and inlining with a SOURCE."
+        ),
+    ] = None
     agent: Annotated[
         Agent, option("What learns from whole episodes. With bc, the policy learns from the search alone.")
     ] = Agent.PPO
@@ -182,31 +186,24 @@ class OptimizeSettings(Settings):
             raise ValueError(f"--allow and --deny both name {both[0]}")
         return self
 
-    @pydantic.field_validator("agent")
-    @classmethod
-    def _suits_action(cls, agent: Agent, info: pydantic.ValidationInfo) -> Agent:
-        if agent is Agent.DQN and info.data.get("problem") is Problem.PRIORITY:
-            raise ValueError("dqn needs a choice of actions, and a priority is a number. Use ppo or bc")
-        return agent
-
-    @pydantic.field_validator("objective")
-    @classmethod
-    def _has_allocation(cls, objective: Objective, info: pydantic.ValidationInfo) -> Objective:
-        if objective is Objective.SCORE and info.data.get("problem") is Problem.INLINING:
-            raise ValueError("only register allocation has a score. Add --problem allocation")
-        return objective
-
-    @pydantic.field_validator("encoder")
-    @classmethod
-    def _has_eviction(cls, encoder: bool, info: pydantic.ValidationInfo) -> bool:
-        if encoder and info.data.get("problem") in (Problem.INLINING, Problem.PRIORITY):
-            raise ValueError("only the eviction policy reads encodings. Add --problem eviction")
-        return encoder
+    @pydantic.model_validator(mode="after")
+    def _suits_its_problems(self) -> Self:
+        if self.agent is Agent.DQN and self.problem is Problem.PRIORITY:
+            raise ValueError("Bad --agent: dqn needs a choice of actions, and a priority is a number. Use ppo or bc")
+        if self.objective is Objective.SCORE and not {Problem.PRIORITY, Problem.EVICTION} & set(self.problems):
+            raise ValueError("Bad --objective: only register allocation has a score. Add --problem allocation")
+        if not self.problems:
+            raise ValueError(f"Bad --problem: --deny code-generation turns {self.problem} off")
+        if self.encoder and Problem.EVICTION not in self.problems:
+            raise ValueError("Bad --encoder: only the eviction policy reads encodings. Add --problem eviction")
+        return self
 
     @property
     def problems(self) -> tuple[Problem, ...]:
         """In the order of their turns."""
-        return _IN_TURN.get(self.problem, (self.problem,))
+        named = self.problem or (Problem.EVERYTHING if self.build else Problem.INLINING)
+        denied = (Problem.FLAGS, Problem.PASSES) if Group.CODE_GENERATION in self.deny else ()
+        return tuple(problem for problem in _IN_TURN.get(named, (named,)) if problem not in denied)
 
 
 class FlagSettings(Settings):
@@ -256,6 +253,9 @@ class FlagSettings(Settings):
     scheduler: Scheduler = None
     directory: Directory = None
     objects: Objects = ()
+    by_unit: Annotated[
+        bool, option("Let each module depart from the best flags. Only trimtab-cc then gives the whole result.")
+    ] = False
 
 
 class EncoderSettings(Settings):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import filelock
 
-from trimtab.data.problem_files import Note, ProblemFiles, keep_newest, move_aside
+from trimtab.data.problem_files import PASSES_FILE, Note, ProblemFiles, keep_newest, move_aside
 from trimtab.data.state import SavedState
 from trimtab.runtime.errors import Damaged, UserError
 from trimtab.runtime.published import CURRENT, POLICY_FILES, WORKSPACE_FILE
@@ -126,7 +126,7 @@ class Workspace:
         """Before some are given up. Copying the folder's content back over the workspace undoes that."""
         backup = self.folder / "given-up" / time.strftime("%Y%m%d-%H%M%S")
         stores = (ProblemFiles(folder, name).best for folder in (self.folder, self.modules) for name in POLICY_FILES)
-        for best in (*stores, *self.links.glob("*.json")):
+        for best in (*stores, self.folder / PASSES_FILE, self.modules / PASSES_FILE, *self.links.glob("*.json")):
             if best.exists() and not (copy := backup / best.relative_to(self.folder)).exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(best, copy)

@@ -16,6 +16,7 @@ from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import (
     CURRENT,
     FORMAT_WITH_OWN_FLAGS,
+    FORMAT_WITH_PASSES,
     LABELS,
     MANIFEST,
     NUMBERED,
@@ -41,7 +42,7 @@ class Choice(NamedTuple):
     @classmethod
     def of(cls, unit: LinkInput, compiled: Compiled, cost: int = 0) -> "Choice":
         episode, query = compiled.episode, unit.query
-        entry = {
+        entry: Entry = {
             "module": unit.key,
             "cost": cost,
             "source": query.source,
@@ -53,6 +54,8 @@ class Choice(NamedTuple):
             "checksums": None if compiled.is_plain else [checksum(row.tobytes()) for row in episode.observations],
             "functions": {name: function.to_json() for name, function in compiled.functions.items()},
         }
+        if compiled.generation:
+            entry["generation"] = dataclasses.asdict(compiled.generation)
         return cls(entry, compiled.label, compiled.flags)
 
 
@@ -88,7 +91,9 @@ def publish(workspace: Path, result: Result) -> int:
         shared = tuple(facts["flags"]) if entry["compiler"] in facts["compilers"] else ()
         entry = {key: value for key, value in entry.items() if key != "added_flags"}
         if flags != shared and entry["actions"] is not None:
-            entry["added_flags"], version = flags, FORMAT_WITH_OWN_FLAGS
+            entry["added_flags"], version = flags, max(version, FORMAT_WITH_OWN_FLAGS)
+        if "generation" in entry:
+            version = FORMAT_WITH_PASSES
         files[trajectory_file(entry["source"])].append(entry)
     for name, entries in files.items():
         write_json(folder / name, entries)

@@ -1,5 +1,6 @@
 """The optimizer of register allocation, whose advice goes on top of all the rest."""
 
+import dataclasses
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,6 @@ from trimtab.optimizers.learning_turn import LearningOptions
 from trimtab.optimizers.program import Program
 from trimtab.optimizers.protocol import Baseline, Optimizer, TriedPolicy, Turn
 from trimtab.optimizers.services import Services
-from trimtab.runtime.advice import Advice
 from trimtab.runtime.files import digest
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.questions import ALLOCATION
@@ -28,12 +28,12 @@ _PASSES_AFTER_A_TURN, _PASSES_WITHOUT_ONE = 1.4, 3.4
 
 
 class _Pairing(NamedTuple):
-    """The inlining and the trajectories that were last put together for one unit. Saved as `allocated`."""
+    """The earlier advice and the trajectories that were last put together for one unit. Saved as `allocated`."""
 
-    inlining_label: str = ""
+    passes_label: str = ""
     recipe: str = ""
     label: str = ""
-    """Of the best compile on that inlining. Empty if the compiler's own allocation won."""
+    """Of the best compile on that advice. Empty if the compiler's own allocation won."""
 
 
 class AllocationOptimizer(Optimizer):
@@ -53,7 +53,7 @@ class AllocationOptimizer(Optimizer):
         self._pairings = {name: _Pairing(*saved[unit.key]) for name, unit in self._units.items() if unit.key in saved}
         self._turns: list[AllocationTurn] = []
         self._finished: dict[tuple[str, str], str] = {}
-        """By a unit's name and inlining label, the label that `finish` settled on, as in a pairing."""
+        """By a unit's name and passes label, the label that `finish` settled on, as in a pairing."""
 
     @property
     def shares(self) -> Mapping[str, float]:
@@ -70,7 +70,7 @@ class AllocationOptimizer(Optimizer):
         return program
 
     def _want_compiles(self) -> None:
-        labels = ((name, label) for name, own in self._pairings.items() for label in (own.inlining_label, own.label))
+        labels = ((name, label) for name, own in self._pairings.items() for label in (own.passes_label, own.label))
         self._services.cache.want("allocation", ((self._units[name], label) for name, label in labels))
 
     def finishing_seconds(self, problems: Sequence[str]) -> float:
@@ -99,11 +99,11 @@ class AllocationOptimizer(Optimizer):
         cache, found, stale = self._services.cache, dict[str, Compiled](), []
         for name, unit in self._units.items():
             pairing = self._pairings.get(name, _Pairing())
-            is_on_this_inlining = pairing.inlining_label == program[name].inlining_label
-            if is_on_this_inlining and (known := cache.recall(unit, pairing.label)):
+            is_on_this_code = pairing.passes_label == program[name].passes_label
+            if is_on_this_code and (known := cache.recall(unit, pairing.label)):
                 found[name] = known
-            if is_on_this_inlining and pairing.recipe == self._recipe(name) and (name in found or not pairing.label):
-                self._finished[name, pairing.inlining_label] = pairing.label
+            if is_on_this_code and pairing.recipe == self._recipe(name) and (name in found or not pairing.label):
+                self._finished[name, pairing.passes_label] = pairing.label
             elif self._store.entries(unit) and not program[name].is_plain:
                 stale.append(name)
         already_open = self._searches.on(program)
@@ -113,13 +113,13 @@ class AllocationOptimizer(Optimizer):
         requests = {}
         for name, search in searches.items():
             if search.gain(search.best) > 0:
-                inlining, plans = program[name].inlining_advice(), replaying(entries_of(search.best))
-                advice = Advice(inlining.flags, inlining.inlining, allocation=plans)
+                plans = replaying(entries_of(search.best))
+                advice = dataclasses.replace(program[name].passes_advice(), allocation=plans)
                 requests[name] = Compile(self._units[name], advice, traced=False)
         made = self._searches.collect("best allocation", list(requests.values()), budget).by_unit()
         found |= {name: compiled for name, compiled in made.items() if self._wins(program, name, compiled, found)}
         for name in searches.keys() - (requests.keys() - made.keys()):
-            self._finished[name, program[name].inlining_label] = found[name].label if name in found else ""
+            self._finished[name, program[name].passes_label] = found[name].label if name in found else ""
         for name, compiled in found.items():
             cache.store(self._units[name], program[name])
             cache.store(self._units[name], compiled)
@@ -144,9 +144,9 @@ class AllocationOptimizer(Optimizer):
         for name, unit in self._units.items():
             compiled = program[name]
             label = compiled.label if compiled.functions else ""
-            settled = self._finished.get((name, compiled.inlining_label))
+            settled = self._finished.get((name, compiled.passes_label))
             if settled == label:
-                self._pairings[name] = _Pairing(compiled.inlining_label, self._recipe(name), label)
+                self._pairings[name] = _Pairing(compiled.passes_label, self._recipe(name), label)
             elif name in advised:  # and rejected
                 self._store.replace(unit, entries_of(compiled.functions))
                 self._pairings.pop(name, None)

@@ -9,6 +9,7 @@ from trimtab.build.units import OptimisedUnit
 from trimtab.execution.functions import Function
 from trimtab.runtime.advisors import Depart
 from trimtab.runtime.allocator import Plan, Plans
+from trimtab.runtime.code_generation import CodeGeneration
 
 _MEMORY = 0.75
 _LEAST_PROMISE = 0.0002
@@ -24,6 +25,8 @@ class UnitSearch:
     flags: tuple[str, ...]
     own: Mapping[str, Function]
     """What the compiler makes of each function by itself. Only those that the link keeps are here."""
+    generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
+    """The passes that its functions skip."""
     best: dict[str, Function] = dataclasses.field(default_factory=dict)
     seconds: float = 0.0
     _promise: float | None = None

@@ -18,6 +18,7 @@ from trimtab.optimizers.program import Program
 from trimtab.optimizers.services import Services
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.allocator import Plan, Plans
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.files import digest, write_atomically
 from trimtab.runtime.probe import Compiler
 
@@ -41,12 +42,12 @@ class Searches:
         """With `scored`, a function's cost is its allocation score and not its size."""
         self.units, self._services, self.store, self.scored = units, services, store, scored
         self._open: dict[tuple[str, str], UnitSearch] = {}
-        """By a unit's name and inlining label."""
+        """By a unit's name and passes label."""
         self._has_plugin: dict[Compiler, bool] = {}
 
     def on(self, program: Program) -> dict[str, UnitSearch]:
         """Those that are open on this program's inlining."""
-        found = {name: self._open.get((name, program[name].inlining_label)) for name in self.units}
+        found = {name: self._open.get((name, program[name].passes_label)) for name in self.units}
         return {name: search for name, search in found.items() if search}
 
     def has_plugin(self, compiler: Compiler) -> bool:
@@ -61,7 +62,7 @@ class Searches:
 
     def request(self, search: UnitSearch, plans: Plans, asked: Recording | None = None) -> Allocate:
         """A compile of the unit's optimised bitcode, which takes about half as long as a whole one."""
-        advice = Advice(search.flags, allocation=plans)
+        advice = Advice(search.flags, allocation=plans, generation=search.generation)
         return Allocate(search.unit, advice, self.recording(search.unit, asked or Recording()))
 
     def collect(self, name: str, requests: Sequence[Request[Answer]], budget: Budget) -> Batch[Answer]:
@@ -72,13 +73,14 @@ class Searches:
         return batch
 
     def _new_searches(self, program: Program, names: Sequence[str], budget: Budget) -> dict[str, UnitSearch]:
-        requests = [Optimise(self.units[name], program[name].inlining_advice()) for name in names]
+        requests = [Optimise(self.units[name], program[name].passes_advice()) for name in names]
         searches = {}
         for name, bitcode in self.collect("optimised bitcode", requests, budget).by_unit().items():
             path = self._services.scratch / "optimised" / f"{digest(bitcode)}.bc"
             write_atomically(path, bitcode)
             unit = OptimisedUnit.of(self.units[name], path)
-            searches[name] = UnitSearch(unit, program[name].flags, _compilers_own(program, name, None))
+            skipping = CodeGeneration(skipped_passes=program[name].generation.skipped_passes)
+            searches[name] = UnitSearch(unit, program[name].flags, _compilers_own(program, name, None), skipping)
         if not self.scored:
             return searches
         scores = self.collect("default scores", [self.request(s, {}) for s in searches.values()], budget).by_unit()
@@ -116,7 +118,7 @@ class Searches:
                 search = UnitSearch(searches[name].unit, searches[name].flags, searches[name].own, seconds=seconds)
                 search.take(replayed.get(name, {}))
                 search.take(by_default[name])
-                self._open[name, program[name].inlining_label] = search
+                self._open[name, program[name].passes_label] = search
         return dict(by_default)
 
     def store_best(self, program: Program) -> None:

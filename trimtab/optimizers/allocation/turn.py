@@ -191,7 +191,12 @@ class AllocationTurn(LearningTurn):
         """Returns what its episodes add to the best trajectories."""
         plans = {self.problem: Plan({}, Greedy(policy))}
         requests = [
-            Compile(s.unit, Advice(s.flags, allocation=plans), False, self._searches.recording(s.unit, Recording()))
+            Compile(
+                s.unit,
+                Advice(s.flags, allocation=plans, generation=s.generation),
+                False,
+                self._searches.recording(s.unit, Recording()),
+            )
             for s in self._active.values()
         ]
         batch = self.services.collector.collect(f"policy round {number}", requests, self.budget, expendable=True)

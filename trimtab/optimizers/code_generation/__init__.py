@@ -1,1 +1,1 @@
-"""Code generation in an LTO link: settings for all functions, and attributes for each."""
+"""The settings of an LTO link's code generator, which hold for all functions."""

@@ -1,39 +1,59 @@
 """What may be tried on one link. None of it changes what a program means, its ABI, its tail calls or its hardening."""
 
 import dataclasses
-import re
 from typing import NamedTuple
 
 from trimtab.build.link_units import LinkUnit
+from trimtab.build.llvm_options import heuristics, listed_options
+from trimtab.runtime import pass_switches
 from trimtab.runtime.code_generation import CodeGeneration
-from trimtab.runtime.process import run
-
-_TIME_LIMIT = 30
-_NO_JUMP_TABLES = "no-jump-tables=true"
+from trimtab.runtime.probe import Compiler
 
 
 class Setting(NamedTuple):
     text: str
-    """An option of LLVM's if it starts with a dash, and otherwise a pass."""
+    """Options of LLVM's, with spaces between them, if it starts with a dash. Otherwise a pass."""
     is_likely: bool = False
     """The likely ones are first tried all together."""
     needs_check: bool = False
     """It runs code that LLVM leaves off by default, and that has therefore seen less testing."""
+    is_by_function: bool = False
+    """Where passes can be skipped by function, that does the same better."""
 
     @property
     def is_option(self) -> bool:
         return self.text.startswith("-")
 
+    @property
+    def words(self) -> list[str]:
+        return self.text.split()
 
-# What is likely, and the order of the rest, come from single trials on CRFsuite, cmark-gfm and Google Benchmark.
+    @property
+    def names(self) -> set[str]:
+        return {word.partition("=")[0] for word in self.words}
+
+
+# x86's outliner counts instructions and overlooks unwind data, so it gains only if it is made to ask for much more.
+OUTLINING = tuple(
+    Setting(f"-enable-machine-outliner -outliner-benefit-threshold={least}", is_likely=least == 12, needs_check=True)
+    for least in (12, 8, 18)
+)
+MERGING = Setting("mergefunc", is_likely=True, needs_check=True)
+
+# What is likely, and the order of the rest, come from single trials on CRFsuite, cmark-gfm, Google Benchmark,
+# LevelDB and Jsonnet.
 SETTINGS = (
     Setting("cgscc(argpromotion)"),
-    Setting("-disable-machine-cse"),
-    Setting("-disable-machine-sink"),
-    Setting("function(speculative-execution)"),
-    Setting("-enable-shrink-wrap=false"),
+    Setting("-aggressive-machine-cse", needs_check=True),
+    *OUTLINING,
+    Setting("-x86-br-merging-base-cost=-1"),
+    Setting("-disable-machine-cse", is_by_function=True),
+    Setting("-disable-machine-sink", is_by_function=True),
+    Setting("function(speculative-execution)", is_by_function=True),
+    Setting("-enable-shrink-wrap=false", is_by_function=True),
     Setting("-pre-RA-sched=list-burr"),
     Setting("-greedy-reverse-local-assignment"),
+    Setting("-disable-phi-elim-edge-splitting"),
     Setting("-join-splitedges"),
     Setting("-misched-prera-direction=topdown"),
     Setting("-optsize-jump-table-density=70"),
@@ -45,6 +65,7 @@ SETTINGS = (
     Setting("-disable-machine-licm", is_likely=True),
     Setting("-split-spill-mode=size", is_likely=True),
     Setting("rel-lookup-table-converter", is_likely=True),
+    MERGING,
     Setting("-apply-ext-tsp-for-size", is_likely=True, needs_check=True),
 )
 
@@ -53,40 +74,57 @@ SETTINGS = (
 class Space:
     """With no fields given, nothing may be tried."""
 
-    settings: tuple[Setting, ...] = ()
-    attributes: tuple[str, ...] = ()
+    known: tuple[Setting, ...] = ()
+    """Those that have been seen to gain."""
+    listed: tuple[Setting, ...] = ()
+    """The other heuristics that the compiler lists for the target."""
 
     def likely(self) -> CodeGeneration:
-        return self._with({setting.text for setting in self.settings if setting.is_likely}, CodeGeneration())
+        return self._with({setting for setting in self.known if setting.is_likely})
 
-    def flipped(self, generation: CodeGeneration, setting: Setting) -> CodeGeneration:
-        return self._with({*generation.options, *generation.passes} ^ {setting.text}, generation)
+    def flipped(self, generation: CodeGeneration, *settings: Setting) -> CodeGeneration:
+        """A setting that comes in takes the place of any with another value for its option."""
+        chosen = self._settings_in(generation)
+        for setting in settings:
+            rivals = {other for other in chosen if other.names & setting.names}
+            chosen = chosen - rivals | ({setting} - chosen)
+        return self._with(chosen)
 
     def within(self, generation: CodeGeneration) -> CodeGeneration:
-        """Without what an earlier run could use and this one cannot."""
-        return self._with({*generation.options, *generation.passes}, generation)
+        """Its settings, without those that an earlier run could use and this one cannot."""
+        return self._with(self._settings_in(generation))
 
-    def _with(self, texts: set[str], generation: CodeGeneration) -> CodeGeneration:
-        chosen = [setting for setting in self.settings if setting.text in texts]
+    def _settings_in(self, generation: CodeGeneration) -> set[Setting]:
+        words = {*generation.options, *generation.passes}
+        return {setting for setting in (*self.known, *self.listed) if words.issuperset(setting.words)}
+
+    def _with(self, settings: set[Setting]) -> CodeGeneration:
+        chosen = [setting for setting in (*self.known, *self.listed) if setting in settings]
         return CodeGeneration(
-            options=tuple(setting.text for setting in chosen if setting.is_option),
+            options=tuple(word for setting in chosen if setting.is_option for word in setting.words),
             passes=tuple(setting.text for setting in chosen if not setting.is_option),
-            attributes={name: generation.attributes[name] for name in self.attributes if name in generation.attributes},
         )
 
 
-def space_of(unit: LinkUnit, frame_pointer: str | None, *, has_check: bool) -> Space:
-    """`frame_pointer` is the attribute that reverses the compiles' choice for a function, if that may be done.
-
-    ThinLTO keeps its own pipeline, so it gets no passes, and no attributes, which a pass sets.
-    """
-    listed = run([unit.compiler.path, "-mllvm", "-help-list-hidden"], _TIME_LIMIT).output
-    open_to_us = set(re.findall(r"^\s*-?(-[\w-]+)", listed, re.MULTILINE)) - unit.own_llvm_options()
-    takes_passes = unit.lto.kind == "full"
+def space_of(
+    unit: LinkUnit, clang: Compiler, machine: str, *, has_check: bool, may_outline: bool = True, may_merge: bool = True
+) -> Space:
+    """ThinLTO keeps its own pipeline, so it gets no passes."""
+    open_to_us = listed_options(unit.compiler).keys() - unit.own_llvm_options()
+    takes_passes, is_x86 = unit.lto.kind == "full", machine == "EM_X86_64"
+    left_out = {*(() if may_outline and is_x86 else OUTLINING), *(() if may_merge else [MERGING])}
+    left_out |= {one for one in SETTINGS if one.is_by_function and takes_passes and pass_switches.OPTION in open_to_us}
+    left_out |= {one for one in SETTINGS if one.text.startswith("-x86") and not is_x86}
 
     def is_usable(setting: Setting) -> bool:
-        is_taken = setting.text.partition("=")[0] in open_to_us if setting.is_option else takes_passes
-        return is_taken and (has_check or not setting.needs_check)
+        is_taken = setting.names <= open_to_us if setting.is_option else takes_passes
+        return is_taken and setting not in left_out and (has_check or not setting.needs_check)
 
-    attributes = tuple(filter(None, (frame_pointer, _NO_JUMP_TABLES))) if takes_passes else ()
-    return Space(tuple(filter(is_usable, SETTINGS)), attributes)
+    named = {name for setting in SETTINGS for name in setting.names}
+    listed = (
+        Setting(f"{name}={value}", needs_check=True)
+        for name, values in heuristics(clang, machine).items()
+        for value in values
+        if name not in named
+    )
+    return Space(tuple(filter(is_usable, SETTINGS)), tuple(filter(is_usable, listed)))

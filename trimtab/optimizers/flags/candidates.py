@@ -8,6 +8,7 @@ from trimtab.build.units import Unit
 from trimtab.build.vetting import Vetter
 from trimtab.data.problem_files import keep_newest
 from trimtab.execution.budget import Budget
+from trimtab.execution.compiled import Compiled
 from trimtab.execution.requests import Compile
 from trimtab.objects.atoms import ObjectGraph
 from trimtab.optimizers.call_sites import decisions_by_site
@@ -73,15 +74,19 @@ class Candidates:
             return Outcome(math.inf)
 
     def build(self, flags: Flags, budget: Budget) -> Program | None:
-        """Compile as the launcher would with these flags. None if that fails or there is no time."""
+        """None if that fails or there is no time."""
+        compiles = self.compile(dict.fromkeys(self.units, flags), budget)
+        return self._program.with_compiles(compiles) if len(compiles) == len(self.units) else None
+
+    def compile(self, wanted: Mapping[Unit, Flags], budget: Budget) -> dict[str, Compiled]:
+        """As the launcher would with these flags."""
         requests = []
-        for unit in self.units:
+        for unit, flags in wanted.items():
             advice = dataclasses.replace(self._trial_advice(unit, flags), flags=self.vetter.vet(unit, flags).flags)
             if unit.compiler.is_clang:
                 advice = dataclasses.replace(advice, inlining=advice.inlining or Default())
             requests.append(Compile(unit.as_launched(), advice))
-        compiles = self._collector.collect("finalist", requests, budget, expendable=True).by_unit()
-        return self._program.with_compiles(compiles) if len(compiles) == len(requests) else None
+        return self._collector.collect("finalist", requests, budget, expendable=True).by_unit()
 
 
 def _without_debug_info(unit: Unit) -> Unit:

@@ -1,12 +1,10 @@
 """Clang's space: options of LLVM that trade speed for size, and change neither the ABI nor what a program means."""
 
-import os
 from collections.abc import Collection
 
+from trimtab.build.llvm_options import heuristics, listed_options
 from trimtab.optimizers.flags.space import Option, Space
-from trimtab.runtime.process import run
-
-_TIME_LIMIT = 30
+from trimtab.runtime.probe import Compiler
 
 OPTIONS: dict[str, tuple[object, ...]] = {
     "enable-gvn-hoist": (1,),
@@ -32,12 +30,15 @@ OPTIONS: dict[str, tuple[object, ...]] = {
 }
 
 
-def read_space(compiler: str, taken: Collection[str]) -> Space:
-    """Those that this clang knows, and that the build does not set itself."""
+def read_space(compiler: Compiler, taken: Collection[str], machine: str | None = None) -> Space:
+    """Those that this clang knows, and that the build does not set itself.
+
+    With a `machine`, the other heuristics that the compiler lists for it join in. They need a check.
+    """
+    listed = {name.lstrip("-"): values for name, values in heuristics(compiler, machine).items()} if machine else {}
     options = []
-    for name, values in OPTIONS.items():
-        flags = tuple(f"-mllvm=-{name}={value}" for value in values)
-        argv = [compiler, flags[0], "-c", "-x", "c", os.devnull, "-o", os.devnull]
-        if name not in taken and run(argv, _TIME_LIMIT).status == 0:
+    for name, values in (OPTIONS | {name: listed[name] for name in listed if name not in OPTIONS}).items():
+        if name not in taken and f"-{name}" in listed_options(compiler):
+            flags = tuple(f"-mllvm=-{name}={value}" for value in values)
             options.append(Option(flags, tuple(range(len(flags)))))
     return Space(tuple(options))

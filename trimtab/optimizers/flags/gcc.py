@@ -7,7 +7,7 @@ from collections.abc import Collection
 from trimtab.optimizers.flags.space import Option, Space
 from trimtab.runtime.errors import UserError, first_error
 from trimtab.runtime.process import run
-from trimtab.runtime.safeguards.groups import group_of, is_searchable
+from trimtab.runtime.safeguards.groups import OMIT_FRAME_POINTER, group_of, is_searchable
 
 _TIME_LIMIT = 30
 _LINE = re.compile(r"^ +(-f|--param=)([\w-]+)(=(?:<(-?\d+),(\d+)>|\[([\w|-]+)\]|<number>)?)?(?:\s+(\S.*))?\s*$")
@@ -62,6 +62,8 @@ def read_space(compiler: str, taken: Collection[str], allowed: Collection[str], 
         if status != 0:
             raise UserError(f"{compiler} does not list its options: {first_error(printed)}.")
         for name, option in filter(None, (parse_option(line, most_values) for line in printed.splitlines())):
+            if name == OMIT_FRAME_POINTER and option.group not in allowed:
+                option = Option((f"-fno-{name}",), (0,))
             if is_searchable(name) and name not in taken and option.group in (None, *allowed):
                 options.setdefault(name, option)
     has_z = run([compiler, "-Oz", "-E", "-x", "c", os.devnull], _TIME_LIMIT).status == 0

@@ -1,11 +1,12 @@
 """The space of flags that a build may be given."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from trimtab.build.units import Unit
 from trimtab.build.vetting import Vetter
 from trimtab.optimizers.flags import clang, gcc
+from trimtab.optimizers.flags.searches import SearchOptions
 from trimtab.optimizers.flags.space import Space
 from trimtab.runtime.commands.command import grouped, is_level
 from trimtab.runtime.commands.names import named_by
@@ -13,23 +14,23 @@ from trimtab.runtime.errors import UserError
 from trimtab.runtime.safeguards.flags import Breach
 
 
-def safe_space(units: Sequence[Unit], vetter: Vetter, allowed: Collection[str], most_values: int) -> Space:
+def safe_space(units: Sequence[Unit], vetter: Vetter, options: SearchOptions, machine: str) -> Space:
     """Without the options that any unit's command sets, and those of groups that are not allowed."""
     taken = {name for flags in {unit.query.flags for unit in units} for name in named_by(grouped(iter(flags)))}
-    compiler = units[0].compiler
+    compiler, allowed = units[0].compiler, options.allow
     if compiler.is_gcc:
-        space = gcc.read_space(compiler.path, taken, allowed, most_values)
+        space = gcc.read_space(compiler.path, taken, allowed, options.max_values)
     else:
-        space = clang.read_space(compiler.path, taken)
+        space = clang.read_space(compiler, taken, machine if options.check else None)
     probes = [option.flags[choice] for option in space.options for choice in option.probes]
     breaches: dict[str, Breach] = {}
     for rules in dict.fromkeys(map(vetter.rules, units)):
         breaches |= rules.screen(space.start, [flag for flag in probes if not is_level(flag)])
-    options = []
+    safe = []
     for option in space.options:
         group = option.group or next((breaches[flag].group for flag in option.flags if flag in breaches), None)
         if group in (None, *allowed):
-            options.append(dataclasses.replace(option, group=group))
-    if not options:
+            safe.append(dataclasses.replace(option, group=group))
+    if not safe:
         raise UserError("The build already sets every option that trimtab would try with clang.")
-    return Space(tuple(options), space.start)
+    return Space(tuple(safe), space.start)

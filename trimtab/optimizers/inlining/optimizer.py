@@ -48,13 +48,13 @@ class InliningOptimizer(Optimizer):
         program = program.improved_by(obtain("imported trajectories", imported, budget, expendable=True))
 
         published = {name: compiled for name, compiled in self._baseline.published.items() if name in units}
-        beneath_allocation = [
+        beneath = [
             (compiled.inlining_label, Compile(units[name], compiled.inlining_advice()))
             for name, compiled in published.items()
-            if compiled.functions
+            if compiled.label != compiled.inlining_label and not compiled.is_plain
         ]
-        inlined = {name: c for name, c in published.items() if not c.functions and not c.is_plain}
-        self._searched = program.improved_by({**inlined, **obtain("published inlining", beneath_allocation, budget)})
+        inlined = {name: c for name, c in published.items() if c.label == c.inlining_label}
+        self._searched = program.improved_by({**inlined, **obtain("published inlining", beneath, budget)})
         self._services.cache.want("best inlining", ((unit, self._searched[n].label) for n, unit in units.items()))
         want_policy_compiles(self._services, units)
         return self._searched
@@ -90,11 +90,11 @@ class InliningOptimizer(Optimizer):
         return [self._store.save(program.with_compiles(inlined))]
 
     def _beneath(self, unit: Unit, compiled: Compiled) -> Compiled:
-        """The compile with the same inlining, and the compiler's own register allocation."""
+        """The compile with the same inlining, and the compiler's own passes and register allocation."""
         default, searched = self._baseline.default[unit.name], self._searched[unit.name]
         if compiled.is_plain:
             return default
-        if not compiled.functions:
+        if compiled.label == compiled.inlining_label:
             return compiled
         if compiled.inlining_label == searched.label:
             return searched

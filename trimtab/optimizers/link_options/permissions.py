@@ -32,6 +32,8 @@ class Permissions:
             return "Under a linker script, it may drop or move code that only the hardware refers to."
         if not self.has_check and option.group in _CAN_DROP_CODE:
             return "It may drop code that nothing seems to refer to, and there is no --check to notice."
+        if not self.has_check and option.group is Group.DEALLOCATION:
+            return "Your own operator delete would not be told the size, and there is no --check to notice."
         return option.gives_up or None
 
     def within(self, options: Options, component: Component) -> Options:

@@ -69,10 +69,16 @@ class OptionSearch:
         passing = {c: one for c, one in measured.items() if one.built not in self._builder.causes}
         self.stock = {**self.stock, **_smaller(passing, self.stock)}
 
+    def is_unlikely_to_win(self, step: int) -> bool:
+        """ThinLTO seldom beats a full LTO that has beaten the build without either."""
+        choices = (stock_choices(component)[step:][:1] for component in self._components)
+        is_thin = all(known.THIN_LTO in options for own in choices for options in own)
+        return is_thin and all(known.FULL_LTO in measured.options for measured in self.best.values())
+
     def additions(self) -> list[str]:
         """The options to try on top of the stock choices."""
         has_lost_stock = any(not measured.options for measured in self.best.values()) and self._has_rejected
-        return [*(_ONE_BY_ONE if has_lost_stock else ()), known.FRAME_POINTER, *known.PRICED]
+        return [*(_ONE_BY_ONE if has_lost_stock else ()), *known.BEYOND_STOCK, *known.PRICED]
 
     def try_again(self, published: Mapping[str, Options]) -> None:
         """`published` is by program."""
@@ -86,15 +92,14 @@ class OptionSearch:
     def would_change(self, name: str) -> bool:
         return self._changes(self._if_permitted(name))
 
-    def try_adding(self, name: str) -> None:
-        self._adopt(self._measure(self._if_permitted(name)))
-        if name in _ONE_BY_ONE:  # these are stock options, and their bytes are not ours
+    def try_adding(self, *names: str) -> None:
+        self._adopt(self._measure(self._if_permitted(*names)))
+        if names[0] in _ONE_BY_ONE:  # these are stock options, and their bytes are not ours
             self.stock = {**self.stock, **_smaller(self.best, self.stock)}
 
-    def _if_permitted(self, name: str) -> Change:
-        return lambda component: self._adding(
-            set() if self._permissions.why_not(name, component) else {name}, component
-        )
+    def _if_permitted(self, *names: str) -> Change:
+        why_not = self._permissions.why_not
+        return lambda component: self._adding({name for name in names if not why_not(name, component)}, component)
 
     def _changes(self, change: Change) -> bool:
         rules = self._builder.rule_maker.rules

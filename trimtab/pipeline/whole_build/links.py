@@ -8,28 +8,34 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from trimtab.build.link import Rejected
-from trimtab.build.link_options import FRAME_POINTER
+from trimtab.build.link_options import FOLDING, FRAME_POINTER
 from trimtab.build.link_units import LinkUnit, link_unit
+from trimtab.build.llvm_options import listed_options
 from trimtab.build.recipe import Recipe
-from trimtab.build.recorded import Shipped
+from trimtab.build.recorded import Component, Shipped
 from trimtab.execution.budget import Budget
 from trimtab.execution.builder import Built
 from trimtab.execution.collector import Collector
 from trimtab.execution.evidence import hung_after
-from trimtab.optimizers.code_generation.frame_pointer import opposite_attribute
+from trimtab.optimizers.code_generation.search import NAME as SETTINGS
 from trimtab.optimizers.code_generation.search import GenerationSearch
 from trimtab.optimizers.code_generation.space import Space, space_of
 from trimtab.optimizers.inlining.link_search import LinkSearch
 from trimtab.optimizers.link_options.permissions import suits
 from trimtab.optimizers.link_options.search import size_of
+from trimtab.optimizers.passes.frame_pointer import opposite_attribute
+from trimtab.optimizers.passes.link_search import LinkPassSearch
+from trimtab.optimizers.passes.tweaks import Kind, Tweak, tweaks_for
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.rounds import RoundLog
 from trimtab.pipeline.whole_build.link_turn import LinkTurn
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime import pass_switches
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.rules import RULES, Lto, read_rules, without_version
-from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.runtime.commands.links import linker_words
+from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.errors import CompileError, Damaged
 from trimtab.runtime.files import digest, read_json, write_json
 from trimtab.runtime.inference import PRETRAINED_POLICY
@@ -38,6 +44,7 @@ from trimtab.settings.choices import Group, Problem
 from trimtab.settings.models import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 
+_IN_A_LINK = {Problem.FLAGS: SETTINGS, Problem.INLINING: Problem.INLINING.value, Problem.PASSES: Problem.PASSES.value}
 _NEEDS_LTOS_OWN_PIPELINE = r"-fsanitize=.*cfi.*|-fwhole-program-vtables|-fvirtual-function-elimination"
 
 
@@ -49,10 +56,13 @@ class AdvisedLinks:
     def recipes(self, with_options: Recipe, modules: Path | None) -> Iterator[Recipe]:
         """The most wanted first. The others are to fall back on."""
         histories = {program: turn.history for program, turn in self.turns.items()}
+        if histories:
+            yield dataclasses.replace(with_options, links={p: h[-1] for p, h in histories.items()}, modules=modules)
         for share in (1.0, 0.5, 0.0) if histories else ():
             links = {program: history[math.floor(share * (len(history) - 1))] for program, history in histories.items()}
-            yield dataclasses.replace(with_options, links=links, modules=modules if share == 1 else None)
-        if any(history[-1].generation != CodeGeneration() for history in histories.values()):
+            links = {p: dataclasses.replace(a, generation=a.generation.for_all_functions()) for p, a in links.items()}
+            yield dataclasses.replace(with_options, links=links)
+        if any(history[-1].generation for history in histories.values()):
             links = {program: Advice(sites=history[-1].sites) for program, history in histories.items()}
             yield dataclasses.replace(with_options, links=links)
         if modules:
@@ -78,8 +88,9 @@ def advise_links(
     built, units = _link_units(start, chosen, services)
     time_limit = max(settings.compile_time_limit, hung_after(built.seconds))
     collector = Collector(services.collector.workers, services.progress, time_limit, services.runner.compile_shard)
-    ranking, searches_inlining = first_policy or Policy.load(PRETRAINED_POLICY), Problem.INLINING in settings.problems
-    if units and settings.problem is not Problem.INLINING:
+    ranking = first_policy or Policy.load(PRETRAINED_POLICY)
+    problems = [_IN_A_LINK[problem] for problem in settings.problems if problem in _IN_A_LINK]
+    if units and settings.problem and not _IN_A_LINK.keys() >= set(settings.problems):
         services.progress.note("Register allocation is searched only in what is compiled without LTO.")
 
     sizes = {program: built.sizes[program].loadable for program in units}
@@ -89,16 +100,20 @@ def advise_links(
         saved = Workspace(services.folder).links / f"{digest(program.name)}.json"
         own_budget = budget.share(sizes[program] / sum(sizes[other] for other in sizes.keys() - turns.keys()))
         turns[program] = turn = LinkTurn(
-            GenerationSearch(unit, space, collector),
+            GenerationSearch(unit, space, collector, settings.seed + services.state.get("rounds", 0)),
             LinkSearch(unit, collector, saved.with_suffix(".npz"), ranking, settings.seed),
+            LinkPassSearch(unit, _tweaks(start, chosen, program, unit), collector, services.scratch),
             log.counting(collector),
+            note=services.progress.note,
             save=functools.partial(_save, saved, unit.lto),
             size=sizes[program],
             others_size=total - sizes[program],
         )
         try:
-            known = _first_advice(_earlier_advice(start, program, saved), space)
-            turn.play(known, own_budget, rounds=settings.rounds or math.inf, searches_inlining=searches_inlining)
+            earlier = list(_earlier_advice(start, program, saved))
+            turn.passes.resume(advice.generation for advice in reversed(earlier))
+            known = _first_advice(earlier, space, tries_likely=SETTINGS in problems)
+            turn.play(known, problems, own_budget, settings.rounds or math.inf)
         except CompileError as error:
             services.progress.note(f"The link of {program.name} cannot be advised: {error}.")
         total -= sizes[program] - turn.size
@@ -106,13 +121,41 @@ def advise_links(
 
 
 def _space(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> Space:
-    permissions, machine = start.permissions, start.builder.plain.sizes[program].machine
-    if Group.CODE_GENERATION in permissions.denied:
+    if Group.CODE_GENERATION in start.permissions.denied:
         return Space()
-    component = next(component for component in chosen.best if program in component.programs)
+    is_hardened = any(one.command.having(Trait.HARDENS) for one in (*program.compiles, program.link))
+    return space_of(
+        unit,
+        next(one.compiler for one in program.compiles if one.compiler.default_slot),
+        start.builder.plain.sizes[program].machine,
+        has_check=start.permissions.has_check,
+        may_outline=not (is_hardened or any(one.command.last("-mno-outline") for one in program.compiles)),
+        may_merge=FOLDING in chosen.best[_component_of(program, chosen)].options and not _forbids_folding(program),
+    )
+
+
+def _forbids_folding(program: Shipped) -> bool:
+    return any(word.endswith("-icf=none") for word in linker_words(program.link.command))
+
+
+def _component_of(program: Shipped, chosen: ChosenOptions) -> Component:
+    return next(component for component in chosen.best if program in component.programs)
+
+
+def _tweaks(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> tuple[Tweak, ...]:
+    """ThinLTO keeps its own pipeline, so nothing can be chosen by function in it."""
+    permissions, machine = start.permissions, start.builder.plain.sizes[program].machine
+    if Group.CODE_GENERATION in permissions.denied or unit.lto.kind != "full":
+        return ()
+    component = _component_of(program, chosen)
     may_choose = suits(FRAME_POINTER, component, machine) and not permissions.why_not(FRAME_POINTER, component)
     attribute = opposite_attribute(program.compiles, chosen.best[component].options) if may_choose else None
-    return space_of(unit, attribute, has_check=permissions.has_check)
+    can_switch = pass_switches.OPTION in listed_options(unit.compiler)
+    tweaks = tweaks_for(
+        machine, list(Kind) if can_switch else [Kind.ATTRIBUTE], attribute, has_check=permissions.has_check
+    )
+    is_tuned = any(one.command.last(r"-mtune=.*") for one in program.compiles)
+    return tuple(tweak for tweak in tweaks if not (is_tuned and tweak.text.startswith("tune-cpu")))
 
 
 def _link_units(start: Start, chosen: ChosenOptions, services: Services) -> tuple[Built, dict[Shipped, LinkUnit]]:
@@ -161,9 +204,9 @@ def _earlier_advice(start: Start, program: Shipped, saved: Path) -> Iterator[Adv
             yield Lto.from_json(read_json(saved)).advice
 
 
-def _first_advice(earlier: Iterable[Advice], space: Space) -> list[Advice]:
+def _first_advice(earlier: Iterable[Advice], space: Space, *, tries_likely: bool) -> list[Advice]:
     """What a turn chooses its start from, each once."""
     usable = [Advice(sites=advice.sites, generation=space.within(advice.generation)) for advice in earlier]
-    fresh = [Advice(generation=space.likely()), *([] if usable else [Advice()])]
+    fresh = [*([Advice(generation=space.likely())] if tries_likely else []), *([] if usable else [Advice()])]
     distinct = {(frozenset(advice.sites.items()), repr(advice.generation)): advice for advice in (*usable, *fresh)}
     return list(distinct.values())

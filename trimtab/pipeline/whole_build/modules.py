@@ -1,4 +1,4 @@
-"""Advise the modules that clang compiles without LTO. A run on a SOURCE does that, in a workspace within ours."""
+"""Advise the modules that are compiled without LTO. A run on a SOURCE does that, in a workspace within ours."""
 
 import dataclasses
 from collections.abc import Callable
@@ -11,18 +11,21 @@ from trimtab.execution.progress import Progress
 from trimtab.optimizers.link_options.search import size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.host import Host, read_build
-from trimtab.pipeline.whole_build.options import ChosenOptions
+from trimtab.pipeline.whole_build.options import ChosenOptions, changes_code_generation
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.report.models import Report
 from trimtab.runtime.commands.command import with_flags
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import write_json
 from trimtab.runtime.published import current_folder
+from trimtab.settings.choices import Group, Problem
 from trimtab.settings.models import OptimizeSettings
+from trimtab.workspace.current import withdraw
 from trimtab.workspace.folder import Workspace
 
 OptimizeModules = Callable[[OptimizeSettings, Host], Report]
-_ONLY_WITH_BUILD = {"build": None, "check": None, "program": (), "allow": (), "deny": ()}
+_ONLY_WITH_BUILD = {"build": None, "program": (), "allow": ()}
+"""The check stays, though with no link it never runs. It lets in what needs one, and the outer run then runs it."""
 
 
 class _Within(Progress):
@@ -47,10 +50,11 @@ def advised_modules(
 ) -> Path | None:
     """The inner run's result. Its share of the budget is its programs' share of the bytes."""
     rule_maker, entries, size = start.builder.rule_maker, [], 0
+    has_clang = any(one.compiler.default_slot for component in chosen.best for one in component.compiles)
+    takes_gcc = Problem.FLAGS in settings.problems and not has_clang
     for component, measured in chosen.best.items():
-        own = [
-            one for one in component.compiles if _is_advisable(one) and not rule_maker.has_lto(one, measured.options)
-        ]
+        advisable = (one for one in component.compiles if _is_advisable(one, takes_gcc=takes_gcc))
+        own = [one for one in advisable if not rule_maker.has_lto(one, measured.options)]
         for one in own:
             arguments = with_flags(one.step.argv, rule_maker.compile_flags(one, measured.options))
             entries.append({"directory": one.step.directory, "file": one.sources[0], "arguments": arguments})
@@ -61,6 +65,9 @@ def advised_modules(
     write_json(database, entries)
     seconds = max(budget.left * size / size_of(chosen.best), 1)
     inner = {"source": str(database), "workspace": str(workspace), "budget": f"{seconds:.0f}s", **_ONLY_WITH_BUILD}
+    inner["problem"] = settings.problem or Problem.EVERYTHING
+    if Group.CODE_GENERATION in settings.deny and changes_code_generation(current_folder(workspace)):
+        withdraw(workspace)
     inner_host = dataclasses.replace(
         host, new_progress=lambda: _Within(services.progress), started=None, read_build=read_build
     )
@@ -71,5 +78,5 @@ def advised_modules(
     return current_folder(workspace)
 
 
-def _is_advisable(one: Recorded) -> bool:
-    return not one.step.is_link and one.compiler.default_slot is not None
+def _is_advisable(one: Recorded, *, takes_gcc: bool) -> bool:
+    return not one.step.is_link and (one.compiler.is_gcc if takes_gcc else one.compiler.default_slot is not None)

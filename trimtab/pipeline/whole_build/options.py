@@ -1,26 +1,29 @@
-"""Spend the first part of the budget on link options: the stock choices, our own on top, and the priced menu."""
+"""Spend a part of the budget on link options: the stock choices, our own on top, and the priced menu."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
-from trimtab.build.link_options import OPTIONS
+from trimtab.build.link_options import BEYOND_STOCK, OPTIONS
 from trimtab.build.recipe import Recipe
 from trimtab.execution.budget import Budget
-from trimtab.optimizers.code_generation import frame_pointer
 from trimtab.optimizers.link_options.permissions import lacks_lld
 from trimtab.optimizers.link_options.search import Offer, OptionSearch, Standing, recipe_of, size_of
+from trimtab.optimizers.passes import frame_pointer
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.rounds import Ending, RoundLog
 from trimtab.pipeline.whole_build.start import Start, published_options
-from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.runtime.published import Published
 from trimtab.settings.choices import Group
 from trimtab.workspace.publish import publish_candidate
 
 _PROBLEM = "link-options"
-_OPTIONS_SHARE, _LATEST_MENU = 0.6, 0.8
+_OPTIONS_SHARE = 0.6
 """Of the whole budget. A build that would end later than this is left out."""
 _MENU_SHARE = 0.12
+_SLOW_BUILD = 0.01
+"""If a build takes more of the budget than this, the driver's flags are first tried together."""
 _CLOSING_SECONDS = 6.0
 
 
@@ -28,47 +31,81 @@ _CLOSING_SECONDS = 6.0
 class ChosenOptions:
     best: Standing
     stock: Standing
-    menu: Sequence[Offer]
     closing_seconds: float
     """What it takes to build, check and publish once more."""
+    menu: Sequence[Offer] = ()
 
     @property
     def recipe(self) -> Recipe:
         return recipe_of(self.best)
 
 
-def choose_options(start: Start, services: Services, log: RoundLog, budget: Budget) -> ChosenOptions:
-    builder, note = start.builder, services.progress.note
-    search = OptionSearch(start.build, builder, start.permissions, services)
+class OptionsTurn:
+    """What the other searches build on comes first. The builds that only inform wait until those are over."""
 
-    def play(kind: str, step: Callable[[], None]) -> None:
-        log.record(_PROBLEM, kind, lambda _: step(), lambda _: Ending(size_of(search.best)))
+    def __init__(self, start: Start, services: Services, log: RoundLog, budget: Budget) -> None:
+        self._start, self._services, self._log, self._budget = start, services, log, budget
+        self._builder, self._note = start.builder, services.progress.note
+        self._search = OptionSearch(start.build, start.builder, start.permissions, services)
+        self._later_stock_steps: list[int] = []
 
-    def has_time(share: float, builds: int = 1) -> bool:
-        return budget.elapsed + builds * builder.longest_seconds < share * budget.total
+    def choose(self) -> ChosenOptions:
+        search = self._search
+        self._play("stock", functools.partial(search.try_stock, 0))
+        if self._start.earlier is None:
+            _publish_early(self._start, search.best, self._services)
+        for step in range(1, search.stock_steps):
+            if not self._has_time(builds=2):  # our own options must get a build too
+                self._note(
+                    f"The budget allowed only {step} of the {search.stock_steps} stock builds, so one may be smaller."
+                )
+                break
+            if search.is_unlikely_to_win(step):
+                self._later_stock_steps.append(step)
+            else:
+                self._play("stock", functools.partial(search.try_stock, step))
+        if earlier := published_options(self._start.earlier):
+            self._play("options", functools.partial(search.try_again, earlier))
+        is_slow = self._builder.longest_seconds > _SLOW_BUILD * self._budget.total
+        if is_slow and all(map(search.would_change, BEYOND_STOCK)) and self._has_time():
+            self._play("options", functools.partial(search.try_adding, *BEYOND_STOCK))
+        for name in search.additions():
+            if search.would_change(name) and self._has_time():
+                self._play("options", functools.partial(search.try_adding, name))
+            elif search.would_change(name):
+                self._note(f"The budget left no time to try the option {name}.")
+        for sentence in _what_was_left(self._start):
+            self._note(sentence)
+        return self._chosen()
 
-    play("stock", functools.partial(search.try_stock, 0))
-    if start.earlier is None:
-        _publish_early(start, search.best, services)
-    for step in range(1, search.stock_steps):
-        if not has_time(_OPTIONS_SHARE, builds=2):  # our own options must get a build too
-            note(f"The budget allowed only {step} of the {search.stock_steps} stock builds, so one may be smaller.")
-            break
-        play("stock", functools.partial(search.try_stock, step))
-    if earlier := published_options(start.earlier):
-        play("options", functools.partial(search.try_again, earlier))
-    for name in search.additions():
-        if search.would_change(name) and has_time(_OPTIONS_SHARE):
-            play("options", functools.partial(search.try_adding, name))
-        elif search.would_change(name):
-            note(f"The budget left no time to try the option {name}.")
+    @property
+    def later_seconds(self) -> float:
+        """What `complete` needs."""
+        one_build = self._builder.longest_seconds
+        for_the_menu = min(_MENU_SHARE * self._budget.total, len(self._search.withheld()) * one_build)
+        return len(self._later_stock_steps) * one_build + for_the_menu
 
-    menu_share = budget.elapsed / budget.total + _MENU_SHARE
-    menu = [search.price(name, has_time=has_time(min(menu_share, _LATEST_MENU))) for name in search.withheld()]
-    for sentence in _what_was_left(start):
-        note(sentence)
-    slowest = max(measured.built.seconds for measured in search.best.values())
-    return ChosenOptions(search.best, search.stock, menu, slowest + builder.check_seconds + _CLOSING_SECONDS)
+    def complete(self) -> ChosenOptions:
+        """The stock builds that are left, and the priced menu."""
+        search = self._search
+        for step in self._later_stock_steps:
+            search.try_stock(step)
+        for_the_menu = self._budget.less(self._chosen().closing_seconds)
+        menu = [
+            search.price(name, has_time=for_the_menu.left > self._builder.longest_seconds) for name in search.withheld()
+        ]
+        return dataclasses.replace(self._chosen(), menu=menu)
+
+    def _chosen(self) -> ChosenOptions:
+        slowest = max(measured.built.seconds for measured in self._search.best.values())
+        closing_seconds = slowest + self._builder.check_seconds + _CLOSING_SECONDS
+        return ChosenOptions(self._search.best, self._search.stock, closing_seconds)
+
+    def _play(self, kind: str, step: Callable[[], None]) -> None:
+        self._log.record(_PROBLEM, kind, lambda _: step(), lambda _: Ending(size_of(self._search.best)))
+
+    def _has_time(self, builds: int = 1) -> bool:
+        return self._budget.elapsed + builds * self._builder.longest_seconds < _OPTIONS_SHARE * self._budget.total
 
 
 def _publish_early(start: Start, best: Standing, services: Services) -> None:
@@ -102,11 +139,21 @@ def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
 def _groups_of(recipe: Recipe) -> Iterator[Group]:
     """Those that --deny could take from it."""
     yield from (OPTIONS[name].group for options in recipe.options.values() for name in options)
+    if changes_code_generation(recipe.modules):
+        yield Group.CODE_GENERATION
     for advice in recipe.links.values():
-        if advice.generation != CodeGeneration():
+        if advice.generation:
             yield Group.CODE_GENERATION
         if frame_pointer.WITH_ONE in advice.generation.attributes:
             yield Group.FRAME_POINTER
+
+
+def changes_code_generation(modules: Path | None) -> bool:
+    """Whether a result for single modules has flags or tweaks."""
+    if modules is None:
+        return False
+    result = Published(modules)
+    return any(result.flags_of(entry) or "generation" in entry for entry in result.entries())
 
 
 def _what_was_left(start: Start) -> Iterator[str]:

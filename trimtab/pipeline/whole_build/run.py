@@ -7,7 +7,7 @@ from trimtab.pipeline.rounds import RoundLog
 from trimtab.pipeline.summary import write_report
 from trimtab.pipeline.whole_build.links import advise_links
 from trimtab.pipeline.whole_build.modules import OptimizeModules, advised_modules
-from trimtab.pipeline.whole_build.options import choose_options
+from trimtab.pipeline.whole_build.options import OptionsTurn
 from trimtab.pipeline.whole_build.publishing import first_to_pass, publish_best
 from trimtab.pipeline.whole_build.start import measure_start
 from trimtab.pipeline.whole_build.summary import summarise
@@ -24,13 +24,15 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
         services, stage = run.services, run.services.runner.stage
         start = measure_start(run, tree, settings, budget)
         log = RoundLog(start.builder.plain.size, start.builder.plain.size, services, budget)
-        chosen = choose_options(start, services, log, budget)
+        options_turn = OptionsTurn(start, services, log, budget)
+        chosen = options_turn.choose()
 
-        searching = budget.less(chosen.closing_seconds)
+        searching = budget.less(options_turn.later_seconds + chosen.closing_seconds)
         modules = advised_modules(start, chosen, settings, host, services, searching, optimize_modules)
         links = advise_links(start, chosen, settings, services, log, searching, first_policy)
+        advised, chosen = links.recipes(chosen.recipe, modules), options_turn.complete()
 
-        best = stage("evaluate", lambda: first_to_pass(start, chosen, links.recipes(chosen.recipe, modules), services))
+        best = stage("evaluate", lambda: first_to_pass(start, chosen, advised, services))
         publication, in_use = stage("publish", lambda: publish_best(start, best, services))
         links.keep(best.recipe)
         stage("restore the tree", start.builder.leave_plain_files)

@@ -18,7 +18,7 @@ from trimtab.runtime.safeguards.protections import protections_of
 
 RULES = "commands/*.json"
 _BEARS_ON_OPTIONS = re.compile(
-    r"-f(no-)?(lto.*|(function|data)-sections|.*unwind-tables|pi[ec]|PI[EC]|use-ld=.*)|-[fm].*-frame-pointer"
+    r"-f(no-)?(lto.*|(function|data)-sections|.*unwind-tables|pi[ec]|PI[EC]|use-ld=.*|sized-deallocation)|-[fm].*-frame-pointer"
     r"|--?(no-)?gc-sections|--?icf.*|-(no-|static-)?pie|-shared|-pg"
 )
 _LTO_JOBS = re.compile(r"(?<=^-flto)=(\d+|auto|jobserver)")

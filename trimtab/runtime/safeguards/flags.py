@@ -15,7 +15,7 @@ from trimtab.runtime.errors import UserError, first_error
 from trimtab.runtime.files import cache_folder, digest, read_json, write_json
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import Finished, run
-from trimtab.runtime.safeguards.groups import ABI, DIAGNOSTICS, UNWINDING, group_of
+from trimtab.runtime.safeguards.groups import ABI, DIAGNOSTICS, OMIT_FRAME_POINTER, UNWINDING, group_of
 from trimtab.runtime.safeguards.protections import ALIGNED, FORTIFIED, HARDENED, Protections
 
 Flags = tuple[str, ...]
@@ -126,8 +126,8 @@ class FlagRules:
     def _breaches(self, flags: Flags) -> Iterator[Breach]:
         if ALIGNED in self._protections and self._level not in SIZE_LEVELS and any(map(is_level, flags)):
             yield Breach(ABI, "at a level for size, GCC ignores the alignment that the build asks for")
-        for name in self._changed_settings(flags):
-            if group := group_of(name):
+        for name, own in self._changed_settings(flags).items():
+            if (group := group_of(name)) and (name, own) != (OMIT_FRAME_POINTER, "[enabled]"):
                 yield Breach(group, f"it changes {name}")
         yield from self._sample_breaches(flags, before=())
 

@@ -10,6 +10,8 @@ class Group(NamedTuple):
 
 
 ABI, UNWINDING, DIAGNOSTICS = "abi", "unwinding", "diagnostics"
+OMIT_FRAME_POINTER = "omit-frame-pointer"
+"""Turning it off gives nothing up."""
 
 UNSAFE = {
     ABI: Group(

@@ -1,0 +1,1 @@
+"""Choosing by function: which passes each gets, and which attributes."""

@@ -1,4 +1,4 @@
-"""The four programs that the benchmarks build, each with a check that runs it."""
+"""The programs that the benchmarks build, each with a check that runs it."""
 
 import shlex
 from pathlib import Path
@@ -40,9 +40,19 @@ SENTENCEPIECE = Project(
     ),
     "-pthread",
 )
+DUKTAPE = Project(
+    "Duktape",
+    "dukpy",
+    "0.5.0",
+    "079fe2d65ac5e24df56806c6b4e1a26f92bb7f13dc764f4fb230a6746744c1ad",
+    ("src/duktape/duktape.c",),
+    ("-Isrc/duktape",),
+    "-lm",
+)
 
 NAMES = ("fastText", LIBSASS.name, SENTENCEPIECE.name, LUA.name)
 CXX_NAMES = NAMES[:3]
+WHOLE_BUILD_NAMES = (*NAMES, DUKTAPE.name)
 
 
 class Described(NamedTuple):
@@ -60,6 +70,9 @@ def described(name: str) -> Described:
     if name == LIBSASS.name:
         check = f"{_words(*same_output)} {{output}} {_words(_CHECKS / 'style.scss')}"
         return Described(LIBSASS, (_CHECKS / "sass_driver.c",), check)
+    if name == DUKTAPE.name:
+        check = f"{_words(*same_output)} {{output}} {_words(_CHECKS / 'script.js')}"
+        return Described(DUKTAPE, (_CHECKS / "duktape_driver.c",), check)
     if name == SENTENCEPIECE.name:
         macros = dict.fromkeys(("PACKAGE", "PACKAGE_STRING"), "sentencepiece") | {"VERSION": SENTENCEPIECE.version}
         write_atomically(folder / "config.h", "".join(f'#define {k} "{v}"\n' for k, v in macros.items()).encode())

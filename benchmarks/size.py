@@ -1,4 +1,4 @@
-"""Linked bytes of four real programs with --build: against the stock best, after edits, and what the link costs."""
+"""Linked bytes of five real programs with --build: against the stock best, after edits, and what the build costs."""
 
 import argparse
 import itertools
@@ -19,6 +19,7 @@ from benchmarks.common import TRIMTAB, WORK, print_table, trimtab
 from trimtab.build.projects import Project
 from trimtab.build.survey import usable_clang
 from trimtab.objects.linked import loadable_size
+from trimtab.optimizers.passes.optimizer import NAME as PASSES
 from trimtab.report.build_models import BuildReport
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.questions import inlining
@@ -27,7 +28,8 @@ _STOCK_LINK = "-flto -Oz -fuse-ld=lld -Wl,--icf=safe,-O2"
 _EDIT = '{ static volatile int edits; if (edits) __builtin_printf("edited %d", edits); }\n'
 _RETURN_AFTER_A_STATEMENT = re.compile(r"(?<=;\n)(?=[ \t]+return\b)")
 _EDITED_FILES = 5
-_TIMINGS = 3
+_TIMINGS = 5
+_EARLY_SECONDS = 300
 
 
 class Later(pydantic.BaseModel):
@@ -37,8 +39,9 @@ class Later(pydantic.BaseModel):
     """By the same command afterwards."""
     edited_bytes: int
     edited_stock_bytes: int
-    link_time: float
-    """Over that of the plain LTO link."""
+    build_time: float
+    """Of the whole build, over that of the plain LTO build."""
+    edited_build_time: float
     run_time: float
     """The check's CPU time, over the plain LTO program's."""
 
@@ -61,15 +64,15 @@ def _edit(tree: Path, project: Project) -> None:
         path.write_text(texts[path][:middle] + _EDIT + texts[path][middle:])
 
 
+def _seconds(action: Callable[[], object], clock: Callable[[], float] = time.monotonic) -> float:
+    started = clock()
+    action()
+    return clock() - started
+
+
 def _ratio(ours: Callable[[], object], plain: Callable[[], object], clock: Callable[[], float]) -> float:
     """Of the least times. They take turns, so that drift hits both alike."""
-
-    def seconds(action: Callable[[], object]) -> float:
-        started = clock()
-        action()
-        return clock() - started
-
-    times = [(seconds(ours), seconds(plain)) for _ in range(_TIMINGS)]
+    times = [(_seconds(ours, clock), _seconds(plain, clock)) for _ in range(_TIMINGS)]
     return min(first for first, _ in times) / min(second for _, second in times)
 
 
@@ -89,17 +92,14 @@ def measure(name: str, budget: str, *, builds_again: bool) -> Outcome:
         raise SystemExit(f"{name} is no fair test: the shipped policy has seen it.")
     if not builds_again:
         return Outcome(report=report)
-    _shell(build, TRIMTAB_WORKSPACE=workspace)
+    build_seconds = _seconds(lambda: _shell(build, TRIMTAB_WORKSPACE=workspace))
     built_bytes = loadable_size(ours)
 
     _edit(tree, project)
     with_lto = project.with_flags("-flto", link=_STOCK_LINK)
     stock_build = with_lto.write_makefile(stock.parent, usable_clang(), *more_sources, tree=tree, launcher="")
-    _shell(build, TRIMTAB_WORKSPACE=workspace)
-    _shell(stock_build)
-
-    def linking(program: Path) -> Callable[[], None]:
-        return lambda: _shell(f"cd '{program.parent}' && rm {name} && make -s", TRIMTAB_WORKSPACE=workspace)
+    edited_seconds = _seconds(lambda: _shell(build, TRIMTAB_WORKSPACE=workspace))
+    stock_seconds = _seconds(lambda: _shell(stock_build))
 
     def checking(program: Path) -> Callable[[], None]:
         return lambda: _shell(check.replace("{output}", f"'{program}'"))
@@ -108,17 +108,28 @@ def measure(name: str, budget: str, *, builds_again: bool) -> Outcome:
         built_bytes=built_bytes,
         edited_bytes=loadable_size(ours),
         edited_stock_bytes=loadable_size(stock),
-        link_time=_ratio(linking(ours), linking(stock), time.monotonic),
+        build_time=build_seconds / stock_seconds,
+        edited_build_time=edited_seconds / stock_seconds,
         run_time=_ratio(checking(ours), checking(stock), _children_seconds),
     )
     return Outcome(report=report, later=later)
 
 
 def _shares(report: BuildReport) -> list[float]:
-    """The size over the stock best: with link options, with code generation as well, and with inlining too."""
-    by_inlining = sum(done.saved_bytes for done in report.rounds if done.problem == inlining.NAME)
-    without_inlining = min(report.optimized_bytes + by_inlining, report.options_bytes)
-    return [size / report.stock_bytes for size in (report.options_bytes, without_inlining, report.optimized_bytes)]
+    """The size over the stock best: with link options, and then with settings, inlining and passes added in turn."""
+    by_inlining, by_passes = (
+        sum(done.saved_bytes for done in report.rounds if done.problem == problem)
+        for problem in (inlining.NAME, PASSES)
+    )
+    last = report.optimized_bytes
+    sizes = report.options_bytes, last + by_passes + by_inlining, last + by_passes, last
+    return [size / report.stock_bytes for size in sizes]
+
+
+def _early_share(report: BuildReport) -> str:
+    """Of the gain beyond the stock best, by the rounds that had ended."""
+    early = [done.estimated_bytes for done in report.rounds if done.ended <= _EARLY_SECONDS]
+    return f"{max(report.stock_bytes - min(early), 0) / (report.stock_bytes - report.optimized_bytes):.0%}"
 
 
 def _changes(shares: Sequence[float]) -> list[str]:
@@ -131,30 +142,36 @@ def show(outcomes: dict[str, Outcome]) -> None:
     for name, outcome in outcomes.items():
         report, later = outcome.report, outcome.later
         sizes = (f"{size:,}" for size in (report.baseline_bytes, report.stock_bytes, report.optimized_bytes))
-        rows.append([name, f"{report.seconds / 60:.0f}", *sizes, *_changes(_shares(report))])
+        rows.append([name, f"{report.seconds / 60:.0f}", *sizes, *_changes(_shares(report)), _early_share(report)])
         if later:
             left = (later.edited_stock_bytes - later.edited_bytes) / (report.stock_bytes - report.optimized_bytes)
-            times = (f"{ratio:.2f}" for ratio in (later.link_time, later.run_time))
+            times = (f"{ratio:.2f}" for ratio in (later.build_time, later.edited_build_time, later.run_time))
             later_rows.append([name, f"{later.built_bytes:,}", f"{left:.0%}", *times])
     if outcomes.keys() >= set(programs.CXX_NAMES):
         columns = zip(*(_shares(outcomes[name].report) for name in programs.CXX_NAMES), strict=True)
-        rows.append(["C++ geometric mean", "", "", "", "", *_changes(list(map(statistics.geometric_mean, columns)))])
-    earners = ["by link options", "by code generation", "by inlining"]
+        rows.append(
+            ["C++ geometric mean", "", "", "", "", *_changes(list(map(statistics.geometric_mean, columns))), ""]
+        )
+    earners = ["link options", "settings", "inlining", "passes", "in five minutes"]
     print_table(["program", "minutes", "`-Oz`", "stock best", "trimtab", "beyond stock", *earners], rows)
-    print_table(["program", "built again", "gain left after edits", "link time", "run time"], later_rows)
+    print_table(
+        ["program", "built again", "gain left after edits", "build time", "after edits", "run time"], later_rows
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", default="20m")
-    parser.add_argument("--only", nargs="*", choices=programs.NAMES, help="show the others as last measured")
+    parser.add_argument(
+        "--only", nargs="*", choices=programs.WHOLE_BUILD_NAMES, help="show the others as last measured"
+    )
     parser.add_argument(
         "--sizes-alone", action="store_true", help="leave out the builds, edits and timings after the run"
     )
     arguments = parser.parse_args()
     os.environ["PATH"] = os.pathsep.join([str(TRIMTAB.parent), *os.get_exec_path()])
-    files = {name: WORK / "size" / f"{name}.json" for name in programs.NAMES}
-    for name in programs.NAMES if arguments.only is None else arguments.only:
+    files = {name: WORK / "size" / f"{name}.json" for name in programs.WHOLE_BUILD_NAMES}
+    for name in programs.WHOLE_BUILD_NAMES if arguments.only is None else arguments.only:
         outcome = measure(name, arguments.budget, builds_again=not arguments.sizes_alone)
         write_atomically(files[name], outcome.model_dump_json().encode())
     show({name: Outcome.model_validate_json(path.read_bytes()) for name, path in files.items() if path.exists()})

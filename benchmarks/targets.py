@@ -1,0 +1,94 @@
+"""Link C programs with LTO for x86-64 and for Cortex-M, as units that can be advised."""
+
+import functools
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from trimtab.build.link_units import LinkUnit
+from trimtab.build.survey import usable_clang
+from trimtab.optimizers.code_generation.space import Space, space_of
+from trimtab.optimizers.passes.frame_pointer import WITHOUT_ONE
+from trimtab.optimizers.passes.tweaks import Kind, Tweak, tweaks_for
+from trimtab.runtime.builds.rules import Lto
+from trimtab.runtime.probe import Compiler, probe_once
+from trimtab.runtime.published import Query
+
+_CHECKS = Path(__file__).with_name("checks")
+_QEMU = "qemu-system-arm -M mps2-an386 -display none -monitor none -serial none -nic none"
+
+
+def _printed(*argv: str) -> str:
+    return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.strip()
+
+
+@functools.cache
+def _clang() -> Compiler:
+    return probe_once(usable_clang())
+
+
+@functools.cache
+def _newlib() -> list[str]:
+    asking = "arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb"
+    return [_printed(*asking, f"-print-file-name=lib{name}.a") for name in ("m", "c", "nosys", "gcc")]
+
+
+class Target(NamedTuple):
+    name: str
+    machine: str
+    flags: tuple[str, ...]
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.machine == "EM_X86_64"
+
+    def compile(self, source: Path, output: Path, *flags: str) -> None:
+        _printed(_clang().path, *self.flags, "-Oz", "-flto", "-w", *flags, "-c", str(source), "-o", str(output))
+
+    def link_command(self, objects: Sequence[Path], output: Path) -> list[str]:
+        """For Cortex-M, this first compiles the start-up code beside the output."""
+        argv = [_clang().path, *self.flags, "-Oz", "-flto", "-fuse-ld=lld", "-Wl,--gc-sections,--icf=safe,-O2"]
+        argv += [*map(str, objects), "-o", str(output)]
+        if self.is_hosted:
+            return [*argv, "-lm"]
+        self.compile(_CHECKS / "cortex_m.c", start := output.with_suffix(".start.o"), "-fno-lto")
+        return [*argv, "-Qunused-arguments", "-nostdlib", "-T", str(_CHECKS / "cortex_m.ld"), str(start), *_newlib()]
+
+    def run_command(self, program: Path) -> list[str]:
+        emulator = [*_QEMU.split(), "-semihosting-config", "enable=on,target=native", "-kernel"]
+        return [*([] if self.is_hosted else emulator), str(program)]
+
+    def link_plainly(self, argv: Sequence[str], replica: Path) -> LinkUnit:
+        _printed(*argv, f"-Wl,--reproduce={replica}")
+        lld, slot = probe_once(Path(_printed(_clang().path, "-print-prog-name=ld.lld"))), _clang().default_slot
+        assert slot
+        return LinkUnit(
+            name=self.name,
+            identity=replica.stem,
+            query=Query("", self.name, (), lld.identity, ()),
+            compiler=lld,
+            is_cxx=False,
+            files=(replica,),
+            lto=Lto("full", slot, is_cxx=False),
+        )
+
+    def settings(self, unit: LinkUnit) -> Space:
+        return space_of(unit, _clang(), self.machine, has_check=True)
+
+    def tweaks(self) -> tuple[Tweak, ...]:
+        return tweaks_for(self.machine, list(Kind), WITHOUT_ONE if self.is_hosted else None, has_check=True)
+
+
+X86_64 = Target("x86-64", "EM_X86_64", ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"))
+CORTEX_M = Target(
+    "Cortex-M4",
+    "EM_ARM",
+    (
+        "--target=thumbv7em-none-eabi",
+        "-mcpu=cortex-m4",
+        "-mfloat-abi=soft",
+        "-fshort-enums",
+        "-isystem/usr/include/newlib",
+    ),
+)

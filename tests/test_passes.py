@@ -91,6 +91,14 @@ def test_unchanged_code_takes_one_run_and_numbers_that_never_settle_cost_only_th
     assert run_switched(generation, lambda one: attempt(one, 1)).generation == CodeGeneration(attributes={"a": ("f",)})
 
 
+def test_nothing_is_switched_where_two_runs_of_llvm_share_the_numbers(tmp_path):
+    (tmp_path / "main.c").write_text(SOURCE)
+    bisecting = "-Xclang", "-mllvm", "-Xclang", "-opt-bisect=-1"
+    log = ran("clang-22", "-Oz", "-w", "-fembed-bitcode", *bisecting, "-c", "main.c", cwd=tmp_path)
+    assert "machine-sink on function (busy)" in log
+    assert Numbering.read(log.encode()).generating == {}
+
+
 def test_no_tweak_loses_a_tail_call_or_the_debug_information(tmp_path):
     link = Link(tmp_path, source=(CASES / "tail_calls.c").read_text(), flags=["-g"])  # whose stack would overflow
     for tweaks in (*([tweak] for tweak in FOR_X86), FOR_X86):

@@ -111,8 +111,10 @@ class LinkTurn:
         return self.passes.is_open_on(self._base)
 
     def _link_with_tweaks(self, number: int, budget: Budget) -> Measured | None:
-        self._open_passes(number, budget.less(self.passes.closing_seconds(reopens=False)))
-        return self.passes.link(self._base, budget) if self.passes.chosen else None
+        """All that the tweaks gain hangs on this link, so it may run into the time that is kept for the menu."""
+        closing_seconds = self.passes.closing_seconds(reopens=False)
+        self._open_passes(number, budget.less(closing_seconds / 2))
+        return self.passes.link(self._base, budget.less(-closing_seconds)) if self.passes.chosen else None
 
     def _take_traced(self, program: Program) -> None:
         (compiled,) = program.compiles.values()

@@ -53,6 +53,7 @@ def test_llvm_numbers_every_pass_that_is_to_be_switched(tmp_path, machine, targe
     log = ran("ld.lld-22", "-r", "main.o", pipeline, *switches.flags(tmp_path), cwd=tmp_path)
     numbering = Numbering.read(log.encode())
     assert numbering.generating.keys() >= generation.skipped_passes.keys()
+    assert numbering.generating["Loop Strength Reduction"].keys() == {"busy", "main"}
     added = sum(len(passes.split(",")) for passes in generation.added_passes)
     assert {name: len(own) for name, own in numbering.added.items()} == dict.fromkeys(
         ("emit", "busy", "wrapper", "main"), added

@@ -11,6 +11,8 @@ import pytest
 from command_line import ran, run, trimtab
 from helpers import ROOT, Crowded, in_process, link_and_check
 
+from trimtab.settings.models import OptimizeSettings
+
 RELEASED = "a6e43a4"
 # Prints an interface as JSON. It runs on the released code and on today's.
 INTERFACE = """
@@ -77,7 +79,9 @@ def test_commands_flow_parameters_and_python_modules_are_still_there(release):
     started = start("flows.cli", "released", PYTHONPATH=str(release.folder)), start("trimtab.cli.main", "today")
     then, now = (set(json.loads(process.communicate()[0])) for process in started)
     assert len(then) > 200
-    assert then - now == set()
+    # The default now depends on --build, which the release lacks.
+    assert {line for line in then - now if not line.endswith("problem = inlining")} == set()
+    assert OptimizeSettings.of(source="build", workspace="w").problems == ("inlining",)
 
 
 def keys_of(report):

@@ -25,7 +25,9 @@ _MOST_ATTEMPTS = 6
 _PRINTED = re.compile(rb"^(?:BISECT: |Function in CSV file at line \d+ does not exist).*\n", re.MULTILINE)
 _PASS_RUN = re.compile(r"^BISECT: (?:NOT )?running pass \((\d+)\) (.+?) on (.*)$", re.MULTILINE)
 _FIRST_SKIPPED = re.compile(rb"^BISECT: NOT running pass \((\d+)\)", re.MULTILINE)
-_FIRST_OF_OURS = re.compile(rb"^BISECT: [^(\n]*\((\d+)\) (?:%b on |.* on function \()" % _MARKER.encode(), re.MULTILINE)
+_FIRST_OF_OURS = re.compile(
+    rb"^BISECT: [^(\n]*\((\d+)\) (?:%b on |.* on (?:function \(|loop$))" % _MARKER.encode(), re.MULTILINE
+)
 
 Value = TypeVar("Value")
 
@@ -53,7 +55,8 @@ class Numbering:
         start = _FIRST_OF_OURS.search(log) if log.count(b"running pass (1) ") <= 1 else None
         added: dict[str, range] = {}
         generating: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        markers, function, counts_loops = 0, "", False
+        markers, counts_loops = 0, False
+        on_loops: list[tuple[str, int]] = []  # they name no function, and precede the next pass on theirs
         for digits, name, subject in _PASS_RUN.findall(os.fsdecode(log[start.start() :]) if start else ""):
             number = int(digits)
             if name == _MARKER:
@@ -62,9 +65,11 @@ class Numbering:
                 added[subject] = range(added[subject].start if subject in added else number, number + 1)
             elif subject.startswith("function ("):
                 function = subject.removeprefix("function (").removesuffix(")")
-                generating[name][function].append(number)
+                for own_name, own_number in (*on_loops, (name, number)):
+                    generating[own_name][function].append(own_number)
+                on_loops.clear()
             elif subject == "loop":
-                generating[name][function].append(number)
+                on_loops.append((name, number))
                 counts_loops = True
         return cls(int(start[1]) if start else _LAST_NUMBER, added, dict(generating), counts_loops)
 

@@ -31,6 +31,10 @@ class UnitSearch:
     seconds: float = 0.0
     _promise: float | None = None
 
+    def afresh(self, seconds: float) -> "UnitSearch":
+        """On the same code, with nothing found yet."""
+        return dataclasses.replace(self, best={}, seconds=seconds, _promise=None)
+
     def _rank(self, name: str, function: Function) -> tuple[float, float]:
         """A better score never excuses a function that is larger than the compiler's own."""
         return max(function.size - self.own[name].size, 0), function.cost

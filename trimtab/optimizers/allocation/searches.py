@@ -115,7 +115,7 @@ class Searches:
         for request, seconds in default.seconds.items():
             name = request.unit.name
             if name not in stored.cut:  # otherwise, what is stored waits for another run
-                search = UnitSearch(searches[name].unit, searches[name].flags, searches[name].own, seconds=seconds)
+                search = searches[name].afresh(seconds)
                 search.take(replayed.get(name, {}))
                 search.take(by_default[name])
                 self._open[name, program[name].passes_label] = search

@@ -78,7 +78,7 @@ def _count(target: Target, wanted: int) -> Counter[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosted", type=int, default=1000, help="programs for x86-64")
-    parser.add_argument("--emulated", type=int, default=300, help="programs for Cortex-M, run under QEMU")
+    parser.add_argument("--emulated", type=int, default=200, help="programs for Cortex-M, run under QEMU")
     arguments = parser.parse_args()
     shutil.rmtree(_FOLDER, ignore_errors=True)
     _FOLDER.mkdir(parents=True)

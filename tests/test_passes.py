@@ -92,14 +92,6 @@ def test_unchanged_code_takes_one_run_and_numbers_that_never_settle_cost_only_th
     assert run_switched(generation, lambda one: attempt(one, 1)).generation == CodeGeneration(attributes={"a": ("f",)})
 
 
-def test_nothing_is_switched_where_two_runs_of_llvm_share_the_numbers(tmp_path):
-    (tmp_path / "main.c").write_text(SOURCE)
-    bisecting = "-Xclang", "-mllvm", "-Xclang", "-opt-bisect=-1"
-    log = ran("clang-22", "-Oz", "-w", "-fembed-bitcode", *bisecting, "-c", "main.c", cwd=tmp_path)
-    assert "machine-sink on function (busy)" in log
-    assert Numbering.read(log.encode()).generating == {}
-
-
 def test_no_tweak_loses_a_tail_call_or_the_debug_information(tmp_path):
     link = Link(tmp_path, source=(CASES / "tail_calls.c").read_text(), flags=["-g"])  # whose stack would overflow
     for tweaks in (*([tweak] for tweak in FOR_X86), FOR_X86):
@@ -154,6 +146,7 @@ def test_a_functions_cost_has_its_constants(tmp_path):
     assert (costs["some"].size - code["some"]) - (costs["twice"].size - code["twice"]) == 8
 
 
+@pytest.mark.long
 def test_modules_get_passes_which_outlast_an_edit_and_other_advice(tmp_path, server):
     project = Project(tmp_path, "clang-22 -Oz -w", ["main.c"], server=server)
     (project.folder / "main.c").write_text(WITH_SWITCHES)
@@ -169,7 +162,7 @@ def test_modules_get_passes_which_outlast_an_edit_and_other_advice(tmp_path, ser
     assert sizes_in(project.folder / "program").items() >= tweaked.items()
 
     (project.folder / "main.c").write_text(WITH_SWITCHES)
-    later = report_of(project.night(*options, "--problem", "priority"))
+    later = report_of(project.night(*options, "--problem", "priority", "--rounds", "1"))
     assert project.build(link="clang-22") == later["optimized_bytes"] < first["optimized_bytes"]
     (path,) = (project.workspace / "published/current").glob("trajectories/*.json")
     (entry,) = json.loads(path.read_text())

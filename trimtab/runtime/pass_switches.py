@@ -51,8 +51,7 @@ class Numbering:
 
     @classmethod
     def read(cls, log: bytes) -> "Numbering":
-        """A command that runs LLVM twice, as with -fembed-bitcode, counts from 1 twice. Nothing is switched in it."""
-        start = _FIRST_OF_OURS.search(log) if log.count(b"running pass (1) ") <= 1 else None
+        start = _FIRST_OF_OURS.search(log)
         added: dict[str, range] = {}
         generating: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         markers, counts_loops = 0, False

@@ -82,7 +82,7 @@ def main() -> None:
     arguments = parser.parse_args()
     shutil.rmtree(_FOLDER, ignore_errors=True)
     _FOLDER.mkdir(parents=True)
-    counts = {X86_64.name: _count(X86_64, arguments.hosted), CORTEX_M.name: _count(CORTEX_M, arguments.emulated)}
+    counts = {CORTEX_M.name: _count(CORTEX_M, arguments.emulated), X86_64.name: _count(X86_64, arguments.hosted)}
     columns = _SAME, _DIFFERENT, _FAILED, _ENDLESS
     print_table(["target", *columns], ([name, *(f"{own[one]:,}" for one in columns)] for name, own in counts.items()))
     if any(_FOLDER.iterdir()):

@@ -28,6 +28,8 @@ _TARGET_FAMILIES = {
     "EM_RISCV": r"riscv-(disable-regalloc-hints|min-jump-table|enable-machine-combiner)",
 }
 _FOR_DEVELOPERS = re.compile(r"verify|dump|dcpl|trace|verbose|print|stats|stress|force|profile|vscale|gc-opts")
+_BROKEN = ("-misched-fusion",)
+"""LLVM 22 crashes with it on Csmith's programs."""
 
 
 @functools.cache
@@ -46,7 +48,9 @@ def heuristics(clang: Compiler, machine: str) -> Mapping[str, tuple[int, ...]]:
     needs_value, found = listed_options(clang), {}
     for name, digits in _NUMBER.findall(run(argv, _TIME_LIMIT).output):
         default = int(digits)
-        if belongs.fullmatch(name) and not _FOR_DEVELOPERS.search(name) and default <= _LARGEST_DEFAULT:
-            values = {default // 4, 2 * default + 2} - {default} if needs_value.get(name) else {1 - default}
+        is_fit = name not in _BROKEN and not _FOR_DEVELOPERS.search(name)
+        if belongs.fullmatch(name) and is_fit and default <= _LARGEST_DEFAULT:
+            lower = max(default // 4, 1)  # LLVM divides by some of them
+            values = {lower, 2 * default + 2} - {default} if needs_value.get(name) else {1 - default}
             found[name] = tuple(sorted(values))
     return found

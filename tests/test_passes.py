@@ -162,7 +162,7 @@ def test_modules_get_passes_which_outlast_an_edit_and_other_advice(tmp_path, ser
     assert sizes_in(project.folder / "program").items() >= tweaked.items()
 
     (project.folder / "main.c").write_text(WITH_SWITCHES)
-    later = report_of(project.night(*options, "--problem", "priority", "--rounds", "1"))
+    later = report_of(project.night(*options, "--problem", "priority", "--rounds", "1", "--budget", "5m"))
     assert project.build(link="clang-22") == later["optimized_bytes"] < first["optimized_bytes"]
     (path,) = (project.workspace / "published/current").glob("trajectories/*.json")
     (entry,) = json.loads(path.read_text())

@@ -157,7 +157,7 @@ def test_users_of_a_precompiled_header_keep_their_level(tmp_path):
 def test_without_lto_the_default_searches_flags_too(tmp_path, compiler):
     project = Whole(tmp_path, f"make -B CXX='trimtab-cc {compiler}'")
     project.denied = {*PRICED, "lto"}
-    report = project.night("--rounds", "3")
+    report = project.night("--rounds", "3", "--budget", "20m")  # the length of allocation's rounds follows it
     assert report["optimized_bytes"] < report["options_bytes"]
     project.assert_gives(report)
     inner = json.loads((project.workspace / "modules" / "report.json").read_text())

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from trimtab.execution.budget import Budget
 from trimtab.optimizers.program import Program
@@ -15,6 +15,7 @@ from trimtab.pipeline.judge import Judge, Passed
 from trimtab.pipeline.plain import PlainBuild
 from trimtab.pipeline.publishing import Publication, publish_best
 from trimtab.pipeline.rounds import Ending, RoundLog
+from trimtab.pipeline.shares import budget_shares, closing_rates
 from trimtab.report.models import Round
 from trimtab.runtime.errors import UserError
 
@@ -105,7 +106,9 @@ def _take_turns(plan: Plan, program: Program, log: _ProgramLog, services: Servic
 
     Each turn gets its share of the time that is left, so what one does not use goes to the next.
     """
-    shares = _shares(plan, services.state.get(_RATES, dict[str, float]()))
+    weights = {problem: weight for one in plan.optimizers for problem, weight in one.shares.items()}
+    rates = services.state.get(_RATES, dict[str, float]())
+    shares = budget_shares({problem: weights[problem] for problem in plan.problems}, rates)
     compiles, faults = services.collector.compiles, len(services.collector.unexpected_faults)
     programs = []
     for index, optimizer in enumerate(plan.optimizers):
@@ -124,28 +127,8 @@ def _take_turns(plan: Plan, program: Program, log: _ProgramLog, services: Servic
         needed_later = sum(later.finishing_seconds(plan.problems) for later in plan.optimizers[index + 1 :])
         reported_as = (own_problems or plan.problems)[-1]
         program = _finish(optimizer, reported_as, program, log, services, budget.less(needed_later if shares else 0))
-    services.state.put(**{_RATES: _closing_rates(log.rounds)})
+    services.state.put(**{_RATES: closing_rates(log.rounds)})
     return [*programs, program]
-
-
-def _shares(plan: Plan, rates: Mapping[str, float]) -> dict[str, float]:
-    """Half of the budget goes by the optimizers' own weights, and half by what the last run's turns ended on."""
-    weights = {problem: one.shares[problem] for one in plan.optimizers for problem in one.shares}
-    weights = {problem: weights[problem] for problem in plan.problems}
-    earning = sum(rates.get(problem, 0) for problem in weights)
-    if not (earning and rates.keys() >= weights.keys()):
-        return weights
-    return {problem: weight / sum(weights.values()) + rates[problem] / earning for problem, weight in weights.items()}
-
-
-def _closing_rates(rounds: Sequence[Round]) -> dict[str, float]:
-    """The bytes a second of the later half of each problem's rounds."""
-    rates = {}
-    for problem in {done.problem for done in rounds}:
-        own = [done for done in rounds if done.problem == problem and done.stage != "follow"]
-        later = own[len(own) // 2 :]
-        rates[problem] = max(sum(done.saved_bytes for done in later), 0) / max(sum(done.seconds for done in later), 1)
-    return rates
 
 
 def _require_a_compile(services: Services, compiles_before: int, faults_before: int) -> None:

@@ -8,39 +8,32 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from trimtab.build.link import Rejected
-from trimtab.build.link_options import FOLDING, FRAME_POINTER
 from trimtab.build.link_units import LinkUnit, link_unit
-from trimtab.build.llvm_options import listed_options
 from trimtab.build.recipe import Recipe
-from trimtab.build.recorded import Component, Shipped
+from trimtab.build.recorded import Shipped
 from trimtab.execution.budget import Budget
 from trimtab.execution.builder import Built
 from trimtab.execution.collector import Collector
 from trimtab.execution.evidence import hung_after
 from trimtab.optimizers.code_generation.search import NAME as SETTINGS
 from trimtab.optimizers.code_generation.search import GenerationSearch
-from trimtab.optimizers.code_generation.space import Space, space_of
+from trimtab.optimizers.code_generation.space import Space
 from trimtab.optimizers.inlining.link_search import LinkSearch
-from trimtab.optimizers.link_options.permissions import suits
 from trimtab.optimizers.link_options.search import size_of
-from trimtab.optimizers.passes.frame_pointer import opposite_attribute
 from trimtab.optimizers.passes.link_search import LinkPassSearch
-from trimtab.optimizers.passes.tweaks import Kind, Tweak, tweaks_for
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.rounds import RoundLog
+from trimtab.pipeline.whole_build.link_spaces import allowed_settings, allowed_tweaks
 from trimtab.pipeline.whole_build.link_turn import LinkTurn
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
-from trimtab.runtime import pass_switches
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.rules import RULES, Lto, read_rules, without_version
-from trimtab.runtime.commands.links import linker_words
-from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.errors import CompileError, Damaged
 from trimtab.runtime.files import digest, read_json, write_json
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
-from trimtab.settings.choices import Group, Problem
+from trimtab.settings.choices import Problem
 from trimtab.settings.models import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 
@@ -96,13 +89,13 @@ def advise_links(
     sizes = {program: built.sizes[program].loadable for program in units}
     turns, total = dict[Shipped, LinkTurn](), size_of(chosen.best)
     for program in sorted(sizes, key=sizes.__getitem__):
-        unit, space = units[program], _space(start, chosen, program, units[program])
+        unit, space = units[program], allowed_settings(start, chosen, program, units[program])
         saved = Workspace(services.folder).links / f"{digest(program.name)}.json"
         own_budget = budget.share(sizes[program] / sum(sizes[other] for other in sizes.keys() - turns.keys()))
         turns[program] = turn = LinkTurn(
             GenerationSearch(unit, space, collector, settings.seed + services.state.get("rounds", 0)),
             LinkSearch(unit, collector, saved.with_suffix(".npz"), ranking, settings.seed),
-            LinkPassSearch(unit, _tweaks(start, chosen, program, unit), collector, services.scratch),
+            LinkPassSearch(unit, allowed_tweaks(start, chosen, program, unit), collector, services.scratch),
             log.counting(collector),
             note=services.progress.note,
             save=functools.partial(_save, saved, unit.lto),
@@ -118,44 +111,6 @@ def advise_links(
             services.progress.note(f"The link of {program.name} cannot be advised: {error}.")
         total -= sizes[program] - turn.size
     return AdvisedLinks({program: turn for program, turn in turns.items() if turn.history})
-
-
-def _space(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> Space:
-    if Group.CODE_GENERATION in start.permissions.denied:
-        return Space()
-    is_hardened = any(one.command.having(Trait.HARDENS) for one in (*program.compiles, program.link))
-    return space_of(
-        unit,
-        next(one.compiler for one in program.compiles if one.compiler.default_slot),
-        start.builder.plain.sizes[program].machine,
-        has_check=start.permissions.has_check,
-        may_outline=not (is_hardened or any(one.command.last("-mno-outline") for one in program.compiles)),
-        may_merge=FOLDING in chosen.best[_component_of(program, chosen)].options and not _forbids_folding(program),
-    )
-
-
-def _forbids_folding(program: Shipped) -> bool:
-    return any(word.endswith("-icf=none") for word in linker_words(program.link.command))
-
-
-def _component_of(program: Shipped, chosen: ChosenOptions) -> Component:
-    return next(component for component in chosen.best if program in component.programs)
-
-
-def _tweaks(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> tuple[Tweak, ...]:
-    """ThinLTO keeps its own pipeline, so nothing can be chosen by function in it."""
-    permissions, machine = start.permissions, start.builder.plain.sizes[program].machine
-    if Group.CODE_GENERATION in permissions.denied or unit.lto.kind != "full":
-        return ()
-    component = _component_of(program, chosen)
-    may_choose = suits(FRAME_POINTER, component, machine) and not permissions.why_not(FRAME_POINTER, component)
-    attribute = opposite_attribute(program.compiles, chosen.best[component].options) if may_choose else None
-    can_switch = pass_switches.OPTION in listed_options(unit.compiler)
-    tweaks = tweaks_for(
-        machine, list(Kind) if can_switch else [Kind.ATTRIBUTE], attribute, has_check=permissions.has_check
-    )
-    is_tuned = any(one.command.last(r"-mtune=.*") for one in program.compiles)
-    return tuple(tweak for tweak in tweaks if not (is_tuned and tweak.text.startswith("tune-cpu")))
 
 
 def _link_units(start: Start, chosen: ChosenOptions, services: Services) -> tuple[Built, dict[Shipped, LinkUnit]]:

@@ -54,7 +54,7 @@ def _one_pipeline(
     """Nevergrad chooses among the same tweaks, but gives each to all functions or to none."""
     (folder / "inlined.bc").write_bytes(*compile_all(collector, [InlineLink(unit, base.advice, True)]))
     inlined, tweaks = InlinedLink.of(unit, folder / "inlined.bc"), target.tweaks()
-    functions = [name.removeprefix(f"{base.graph.scope}:") for name, atom in base.graph.symbols.items() if atom.code]
+    functions = list(base.graph.functions())
 
     def advice(point: Point) -> Advice:
         chosen = {tweak: [] if choice == ABSENT else functions for tweak, choice in zip(tweaks, point, strict=True)}

@@ -69,8 +69,7 @@ class InlinedLink(Unit):
             for word, following in itertools.pairwise([*words, ""])
             if _GENERATES_CODE.fullmatch(word)
         ]
-        shared = {field.name: getattr(link, field.name) for field in dataclasses.fields(Unit)}
-        unit = cls(**shared, words=(f"-mllvm=-relocation-model={model}", *own))
+        unit = cls(**link.common_fields(), words=(f"-mllvm=-relocation-model={model}", *own))
         return unit.changed(files=(bitcode,), identity=bitcode.stem)
 
     @property

@@ -55,6 +55,10 @@ class Unit(LinkInput, abc.ABC):
         """The form whose compile gives the launcher's very bytes."""
         return self
 
+    def common_fields(self) -> dict[str, Any]:
+        """Those that every kind of unit has, from which to make another kind."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Unit)}
+
     def changed(self, **fields: Any) -> Self:
         return dataclasses.replace(self, **fields)
 
@@ -75,8 +79,7 @@ class OptimisedUnit(Unit):
 
     @classmethod
     def of(cls, unit: Unit, bitcode: Path) -> Self:
-        shared = {field.name: getattr(unit, field.name) for field in dataclasses.fields(Unit)}
-        return cls(**shared).changed(files=(bitcode, *unit.files[1:]))
+        return cls(**unit.common_fields()).changed(files=(bitcode, *unit.files[1:]))
 
     @property
     def is_whole(self) -> bool:

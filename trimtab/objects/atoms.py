@@ -63,6 +63,10 @@ class ObjectGraph:
     def empty(cls, scope: str) -> "ObjectGraph":
         return cls(scope, {}, (), (), ())
 
+    def functions(self) -> dict[str, Atom]:
+        """By the names that the compiler knows them by."""
+        return {label.removeprefix(f"{self.scope}:"): atom for label, atom in self.symbols.items() if atom.code}
+
     def function(self, name: str) -> Atom | None:
         return self.symbols.get(name) or self.symbols.get(f"{self.scope}:{name}")
 

@@ -30,16 +30,9 @@ def function_costs(object_code: bytes) -> dict[str, FunctionCost]:
         frames, constants = _frames(elf), _constants(elf)
     shares = _shares_of_outlined(elf, graph)
     costs = {}
-    for label, atom in graph.symbols.items():
-        if atom.code:
-            name = label.removeprefix(f"{_SCOPE}:")
-            size = (
-                atom.size
-                + constants[name]
-                + round(shares[name])
-                + sum(tables.get(table, 0) for table in atom.references)
-            )
-            costs[name] = FunctionCost(size, frames.get(name, 0))
+    for name, atom in graph.functions().items():
+        in_tables = sum(tables.get(table, 0) for table in atom.references)
+        costs[name] = FunctionCost(atom.size + constants[name] + round(shares[name]) + in_tables, frames.get(name, 0))
     return costs
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from trimtab.execution.compiled import Compiled
-from trimtab.objects.atoms import ObjectGraph
+from trimtab.objects.atoms import Atom, ObjectGraph
 from trimtab.objects.cost import Image, Linkage
 
 _SWEEPS = 3
@@ -48,6 +48,11 @@ class Program:
     def cost_of(self, compiled: Compiled) -> int:
         """The bytes that a compile would answer for, with all other units as they are."""
         return self.image.marginal(compiled.graph)
+
+    def kept_functions(self, name: str) -> dict[str, Atom]:
+        """Those of one unit's functions that the link keeps."""
+        functions, live = self[name].graph.functions(), self.image.live
+        return {function: atom for function, atom in functions.items() if live.get(atom.name) is atom}
 
     def with_compiles(self, compiles: Mapping[str, Compiled]) -> "Program":
         return Program({**self.compiles, **compiles}, self.linkage) if compiles else self

@@ -28,12 +28,9 @@ Functions = Mapping[str, Function]
 
 def _compilers_own(program: Program, name: str, scored: Functions | None) -> dict[str, Function]:
     """The functions that the link keeps, as the compiler allocates them by itself."""
-    graph, live = program[name].graph, program.image.live
-    atoms = {symbol.removeprefix(f"{graph.scope}:"): atom for symbol, atom in graph.symbols.items()}
     return {
         function: Function(atom.size, None if scored is None else scored[function].score if function in scored else 0)
-        for function, atom in atoms.items()
-        if atom.code and live.get(atom.name) is atom
+        for function, atom in program.kept_functions(name).items()
     }
 
 

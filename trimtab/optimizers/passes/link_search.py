@@ -164,7 +164,7 @@ class LinkPassSearch:
 def _folded_together(graph: ObjectGraph) -> list[list[str]]:
     """The functions that the link keeps, by the address that it gives them."""
     groups = defaultdict(list)
-    for label, atom in graph.symbols.items():
-        if atom.code and can_be_named(name := label.removeprefix(f"{graph.scope}:")):
+    for name, atom in graph.functions().items():
+        if can_be_named(name):
             groups[atom.fold].append(name)
     return [sorted(names) for names in groups.values()]

@@ -92,6 +92,4 @@ class Searches:
 
 def _kept_functions(program: Program, name: str) -> list[list[str]]:
     """Each in a group of its own, since it is not known which the link folds."""
-    graph, live = program[name].graph, program.image.live
-    kept = (label for label, atom in graph.symbols.items() if atom.code and live.get(atom.name) is atom)
-    return [[name] for label in kept if can_be_named(name := label.removeprefix(f"{graph.scope}:"))]
+    return [[function] for function in program.kept_functions(name) if can_be_named(function)]

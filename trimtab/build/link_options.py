@@ -1,6 +1,6 @@
 """The link options: what each adds to a build's compiles and links, and what it gives up, if anything."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from trimtab.settings.choices import Group
 
@@ -17,6 +17,10 @@ class LinkOption(NamedTuple):
     """A command that has a matching option has made its own choice, and keeps it."""
     gives_up: str = ""
     """An option with a price is used only if --allow names its group."""
+    only_for: Literal["clang", "gcc", "c++", None] = None
+    """The compiles that get it. With C++, those that use no precompiled header."""
+    is_in_objects: bool = False
+    """Whether LTO objects carry it themselves, so that the link need not be told."""
 
 
 OZ, OS, SECTIONS, LLD, FOLDING, STRINGS = "Oz", "Os", "sections", "lld", "folding", "strings"
@@ -44,10 +48,20 @@ OPTIONS = {
     NO_LTO: LinkOption(Group.LTO, ("-fno-lto",)),
     # On x86 a frame pointer makes unwind tables, and the code that reaches the frame, shorter.
     FRAME_POINTER: LinkOption(
-        Group.FRAME_POINTER, ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"), unless=r"-.*-frame-pointer|-pg"
+        Group.FRAME_POINTER,
+        ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"),
+        unless=r"-.*-frame-pointer|-pg",
+        only_for="clang",
+        is_in_objects=True,
     ),
     # C++ lets a call of operator delete leave the size out, which saves an argument at each.
-    UNSIZED_DELETE: LinkOption(Group.DEALLOCATION, ("-fno-sized-deallocation",), unless=r"-f(no-)?sized-deallocation"),
+    UNSIZED_DELETE: LinkOption(
+        Group.DEALLOCATION,
+        ("-fno-sized-deallocation",),
+        unless=r"-f(no-)?sized-deallocation",
+        only_for="c++",
+        is_in_objects=True,
+    ),
     RELOCATIONS: LinkOption(
         Group.RELOCATIONS,
         linker_flags=("-z", "pack-relative-relocs"),

@@ -102,7 +102,7 @@ class RuleMaker:
                 flags += self._level(one, option.compile_flags[0])
             elif name in known.LTO_KINDS:
                 flags += _lto_flags(one, name)
-            elif _is_for(one, name):
+            elif _is_for(one, option):
                 flags += [flag for flag in option.compile_flags if not one.command.last(re.escape(flag))]
         return tuple(flags)
 
@@ -138,10 +138,10 @@ class RuleMaker:
         return dataclasses.replace(rule, link_flags=flags, lto=lto.advised(advice) if lto and advice else lto)
 
 
-def _is_for(one: Recorded, name: str) -> bool:
-    if name == known.UNSIZED_DELETE:
+def _is_for(one: Recorded, option: LinkOption) -> bool:
+    if option.only_for == "c++":
         return one.command.is_cxx and not one.uses_clang_pch and not one.step.is_link
-    return name != known.FRAME_POINTER or one.compiler.is_clang
+    return option.only_for in (None, "gcc" if one.compiler.is_gcc else "clang")
 
 
 def _lto_flags(one: Recorded, kind: str) -> Flags:
@@ -153,7 +153,8 @@ def _lto_flags(one: Recorded, kind: str) -> Flags:
 
 def _generating_flags(compile_flags: Iterable[str]) -> list[str]:
     """A link that generates code takes the flags of its compiles, except those that objects carry themselves."""
-    return [flag for flag in compile_flags if not flag.endswith(("frame-pointer", "sized-deallocation"))]
+    in_objects = {flag for option in OPTIONS.values() if option.is_in_objects for flag in option.compile_flags}
+    return [flag for flag in compile_flags if flag not in in_objects]
 
 
 def _advisable(in_lto: list[Recorded], added: Mapping[Recorded, Flags]) -> Lto | None:

@@ -4,6 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from trimtab.build.link_units import InlinedLink, LinkUnit
 from trimtab.build.llvm_options import listed_options
@@ -12,7 +13,7 @@ from trimtab.execution.collector import Collector
 from trimtab.execution.link_requests import KEEP_USE_LISTS, InlineLink, Measured, MeasureLink, MeasureLinkFunctions
 from trimtab.objects.atoms import ObjectGraph
 from trimtab.objects.function_costs import OUTLINED
-from trimtab.optimizers.passes.search import Choices, Costs, Earnings, FunctionSearch, can_be_named, carried_over
+from trimtab.optimizers.passes.search import Costs, Earnings, FunctionSearch, can_be_named, carried_over
 from trimtab.optimizers.passes.tweaks import Tweak, generation_of, users_of
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import CodeGeneration
@@ -24,6 +25,14 @@ _OPENING_LINKS, _CLOSING_LINKS = 1.7, 2.6
 """What it takes, in whole links, to measure the tweaks on other inlining, and to link with them."""
 _TRIAL_LINKS = 0.5
 """What a trial takes, until one has been timed."""
+
+
+class _Trials(NamedTuple):
+    """What came of each, by its place."""
+
+    costs: dict[int, Costs]
+    faults: dict[int, Exception]
+    is_cut: bool
 
 
 class LinkPassSearch:
@@ -82,15 +91,15 @@ class LinkPassSearch:
         unit, groups = InlinedLink.of(self._unit, path), _folded_together(base.graph)
         untouched = generation_of(dict.fromkeys(self._tweaks, ()))
         carried = carried_over(self.chosen, self._tweaks, groups)
-        own, *with_carried = self._measure(unit, base, [untouched, *([carried] if self.chosen else [])], budget)
-        if isinstance(own, Exception):
-            self._give_up(own)
-        if own is None or isinstance(own, Exception) or None in with_carried:
+        measured = self._measure(unit, base, [untouched, *([carried] if self.chosen else [])], budget)
+        if fault := measured.faults.get(0):
+            self._give_up(fault)
+        if measured.is_cut:
             return
+        own = measured.costs[0]
         search = FunctionSearch(self._tweaks, own, [g for g in groups if g[0] in own], self._earnings, seed)
-        for costs in with_carried:
-            if costs and not isinstance(costs, Exception):
-                search.offer(search.choices_of(carried), costs)
+        if 1 in measured.costs:
+            search.offer(search.choices_of(carried), measured.costs[1])
         if self._open:
             search.go_on_from(self._open[1])
             if self._open[0].files != unit.files:
@@ -109,10 +118,7 @@ class LinkPassSearch:
                 break
             trials = search.propose(workers)
             measured = self._measure(unit, self._base, list(map(search.generation, trials)), budget)
-            outcomes: list[tuple[Choices, Costs]] = [
-                (trial, costs) for trial, costs in zip(trials, measured, strict=True) if isinstance(costs, dict)
-            ]
-            search.take(outcomes)
+            search.take([(trials[place], costs) for place, costs in measured.costs.items()])
         self.chosen = search.best()
 
     def _measure(
@@ -123,8 +129,7 @@ class LinkPassSearch:
         budget: Budget,
         *,
         outlines: bool = False,
-    ) -> list[Costs | Exception | None]:
-        """None for a trial that the budget cut."""
+    ) -> _Trials:
         options = base.advice.generation.options
         requests = [
             MeasureLinkFunctions(unit, Advice(generation=dataclasses.replace(t, options=options)), outlines)
@@ -132,7 +137,11 @@ class LinkPassSearch:
         ]
         batch = self._collector.collect("passes", requests, budget, listed=False, expendable=True)
         self._trial_seconds = min(batch.seconds.values(), default=self._trial_seconds)
-        return [batch.answers.get(request, batch.faults.get(request)) for request in requests]
+        costs: dict[int, Costs] = {
+            place: batch.answers[one] for place, one in enumerate(requests) if one in batch.answers
+        }
+        faults = {place: batch.faults[one] for place, one in enumerate(requests) if one in batch.faults}
+        return _Trials(costs, faults, bool(batch.cut))
 
     def on_top_of(self, advice: Advice, tweaks: CodeGeneration | None = None) -> Advice:
         shared = advice.generation
@@ -154,9 +163,10 @@ class LinkPassSearch:
     def _without_losers(self, base: Measured, budget: Budget) -> list[CodeGeneration]:
         """Functions that are nearly alike share outlined code, and may lose more by parting than their tweaks save."""
         assert self._open
-        own, tweaked = self._measure(self._open[0], base, [CodeGeneration(), self.chosen], budget, outlines=True)
-        if not (isinstance(own, dict) and isinstance(tweaked, dict)):
+        costs = self._measure(self._open[0], base, [CodeGeneration(), self.chosen], budget, outlines=True).costs
+        if len(costs) < 2:
             return []
+        own, tweaked = costs.values()
         gaining = {name for name, cost in tweaked.items() if name in own and cost.size < own[name].size}
         return [self._open[1].best(only=gaining)]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 
 from trimtab.objects.linked import loadable_size
-from trimtab.runtime.errors import TimedOut, first_error
+from trimtab.runtime.errors import CompileError, TimedOut, first_error
 from trimtab.runtime.files import write_log
 from trimtab.runtime.process import run
 
@@ -36,7 +36,7 @@ class Linker:
             return loadable_size(output)
         except FileNotFoundError:
             raise Rejected("the --link command wrote nothing to {output}") from None
-        except ELFError:
+        except (ELFError, CompileError):
             raise Rejected("the --link command wrote something other than an ELF file to {output}") from None
 
     def check(self, objects: Sequence[Path], output: Path, time_limit: float) -> None:

@@ -25,7 +25,13 @@ class LinkOption(NamedTuple):
 
 OZ, OS, SECTIONS, LLD, FOLDING, STRINGS = "Oz", "Os", "sections", "lld", "folding", "strings"
 FULL_LTO, THIN_LTO, NO_LTO, FRAME_POINTER = "full-lto", "thin-lto", "no-lto", "frame-pointer"
-UNSIZED_DELETE = "unsized-delete"
+UNSIZED_DELETE, SAVE_RESTORE = "unsized-delete", "save-restore"
+CONSERVE_STACK, SEPARATE_FRAMES, SMALL_FRAMES, SMALLEST_FRAMES = (
+    "conserve-stack",
+    "separate-frames",
+    "small-frames",
+    "smallest-frames",
+)
 RELOCATIONS, UNWINDING, FOLD_ALL, NO_PIE = "packed-relocations", "no-unwind-tables", "fold-all", "no-pie"
 
 OPTIONS = {
@@ -62,6 +68,22 @@ OPTIONS = {
         only_for="c++",
         is_in_objects=True,
     ),
+    # RISC-V's functions then share their prologues and epilogues, which the compiler's library has.
+    SAVE_RESTORE: LinkOption(Group.CODE_GENERATION, ("-msave-restore",), unless=r"-m(no-)?save-restore"),
+    # These keep inlining from merging large frames.
+    CONSERVE_STACK: LinkOption(Group.STACK, ("-fconserve-stack",), unless=r"-f(no-)?conserve-stack", only_for="gcc"),
+    SEPARATE_FRAMES: LinkOption(
+        Group.STACK,
+        ("-fconserve-stack", "-fno-inline-functions-called-once"),
+        unless=r"-f.*-called-once",
+        only_for="gcc",
+    ),
+    SMALL_FRAMES: LinkOption(
+        Group.STACK, ("-finline-max-stacksize=256",), unless=r"-finline-max-.*", only_for="clang", is_in_objects=True
+    ),
+    SMALLEST_FRAMES: LinkOption(
+        Group.STACK, ("-finline-max-stacksize=0",), unless=r"-finline-max-.*", only_for="clang", is_in_objects=True
+    ),
     RELOCATIONS: LinkOption(
         Group.RELOCATIONS,
         linker_flags=("-z", "pack-relative-relocs"),
@@ -87,12 +109,19 @@ OPTIONS = {
 """In the order of their flags."""
 
 NEED_LLD = frozenset({LLD, FOLDING, STRINGS, FOLD_ALL})
-BEYOND_STOCK = (FRAME_POINTER, UNSIZED_DELETE)
+BEYOND_STOCK = (FRAME_POINTER, UNSIZED_DELETE, SAVE_RESTORE)
 """Flags of the driver that have no price."""
+FOR_THE_STACK = (CONSERVE_STACK, SEPARATE_FRAMES, SMALL_FRAMES, SMALLEST_FRAMES)
+"""They are tried, in this order, only on options that would grow the stack too much."""
 LTO_KINDS = frozenset({FULL_LTO, THIN_LTO, NO_LTO})
 PRICED = tuple(name for name, option in OPTIONS.items() if option.gives_up)
 
 Options = frozenset[str]
+
+
+def flags_of(name: str) -> str:
+    option = OPTIONS[name]
+    return " ".join([*option.compile_flags, *option.driver_flags, *(f"-Wl,{flag}" for flag in option.linker_flags)])
 
 
 def described(options: Options) -> str:

@@ -8,9 +8,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from trimtab.build.recipe import available_lld
 from trimtab.build.recorded import Shipped
+from trimtab.build.rule_maker import available_lld
 from trimtab.build.units import Unit
+from trimtab.objects.demands import Demands
+from trimtab.runtime.builds.linker_scripts import NO_OVERLAP_CHECK, read_scripts, with_room
 from trimtab.runtime.builds.rules import Lto
 from trimtab.runtime.probe import probe_once
 from trimtab.runtime.published import Query
@@ -28,6 +30,8 @@ class LinkUnit(Unit):
     """Its compiler is lld, and its one file is the replica."""
 
     lto: Lto
+    demands: Demands | None = None
+    """What each link is held to, where there are limits."""
 
     def arguments(self) -> list[str]:
         return [f"@{_RESPONSE_FILE}", "--threads=1"]
@@ -44,6 +48,7 @@ class LinkUnit(Unit):
                 replica.extractall(scratch, filter="data")
                 response = next(Path(scratch).glob(f"*/{_RESPONSE_FILE}"))
                 response.write_bytes(_HIDES_SYMBOLS.sub("", response.read_text("latin-1")).encode("latin-1"))
+                _make_room(response)
                 try:
                     response.parent.rename(folder)
                 except OSError:
@@ -80,7 +85,17 @@ class InlinedLink(Unit):
         return ["--relocatable", "--threads=1", *self.words, str(self.files[0])]
 
 
-def link_unit(program: Shipped, lto: Lto, replica: Path) -> LinkUnit:
+def _make_room(response: Path) -> None:
+    """A trial is measured even if it overflows a region."""
+    scripts = read_scripts(shlex.split(response.read_text("latin-1")), response.parent)
+    for name, text in scripts.items():
+        (response.parent / name).write_text(with_room(text), "latin-1")
+    if scripts:
+        with response.open("a") as words:
+            print(NO_OVERLAP_CHECK, file=words)
+
+
+def link_unit(program: Shipped, lto: Lto, replica: Path, demands: Demands | None) -> LinkUnit:
     path = available_lld(program.link)
     assert path
     lld = probe_once(path)
@@ -92,4 +107,5 @@ def link_unit(program: Shipped, lto: Lto, replica: Path) -> LinkUnit:
         is_cxx=lto.is_cxx,
         files=(replica,),
         lto=lto,
+        demands=demands,
     )

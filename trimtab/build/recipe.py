@@ -1,26 +1,13 @@
-"""A recipe says what to change about each program. This turns it into the rules that the launcher follows."""
+"""A recipe says what to change about each program of a build."""
 
 import dataclasses
-import functools
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from trimtab.build import link_options as known
-from trimtab.build.link_options import OPTIONS, Flags, LinkOption, Options
-from trimtab.build.recorded import Component, Recorded, RecordedBuild, Shipped
+from trimtab.build.link_options import Options
+from trimtab.build.recorded import Component, Shipped
+from trimtab.build.tuning import Tuning
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.builds.rules import Lto, Rule, setting_of
-from trimtab.runtime.commands.command import is_level
-from trimtab.runtime.commands.links import for_linker, is_bare_linker, linker_words
-from trimtab.runtime.probe import Compiler, locate
-from trimtab.runtime.process import run
-from trimtab.runtime.safeguards.flags import Breach, FlagRules
-from trimtab.runtime.safeguards.protections import Protections, protections_of
-
-_TIME_LIMIT = 30
-_FAT_OBJECTS = "-ffat-lto-objects"
-"""An object then has machine code too, for archives that are shipped and for links and tools that have no rule."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,133 +19,19 @@ class Recipe:
     """Inlining and code generation inside each LTO link."""
     modules: Path | None = None
     """A published result with the advice for the modules that are compiled without LTO."""
+    tunings: Mapping[Component, Tuning] = dataclasses.field(default_factory=dict)
+    is_in_flags: bool = False
+    """Whether it must do without the launcher. Of the advice for links, only the settings then count."""
+
+    def __bool__(self) -> bool:
+        return bool(self.links or self.modules or any(self.options.values()) or any(self.tunings.values()))
+
+    def in_flags(self) -> "Recipe":
+        """The part of it that a makefile can hold, and a reviewer can read."""
+        tunings = {component: Tuning(tuning.flags) for component, tuning in self.tunings.items()}
+        settings = {program: advice.generation.for_all_functions() for program, advice in self.links.items()}
+        links = {program: Advice(generation=own) for program, own in settings.items() if own}
+        return Recipe(self.options, links, None, tunings, is_in_flags=True)
 
     def of(self, component: Component) -> Options:
         return self.options.get(component, frozenset())
-
-
-@functools.cache
-def _lld_of(driver: str) -> Path | None:
-    return locate(run([driver, "-print-prog-name=ld.lld"], _TIME_LIMIT).output.strip())
-
-
-def available_lld(link: Recorded) -> Path | None:
-    """The lld that a link uses or, through clang, could."""
-    if is_bare_linker(link.command):
-        return Path(link.compiler.path) if "LLD" in link.compiler.version else None
-    if named := link.command.last(r"--ld-path=.*|-fuse-ld=.*lld.+|-fuse-ld=/.*"):
-        name = re.sub(r"^lld", "ld.lld", named.partition("=")[2])
-        return locate(name, link.step.directory) if "lld" in Path(name).name else None
-    return _lld_of(link.compiler.path) if link.compiler.is_clang else None
-
-
-def _uses_lld(link: Recorded, options: Options) -> bool:
-    is_own_choice = is_bare_linker(link.command) or link.command.last(r"--ld-path=.*|-fuse-ld=.*lld.*")
-    return bool(available_lld(link) and (is_own_choice or known.LLD in options))
-
-
-def _open_to(recorded: Recorded, options: Options) -> Iterator[tuple[str, LinkOption]]:
-    words = linker_words(recorded.command)
-    for name, option in OPTIONS.items():
-        if name in options and not any(re.fullmatch(option.unless, word) for word in words if option.unless):
-            yield name, option
-
-
-def _lto_of(recorded: Recorded, flags: Flags = ()) -> str:
-    """Which of the three kinds a compile is, with these flags added."""
-    own = recorded.command.last(r"-flto(=.*)?|-fno-lto") or "-fno-lto"
-    last = [own, *(flag for flag in flags if re.fullmatch(r"-flto(=.*)?|-fno-lto", flag))][-1]
-    return {"-fno-lto": known.NO_LTO, "-flto=thin": known.THIN_LTO}.get(last, known.FULL_LTO)
-
-
-class RuleMaker:
-    def __init__(self, build: RecordedBuild, allowed: Collection[str]) -> None:
-        self._build, self._allowed = build, allowed
-        self._flag_rules: dict[tuple[Compiler, Protections], FlagRules] = {}
-        self.refused_levels: dict[str, Breach] = {}
-        """Why the safeguards kept a level from some compile."""
-
-    def rules(self, recipe: Recipe) -> list[Rule]:
-        changed: dict[Recorded, Rule] = {}
-        for component in self._build.components:
-            options = recipe.of(component)
-            for one in component.compiles:
-                changed[one] = dataclasses.replace(self._unchanged(one), flags=self.compile_flags(one, options))
-            for program in component.programs if component in recipe.options else ():
-                rule = changed.get(program.link) or self._unchanged(program.link)
-                changed[program.link] = self._link_rule(rule, program, options, recipe.links.get(program))
-        return [changed.get(one) or self._unchanged(one) for one in self._build.commands]
-
-    def _unchanged(self, one: Recorded) -> Rule:
-        source = None if one.step.is_link else self._build.relative(one.sources[0])
-        output = self._build.relative(one.step.output)
-        return Rule(source, output, one.compiler.identity, setting_of(one.command, one.compiler))
-
-    def compile_flags(self, one: Recorded, options: Options) -> Flags:
-        """Only those that change something."""
-        flags: list[str] = []
-        for name, option in _open_to(one, options):
-            if name in (known.OZ, known.OS):
-                flags += self._level(one, option.compile_flags[0])
-            elif name in known.LTO_KINDS:
-                flags += _lto_flags(one, name)
-            elif _is_for(one, option):
-                flags += [flag for flag in option.compile_flags if not one.command.last(re.escape(flag))]
-        return tuple(flags)
-
-    def has_lto(self, one: Recorded, options: Options) -> bool:
-        return _lto_of(one, self.compile_flags(one, options)) != known.NO_LTO
-
-    def _level(self, one: Recorded, level: str) -> Flags:
-        if one.command.level == level or one.uses_clang_pch:
-            return ()
-        kind = one.compiler, protections_of(one.command, is_gcc=one.compiler.is_gcc)
-        if kind not in self._flag_rules:
-            self._flag_rules[kind] = FlagRules(*kind, self._allowed)
-        vetted = self._flag_rules[kind].vet((level,))
-        self.refused_levels |= {flag: breach for flag, breach in vetted.dropped.items() if is_level(flag)}
-        return vetted.flags
-
-    def _link_rule(self, rule: Rule, program: Shipped, options: Options, advice: Advice | None) -> Rule:
-        link, uses_lld = program.link, _uses_lld(program.link, options)
-        is_bare, own_words = is_bare_linker(link.command), set(linker_words(link.command))
-        usable = [option for name, option in _open_to(link, options) if uses_lld or name not in known.NEED_LLD]
-        driver_flags = [flag for option in usable for flag in option.driver_flags]
-        linker_flags = [flag for option in usable for flag in option.linker_flags]
-        linker_flags = [flag for flag in linker_flags if flag != "--gc-sections" or flag not in own_words]
-
-        added = {one: self.compile_flags(one, options) for one in program.compiles}
-        in_lto = [one for one, flags in added.items() if _lto_of(one, flags) != known.NO_LTO]
-        if in_lto and is_bare:
-            linker_flags += ["--fat-lto-objects"] if uses_lld else []
-        elif in_lto and (uses_lld or link.compiler.is_gcc or link.command.uses_lto):
-            driver_flags += _generating_flags(added[in_lto[0]])
-        flags = (*(() if is_bare else driver_flags), *for_linker(linker_flags, is_bare=is_bare))
-        lto = _advisable(in_lto, added) if uses_lld else None
-        return dataclasses.replace(rule, link_flags=flags, lto=lto.advised(advice) if lto and advice else lto)
-
-
-def _is_for(one: Recorded, option: LinkOption) -> bool:
-    if option.only_for == "c++":
-        return one.command.is_cxx and not one.uses_clang_pch and not one.step.is_link
-    return option.only_for in (None, "gcc" if one.compiler.is_gcc else "clang")
-
-
-def _lto_flags(one: Recorded, kind: str) -> Flags:
-    if _lto_of(one) == kind or (kind == known.THIN_LTO and one.compiler.is_gcc):
-        return ()
-    flags = ("-flto=auto",) if kind == known.FULL_LTO and one.compiler.is_gcc else OPTIONS[kind].compile_flags
-    return flags if one.command.uses_lto else (*flags, _FAT_OBJECTS)
-
-
-def _generating_flags(compile_flags: Iterable[str]) -> list[str]:
-    """A link that generates code takes the flags of its compiles, except those that objects carry themselves."""
-    in_objects = {flag for option in OPTIONS.values() if option.is_in_objects for flag in option.compile_flags}
-    return [flag for flag in compile_flags if flag not in in_objects]
-
-
-def _advisable(in_lto: list[Recorded], added: Mapping[Recorded, Flags]) -> Lto | None:
-    kinds, slots = {_lto_of(one, added[one]) for one in in_lto}, {one.compiler.default_slot for one in in_lto}
-    if len(kinds) != 1 or len(slots) != 1 or (slot := slots.pop()) is None:
-        return None
-    return Lto("thin" if kinds == {known.THIN_LTO} else "full", slot, any(one.command.is_cxx for one in in_lto))

@@ -9,6 +9,7 @@ import rich.progress
 from rich.console import Console
 from rich.table import Column, Table
 
+from trimtab.build.plain_flags import MAKEFILE
 from trimtab.execution.progress import Progress
 from trimtab.report.build_models import BuildReport
 from trimtab.report.models import EncoderReport, FlagsReport, Report
@@ -79,16 +80,19 @@ def show_report(report: Report) -> None:
     for row in report.rows():
         table.add_row(*row)
     output.print(table)
-    if isinstance(report, BuildReport):
-        _show_rows(report.PROGRAM_HEADER, report.program_rows())
-        _show_rows(report.MENU_HEADER, report.menu_rows())
+    for part in report.tables() if isinstance(report, BuildReport) else ():
+        _show_rows(part.header, part.rows)
+        for sentence in part.text:
+            output.print(sentence)
     show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
     output.print(report.verdict())
-    if report.optimized_bytes >= report.baseline_bytes:
+    if report.optimized_bytes >= report.baseline_bytes or (isinstance(report, BuildReport) and not report.fits):
         return
     if isinstance(report, BuildReport):
         output.print(f"\nTo use it, build again:\n  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}")
         output.print(f"  {report.build}")
+        if report.plain_flags and report.plain_flags.fits and report.plain_flags.bytes < report.baseline_bytes:
+            output.print(f"Or take the plain flags from {Path(report.workspace) / CURRENT / MAKEFILE}.")
     else:
         output.print(
             "\nTo use it, build through trimtab-cc:\n"

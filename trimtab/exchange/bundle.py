@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from trimtab.build.plain_flags import MAKEFILE
 from trimtab.runtime.builds.rules import RULES
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import is_marked, read_json, write_atomically, write_json
@@ -58,7 +59,7 @@ def write_bundle(workspace: Workspace, folder: Path) -> int:
             path.unlink()
     for name, entries in files.items():
         write_json(folder / name, entries)
-    for name in (*POLICY_FILES.values(), *FLAG_FILES):
+    for name in (*POLICY_FILES.values(), *FLAG_FILES, MAKEFILE):
         if (result / name).exists():
             write_atomically(folder / name, (result / name).read_bytes())
         else:

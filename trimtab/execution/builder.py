@@ -1,6 +1,7 @@
 """Judge recipes by running the user's real build with them, and then their check."""
 
-import dataclasses
+import functools
+import re
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,42 +10,29 @@ from elftools.common.exceptions import ELFError
 
 from trimtab.build.candidates import write_candidate
 from trimtab.build.link import Rejected
-from trimtab.build.recipe import Recipe, RuleMaker
-from trimtab.build.recorded import Component, RecordedBuild, Shipped
+from trimtab.build.plain_programs import PlainProgram
+from trimtab.build.recipe import Recipe
+from trimtab.build.recorded import Shipped
+from trimtab.build.rule_maker import RuleMaker
 from trimtab.build.tree import BuildTree
 from trimtab.execution.budget import Clock
+from trimtab.execution.built import Built
 from trimtab.execution.evidence import Evidence, hung_after, on_evidence
 from trimtab.execution.progress import Progress
-from trimtab.objects.linked import Footprint, footprint
+from trimtab.objects.demands import Excess
+from trimtab.objects.image_guarantees import Loss
+from trimtab.objects.linked import footprint
+from trimtab.objects.stack import Stack
 from trimtab.runtime.builds.journal import Journal, Step
 from trimtab.runtime.errors import CompileError, UserError
 from trimtab.runtime.files import digest
-from trimtab.runtime.safeguards.programs import ProgramGuarantees
+from trimtab.runtime.process import PATIENT_SECONDS
 
 _LTO_SECONDS = 60.0
 """What LTO may add to a build, however quick that is without it, before it counts as hung."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Built:
-    """What came of one run of the build command."""
-
-    journal: Journal
-    steps: Mapping[str, Step]
-    """By output."""
-    sizes: Mapping[Shipped, Footprint]
-    faults: Mapping[Shipped, str]
-    """Why a program is not what its rules ask for, or breaks a safeguard."""
-    seconds: float
-
-    @property
-    def size(self) -> int:
-        return sum(size.loadable for size in self.sizes.values())
-
-    def size_of(self, component: Component) -> int | None:
-        """None if one of its programs has a fault."""
-        is_sound = self.faults.keys().isdisjoint(component.programs)
-        return sum(self.sizes[program].loadable for program in component.programs) if is_sound else None
+_UNDEFINED = re.compile(r"undefined (?:reference to [`']|(?:hidden )?symbol: )([\w$.]+)")
 
 
 class Builder:
@@ -54,15 +42,15 @@ class Builder:
         self,
         tree: BuildTree,
         rule_maker: RuleMaker,
+        programs: Mapping[Shipped, PlainProgram],
         plain: Built,
         check_seconds: float,
         progress: Progress,
         clock: Clock,
     ) -> None:
-        """The tree holds the plain build, which has passed the check."""
+        """The tree holds the plain build, which has passed the check. If it does not fit, `check_seconds` is 0."""
         self._tree, self.rule_maker, self.plain, self._progress, self._clock = tree, rule_maker, plain, progress, clock
-        self.check_seconds = check_seconds
-        self._guarantees = {program: _guarantees_of(program) for program in plain.sizes}
+        self.programs, self.check_seconds = programs, check_seconds
         self._built = {self._name(Recipe()): plain}
         self._passed = {plain}
         self._in_tree: Built | None = plain
@@ -81,16 +69,45 @@ class Builder:
 
     def build(self, recipe: Recipe, evidence: int = Evidence.AGAINST_A_CANDIDATE) -> Built:
         """Raises Rejected if the build command keeps failing with it."""
-        name = self._name(recipe)
-        if name not in self._built:
-            rules = self.rule_maker.rules(recipe)
-            self._built[name] = self._with_evidence(
-                lambda folder: write_candidate(folder, rules, recipe.modules), evidence
-            )
-        return self._built[name]
+        if not self.has_built(recipe):
+            plainly = _copying(self.plain.journal.result)
+            attempt = functools.partial(self._run_mending, recipe)
+            built = on_evidence(attempt, lambda: self._run(plainly), evidence, self._progress)
+            self._built[self._name(recipe)] = built
+        return self._built[self._name(recipe)]
+
+    def _run_mending(self, recipe: Recipe) -> Built:
+        """Where our LTO loses a symbol, the file that defines it is kept out, and the build is run again."""
+        rules = self.rule_maker.rules(recipe)
+        try:
+            built = self._run(lambda folder: write_candidate(folder, rules, recipe.modules))
+        except Rejected as error:
+            if not self._keeps_out(recipe, Loss(f"the link fails: {error}", frozenset(_UNDEFINED.findall(str(error))))):
+                raise
+        else:
+            if not any(self._keeps_out(recipe, loss) for loss in built.faults.values()):
+                return built
+        return self._run_mending(recipe)
+
+    def _keeps_out(self, recipe: Recipe, loss: Loss) -> bool:
+        maker = self.rule_maker
+        culprits = [
+            one
+            for component, options in recipe.options.items()
+            for program in component.programs
+            for symbol in sorted(loss.symbols)
+            for one in self.programs[program].placement.definitions.get(symbol, ())
+            if maker.has_lto(one, options) and not one.command.uses_lto
+        ]
+        for one in dict.fromkeys(culprits):
+            maker.kept_out_of_lto.add(one)
+            self._progress.note(f"{Path(one.sources[0]).name} is kept out of LTO, since with it {loss.reason}.")
+        return bool(culprits)
 
     def build_published(self, result: Path) -> Built:
-        return self._with_evidence(_copying(result), Evidence.AGAINST_THE_PUBLISHED)
+        published, plain = (_copying(folder) for folder in (result, self.plain.journal.result))
+        evidence = Evidence.AGAINST_THE_PUBLISHED
+        return on_evidence(lambda: self._run(published), lambda: self._run(plain), evidence, self._progress)
 
     def passes(self, built: Built, what: str, evidence: Evidence = Evidence.AGAINST_A_CANDIDATE) -> bool:
         """A rejection is noted. Raises UserError if the plain build fails too."""
@@ -112,40 +129,57 @@ class Builder:
         except Rejected as error:
             self._progress.note(f"The closing plain build failed, so build again before you use the tree: {error}.")
 
-    def _with_evidence(self, write_result: Callable[[Path], object], failures: int) -> Built:
-        plainly = _copying(self.plain.journal.result)
-        return on_evidence(lambda: self._run(write_result), lambda: self._run(plainly), failures, self._progress)
-
     def _check(self, built: Built) -> None:
-        if not self._tree.check_command:
+        """An image that does not fit is never run, or flashed."""
+        if not (self._tree.check_command and built.fits):
             return
         if self._in_tree is not built:
             self._run(_copying(built.journal.result))
             self._in_tree = built
-        self._tree.check(built.journal, (program.path for program in built.sizes), hung_after(self.check_seconds))
+        started, limit = self._clock(), hung_after(self.check_seconds) if self.check_seconds else PATIENT_SECONDS
+        self._tree.check(built.journal, (program.path for program in built.sizes), limit)
+        self.check_seconds = self.check_seconds or self._clock() - started
 
     def _run(self, write_result: Callable[[Path], object]) -> Built:
         journal, started, self._in_tree = self._tree.new_journal(), self._clock(), None
         write_result(journal.result)
         self._tree.build(journal, hung_after(self.plain.seconds) + _LTO_SECONDS)
-        steps = {step.output: step for step in journal.steps()}
-        sizes, faults = {}, dict[Shipped, str]()
-        for program in self.plain.sizes:
+        seconds, steps = self._clock() - started, {step.output: step for step in journal.steps()}
+        sizes, faults, excesses = {}, dict[Shipped, Loss](), dict[Shipped, Excess]()
+        for program, plain in self.programs.items():
             _require_rebuilt(program, steps)
             try:
-                sizes[program], fault = footprint(program.path), self._fault(program, steps)
+                sizes[program], candidate = footprint(program.path), plain.demands.examine(program.path.read_bytes())
+                fault = self._failure(program, steps) or plain.demands.loss_in(candidate)
+                excess = None if fault else plain.demands.excess_in(candidate)
             except (OSError, ELFError, CompileError) as error:
                 raise Rejected(f"the --build command left no sound {program.name} ({error})") from error
             faults |= {program: fault} if fault else {}
-        self._in_tree = Built(journal, steps, sizes, faults, self._clock() - started)
+            excesses |= {program: excess} if excess else {}
+            shutil.copyfile(program.path, _copy_of(program, journal))
+        self._in_tree = Built(journal, steps, sizes, seconds, faults, excesses)
         return self._in_tree
 
-    def _fault(self, program: Shipped, steps: Mapping[str, Step]) -> str | None:
+    def _failure(self, program: Shipped, steps: Mapping[str, Step]) -> Loss | None:
         for one in (*program.compiles, program.link):
             if (step := steps.get(one.step.output)) and step.has_failed:
-                return f"{Path(step.output).name} fails to build ({step.left_alone})"
-        exports_all = program.link.command.last(r"-shared|-rdynamic|.*(-export-dynamic|,-E\b).*|-Bshareable")
-        return self._guarantees[program].breach_by(program.path.read_bytes(), keeps_exports=bool(exports_all))
+                reason = f"{Path(step.output).name} fails to build ({step.left_alone})"
+                return Loss(reason, frozenset(_UNDEFINED.findall(reason)))
+        plain_lacks = {region.name: region.lack for region in self.plain.regions(program)}
+        for region in steps[program.link.step.output].regions:
+            if region.lack > plain_lacks.get(region.name, 0):
+                return Loss(f"{region.name} would overflow by {region.lack:,} bytes")
+        return None
+
+    def stack_of(self, program: Shipped, built: Built) -> Stack | None:
+        demands = self.programs[program].demands
+        if built is self.plain:
+            return demands.plain_stack
+        return demands.examine(_copy_of(program, built.journal).read_bytes()).stack
+
+
+def _copy_of(program: Shipped, journal: Journal) -> Path:
+    return journal.folder / f"program-{digest(program.name)}"
 
 
 def _require_rebuilt(program: Shipped, steps: Mapping[str, Step]) -> None:
@@ -160,13 +194,3 @@ def _require_rebuilt(program: Shipped, steps: Mapping[str, Step]) -> None:
 
 def _copying(result: Path) -> Callable[[Path], object]:
     return lambda folder: shutil.copytree(result, folder, dirs_exist_ok=True)
-
-
-def _guarantees_of(program: Shipped) -> ProgramGuarantees:
-    placed = {name for one in program.compiles for name in one.step.placed}
-    return ProgramGuarantees.of(program.path.read_bytes(), placed)
-
-
-def plain_built(build: RecordedBuild, journal: Journal, seconds: float) -> Built:
-    steps = {one.step.output: one.step for one in build.commands}
-    return Built(journal, steps, {program: footprint(program.path) for program in build.programs}, {}, seconds)

@@ -45,12 +45,15 @@ def _require_success(status: int, diagnostics: bytes, scratch: str) -> None:
         raise CompileError(f"exit status {status}: {cause}")
 
 
-def _link(unit: Unit, advice: Advice, time_limit: float, *, names_calls: bool) -> tuple[ObjectGraph, Transcript]:
+def _link(
+    unit: Unit, advice: Advice, time_limit: float, *, names_calls: bool, is_held: bool = True
+) -> tuple[ObjectGraph, Transcript]:
+    assert isinstance(unit, LinkUnit)
     with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
         keeping_objects = f"--lto-obj-path={scratch}/generated"
         program, transcript = _run(unit, advice, time_limit, scratch, keeping_objects, names_calls=names_calls)
         generated = (path.read_bytes() for path in sorted(Path(scratch).glob("generated*")))
-        return read_link(generated, program), transcript
+        return read_link(generated, program, unit.demands if is_held else None), transcript
 
 
 class Measured(NamedTuple):
@@ -60,6 +63,10 @@ class Measured(NamedTuple):
     @property
     def size(self) -> int:
         return self.graph.loadable
+
+    @property
+    def real_size(self) -> int:
+        return self.graph.loadable - self.graph.penalty
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,12 +82,15 @@ class TraceLink(Compile):
 class MeasureLink(Request[Measured]):
     """For the linked program's atoms, and the advice with the intervals that its passes needed."""
 
+    is_held: bool = True
+    """Whether it is held to the link's demands. One that mixes many moves is not, as each is to be judged alone."""
+
     @property
     def is_whole(self) -> bool:
         return not self.advice.generation.switches_passes
 
     def run(self, time_limit: float) -> Measured:
-        graph, transcript = _link(self.unit, self.advice, time_limit, names_calls=False)
+        graph, transcript = _link(self.unit, self.advice, time_limit, names_calls=False, is_held=self.is_held)
         return Measured(dataclasses.replace(self.advice, generation=transcript.generation), graph)
 
 

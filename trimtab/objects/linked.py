@@ -4,8 +4,10 @@ import io
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+
+from trimtab.objects.linked_file import LinkedFile
+from trimtab.runtime.elf import ALLOC, NOBITS, WRITE, Elf
 
 
 class Footprint(NamedTuple):
@@ -18,17 +20,19 @@ class Footprint(NamedTuple):
 
 
 def footprint(path: Path) -> Footprint:
-    with path.open("rb") as stream:
-        elf = ELFFile(stream)
-        allocated = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
-    # lld ends the data that becomes read-only with padding up to a page, which holds nothing.
-    written = (s for s in allocated if s["sh_flags"] & SH_FLAGS.SHF_WRITE and s.name != ".relro_padding")
-    return Footprint(
-        loadable=sum(section["sh_size"] for section in allocated if section["sh_type"] != "SHT_NOBITS"),
-        file=path.stat().st_size,
-        ram=sum(section["sh_size"] for section in written),
-        machine=elf["e_machine"],
-    )
+    content = path.read_bytes()
+    machine, elf = machine_of(content), LinkedFile(content).elf
+    return Footprint(loadable_of(elf), len(content), ram_of(elf), machine)
+
+
+def loadable_of(elf: Elf) -> int:
+    return sum(section.size for section in elf.sections if section.flags & ALLOC and section.type != NOBITS)
+
+
+def ram_of(elf: Elf) -> int:
+    """lld ends the data that becomes read-only with padding up to a page, which holds nothing."""
+    sections = (section for name, section in zip(elf.names, elf.sections, strict=True) if name != ".relro_padding")
+    return sum(section.size for section in sections if section.flags & ALLOC and section.flags & WRITE)
 
 
 def machine_of(elf: bytes) -> str:

@@ -12,6 +12,7 @@ from trimtab.report.models import Round
 from trimtab.runtime.questions import inlining
 
 Value = TypeVar("Value")
+LINK_OPTIONS = "link-options"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +69,7 @@ class RoundLog:
         self._services.board.write(done.number, {**sizes, "reward": done.rewards, "gate": done.gate})
         progress.budget_spent(min(done.ended / self._budget.total, 0.99), self._plain_size - done.estimated_bytes)
         is_plain_name = done.problem in (inlining.NAME, kind) or kind in ("follow", "stock", "options")
-        work = f" with {done.compiles} compiles" if kind not in ("stock", "options") else ""
+        work = f" with {done.compiles} compiles" if done.problem != LINK_OPTIONS else ""
         progress.say(
             f"Round {done.number}, {kind if is_plain_name else f'{done.problem} {kind}'}:"
             f" saved {done.saved_bytes:,} bytes{work} in {done.seconds:.0f} s"

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 import pydantic
 
+from trimtab.report.program_models import ProgramSizes
 from trimtab.runtime.errors import UserError
 
 
@@ -37,26 +38,6 @@ class Round(pydantic.BaseModel):
     problem: str = "inlining"
     gain: float | None = None
     """In register allocation, by the objective. It counts even while a module is still behind the compiler's."""
-
-
-class Change(pydantic.BaseModel):
-    baseline: int
-    optimized: int
-
-
-class ProgramSizes(pydantic.BaseModel):
-    path: str
-    """From where the build starts, if it lies below that."""
-    baseline_bytes: int
-    stock_bytes: int
-    optimized_bytes: int
-    file_bytes: Change
-    ram_bytes: Change
-    """Data and bss."""
-    stack_bytes: dict[str, None] = {"baseline": None, "optimized": None}
-    """Not measured."""
-    options: list[str]
-    """The link options that are published for it."""
 
 
 def change(size: int, baseline: int) -> str:

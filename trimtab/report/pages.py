@@ -106,10 +106,7 @@ def sections(report: Report, nights: Sequence[Night]) -> list[Section]:
     if isinstance(report, FlagsReport):
         found.insert(1, Section("flags", "Flags", [report.search_summary()], ("flag", "bytes"), report.flag_rows()))
     if isinstance(report, BuildReport):
-        found[1:1] = [
-            Section("programs", "Programs", header=report.PROGRAM_HEADER, rows=report.program_rows()),
-            Section("menu", "What more is on offer", header=report.MENU_HEADER, rows=report.menu_rows()),
-        ]
+        found[1:1] = [Section(one.key, one.title, one.text, one.header, one.rows) for one in report.tables()]
     return [section for section in found if section.rows or section.charts]
 
 

@@ -30,15 +30,15 @@ def print_error(text: bytes) -> None:
 
 
 @contextlib.contextmanager
-def errors_held_back() -> Iterator[io.BytesIO]:
-    """What we and our children write to standard error is in the buffer once the block has ended."""
-    held, shown = io.BytesIO(), os.dup(2)
+def held_back(descriptor: int = 2) -> Iterator[io.BytesIO]:
+    """What we and our children write to that stream is in the buffer once the block has ended."""
+    held, shown = io.BytesIO(), os.dup(descriptor)
     with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
+        os.dup2(log.fileno(), descriptor)
         try:
             yield held
         finally:
-            os.dup2(shown, 2)
+            os.dup2(shown, descriptor)
             os.close(shown)
         log.seek(0)
         held.write(log.read())

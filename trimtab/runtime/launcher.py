@@ -133,7 +133,7 @@ def _in_steps(argv: Sequence[str], command: Command) -> int | None:
     with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
         if (steps := split_into_steps(argv, command, plan.compiler, Path(scratch))) is None:
             return None
-        with inherited.errors_held_back() as held:
+        with inherited.held_back() as held:
             has_failed = any(map(_run_step, steps.compiles)) or (steps.link and _run_plainly(steps.link))
     if has_failed:
         return None
@@ -228,7 +228,7 @@ def _compile(argv: Sequence[str], plan: _Plan) -> int | None:
             inherited.print_error(reference.diagnostics(advised.diagnostics) if reference else advised.diagnostics)
         return 0
     # Only a plain compile can tell whether the code is at fault or our advice.
-    with inherited.errors_held_back() if has_run_plainly else contextlib.nullcontext():
+    with inherited.held_back() if has_run_plainly else contextlib.nullcontext():
         status = _run_plainly(argv)
     if status == 0 and advised.status:
         _warn(f"the compiler exited with status {advised.status} when advised")

@@ -55,6 +55,12 @@ def _pipeline_words(lto: Lto, switches: Switches) -> Sequence[str]:
     return _THIN if lto.kind == "thin" else [pipeline_word([_PIPELINE, *lto.generation.passes, *switches.pipeline()])]
 
 
+def settings_words(lto: Lto) -> list[str]:
+    """What gives lld the settings for all functions, with no advisor."""
+    pipeline = [pipeline_word([_PIPELINE, *lto.generation.passes])] if lto.kind == "full" else []
+    return [*pipeline, *(f"-mllvm={option}" for option in lto.generation.options)]
+
+
 def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False) -> Linked:
     """Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status."""
     (transcript, printed), generation, _ = run_switched(

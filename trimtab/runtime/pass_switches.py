@@ -22,7 +22,10 @@ _LEADING_MARKERS = 500
 """If an edit delays the added passes by fewer numbers than this, the old intervals switch off only markers."""
 _MOST_ATTEMPTS = 6
 
-_PRINTED = re.compile(rb"^(?:BISECT: |Function in CSV file at line \d+ does not exist).*\n", re.MULTILINE)
+_PRINTED = re.compile(
+    rb"^(?:BISECT: |Function in CSV file at line \d+ does not exist|\S+ \S*note: \S*disable pass \S+ for function).*\n",
+    re.MULTILINE,
+)
 _PASS_RUN = re.compile(r"^BISECT: (?:NOT )?running pass \((\d+)\) (.+?) on (.*)$", re.MULTILINE)
 _FIRST_SKIPPED = re.compile(rb"^BISECT: NOT running pass \((\d+)\)", re.MULTILINE)
 _FIRST_OF_OURS = re.compile(

@@ -64,6 +64,8 @@ class Group(enum.StrEnum):
     UNWINDING = "unwinding"
     FOLD_ALL = "fold-all"
     PIE = "pie"
+    RAM = "ram"
+    STACK = "stack"
     ABI = "abi"
     LANGUAGE = "language"
     DIAGNOSTICS = "diagnostics"

@@ -170,11 +170,20 @@ class OptimizeSettings(Settings):
     ] = ()
     allow: Annotated[tuple[Group, ...], option("With --build, a group of options that has a price.")] = ()
     deny: Annotated[tuple[Group, ...], option("With --build, a group of options to leave as the build has it.")] = ()
+    max_stack_growth: Annotated[
+        int | None,
+        option(
+            "With --build, how many bytes the stack may grow by. The default is 0 under a linker script, else any.",
+            ge=0,
+        ),
+        OnCommandLine("BYTES"),
+    ] = None
 
     @pydantic.model_validator(mode="after")
     def _has_one_form(self) -> Self:
         with_source = [name for name in ("source", "link", "objects") if getattr(self, name)]
         with_build = [name for name in ("program", "allow", "deny") if getattr(self, name)]
+        with_build += ["max-stack-growth"] if self.max_stack_growth is not None else []
         if self.build and with_source:
             named = "SOURCE" if self.source else f"--{with_source[0]}"
             raise ValueError(f"--build sees every compile and link for itself, so it takes no {named}")

@@ -1,6 +1,7 @@
 """What may be tried on one link. None of it changes what a program means, its ABI, its tail calls or its hardening."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import NamedTuple
 
 from trimtab.build.link_units import LinkUnit
@@ -80,25 +81,25 @@ class Space:
     """The other heuristics that the compiler lists for the target."""
 
     def likely(self) -> CodeGeneration:
-        return self._with({setting for setting in self.known if setting.is_likely})
+        return self.generation({setting for setting in self.known if setting.is_likely})
 
     def flipped(self, generation: CodeGeneration, *settings: Setting) -> CodeGeneration:
         """A setting that comes in takes the place of any with another value for its option."""
-        chosen = self._settings_in(generation)
+        chosen = set(self.settings_in(generation))
         for setting in settings:
             rivals = {other for other in chosen if other.names & setting.names}
             chosen = chosen - rivals | ({setting} - chosen)
-        return self._with(chosen)
+        return self.generation(chosen)
 
     def within(self, generation: CodeGeneration) -> CodeGeneration:
         """Its settings, without those that an earlier run could use and this one cannot."""
-        return self._with(self._settings_in(generation))
+        return self.generation(self.settings_in(generation))
 
-    def _settings_in(self, generation: CodeGeneration) -> set[Setting]:
+    def settings_in(self, generation: CodeGeneration) -> list[Setting]:
         words = {*generation.options, *generation.passes}
-        return {setting for setting in (*self.known, *self.listed) if words.issuperset(setting.words)}
+        return [setting for setting in (*self.known, *self.listed) if words.issuperset(setting.words)]
 
-    def _with(self, settings: set[Setting]) -> CodeGeneration:
+    def generation(self, settings: Collection[Setting]) -> CodeGeneration:
         chosen = [setting for setting in (*self.known, *self.listed) if setting in settings]
         return CodeGeneration(
             options=tuple(word for setting in chosen if setting.is_option for word in setting.words),

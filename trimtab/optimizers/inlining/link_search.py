@@ -90,7 +90,11 @@ class LinkSearch:
         return Advice(sites=settle(moves, program.compiles)[self._unit.name], generation=self.generation)
 
     def _measure(self, number: int, program: Program, trials: Sequence[Trial], budget: Budget) -> dict[Move, float]:
-        requests = {MeasureLink(self._unit, self._advice(program, trial.moves)): trial for trial in trials}
+        is_over_a_limit = program[self._unit.name].graph.penalty > 0  # then the moves that mend it are the winners
+        requests = {
+            MeasureLink(self._unit, self._advice(program, trial.moves), is_held=is_over_a_limit): trial
+            for trial in trials
+        }
         batch = self._collector.collect(f"search round {number}", list(requests), budget, expendable=True)
         gains: dict[Move, float] = {}
         for request, trial in requests.items():

@@ -4,14 +4,13 @@ import dataclasses
 
 from trimtab.build import link_options as known
 from trimtab.build.link_options import OPTIONS, Options
-from trimtab.build.recipe import available_lld
-from trimtab.build.recorded import Component
-from trimtab.runtime.commands.links import has_linker_script
+from trimtab.build.recorded import Component, Shipped
+from trimtab.build.rule_maker import available_lld
 from trimtab.settings.choices import Group
 
 _X86 = ("EM_386", "EM_X86_64")
 _CAN_DROP_CODE = (Group.LTO, Group.SECTIONS)
-_CAN_MOVE_CODE = (Group.LLD, Group.FOLDING)
+_NEEDS_A_LOADER = (known.RELOCATIONS, known.NO_PIE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +18,22 @@ class Permissions:
     allowed: frozenset[str]
     denied: frozenset[str]
     has_check: bool
+    images: frozenset[Shipped] = frozenset()
+    """The programs that a linker script lays out."""
+
+    def has_image(self, component: Component) -> bool:
+        return not self.images.isdisjoint(component.programs)
+
+    def suits(self, name: str, component: Component, machine: str) -> bool:
+        if name in _NEEDS_A_LOADER and self.has_image(component):
+            return False
+        if name == known.FRAME_POINTER:
+            return machine in _X86
+        if name == known.SAVE_RESTORE:
+            return machine == "EM_RISCV" and self.has_image(component)
+        if name == known.NO_PIE:
+            return not any(program.link.command.last(OPTIONS[name].unless) for program in component.programs)
+        return not (name in known.NEED_LLD and (is_for_gcc(component) or lacks_lld(component)))
 
     def why_not(self, name: str, component: Component) -> str | None:
         """What an option would give up that the user has not agreed to. None if it may be used."""
@@ -27,9 +42,8 @@ class Permissions:
             return "--deny turns it off."
         if option.group in self.allowed or name == known.NO_LTO:
             return None
-        has_script = any(has_linker_script(program.link.command) for program in component.programs)
-        if has_script and option.group in (*_CAN_DROP_CODE, *_CAN_MOVE_CODE):
-            return "Under a linker script, it may drop or move code that only the hardware refers to."
+        if self.has_image(component) and option.group in (*_CAN_DROP_CODE, Group.LLD):
+            return "Under a linker script, it may drop or move what only the hardware uses, if nothing marks that out."
         if not self.has_check and option.group in _CAN_DROP_CODE:
             return "It may drop code that nothing seems to refer to, and there is no --check to notice."
         if not self.has_check and option.group is Group.DEALLOCATION:
@@ -70,11 +84,3 @@ def stock_choices(component: Component) -> list[Options]:
         kinds = known.FULL_LTO, known.NO_LTO, known.THIN_LTO
         choices = [frozenset({known.OZ, known.SECTIONS, *with_lld, kind}) for kind in kinds]
     return [without_unusable_lto(options, component) for options in choices]
-
-
-def suits(name: str, component: Component, machine: str) -> bool:
-    if name == known.FRAME_POINTER:
-        return machine in _X86
-    if name == known.NO_PIE:
-        return not any(program.link.command.last(OPTIONS[name].unless) for program in component.programs)
-    return not (name in known.NEED_LLD and (is_for_gcc(component) or lacks_lld(component)))

@@ -1,6 +1,5 @@
 """Find each component's smallest link options. One build tries something on every component."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 
 from trimtab.build import link_options as known
@@ -8,53 +7,29 @@ from trimtab.build.link import Rejected
 from trimtab.build.link_options import OPTIONS, Options, described
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import Component, RecordedBuild
-from trimtab.execution.builder import Builder, Built
-from trimtab.optimizers.link_options.permissions import Permissions, stock_choices, suits, without_unusable_lto
+from trimtab.execution.builder import Builder
+from trimtab.objects.demands import RAM, STACK
+from trimtab.optimizers.link_options.permissions import Permissions, is_for_gcc, stock_choices, without_unusable_lto
+from trimtab.optimizers.link_options.standing import Measured, Offer, Standing, recipe_of
 from trimtab.optimizers.services import Services
 
 _ONE_BY_ONE = (known.OZ, known.SECTIONS, known.LLD, known.FOLDING, known.STRINGS, known.FULL_LTO)
 """The order in which options are added, where all of them together fail."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Measured:
-    """A component with some options."""
-
-    options: Options
-    built: Built
-    size: int
-
-
-Standing = Mapping[Component, Measured]
 Change = Callable[[Component], Options]
-
-
-@dataclasses.dataclass(frozen=True)
-class Offer:
-    """An item of the priced menu."""
-
-    group: str
-    saved_bytes: int | None
-    """None if there was no time to measure it."""
-    gives_up: str
-
-
-def recipe_of(standing: Standing) -> Recipe:
-    return Recipe({component: measured.options for component, measured in standing.items()})
-
-
-def size_of(standing: Standing) -> int:
-    return sum(measured.size for measured in standing.values())
 
 
 class OptionSearch:
     def __init__(self, build: RecordedBuild, builder: Builder, permissions: Permissions, services: Services) -> None:
         self._components, self._builder, self._permissions = build.components, builder, permissions
         self._services, plain = services, builder.plain
-        self.best: Standing = {c: Measured(frozenset(), plain, plain.size_of(c) or 0) for c in build.components}
+        self.best: Standing = {c: Measured.of(c, frozenset(), plain) for c in build.components}
         """What may be used, and has passed the check."""
         self.stock: Standing = self.best
         self._has_rejected = False
+        self._over_a_limit: dict[str, Standing] = {}
+        """The smallest that only RAM, or only the stack, stood against."""
         self.stock_steps = max(len(stock_choices(component)) for component in build.components)
 
     def try_stock(self, step: int) -> None:
@@ -67,7 +42,7 @@ class OptionSearch:
         measured = self._measure(choice)
         self._adopt(self._measure(lambda component: self._permissions.within(choice(component), component)))
         passing = {c: one for c, one in measured.items() if one.built not in self._builder.causes}
-        self.stock = {**self.stock, **_smaller(passing, self.stock)}
+        self.stock = {**self.stock, **{c: one for c, one in passing.items() if one.size < self.stock[c].size}}
 
     def is_unlikely_to_win(self, step: int) -> bool:
         """ThinLTO seldom beats a full LTO that has beaten the build without either."""
@@ -116,11 +91,37 @@ class OptionSearch:
         ]
 
     def price(self, name: str, *, has_time: bool) -> Offer:
-        saved = None
-        if has_time:
-            smaller = _smaller(self._measure(self._priced(name), is_quiet=True), self.best)
-            saved = sum(self.best[component].size - measured.size for component, measured in smaller.items())
-        return Offer(OPTIONS[name].group, saved, self._why_not(name) or "")
+        group, gives_up = OPTIONS[name].group, self._why_not(name) or ""
+        if not has_time:
+            return Offer(group, None, gives_up)
+        measured = self._within_limits(self._measure(self._priced(name), is_quiet=True), is_quiet=True)
+        return self._offer(group, measured, gives_up)
+
+    def offers_of_limits(self) -> list[Offer]:
+        """What lifting the limits on RAM and on the stack would save."""
+        offers = []
+        for group, over in self._over_a_limit.items():
+            most = max(one.excess.bytes for one in over.values() if one.excess)
+            what = "The program takes more RAM" if group == RAM else "The stack grows by more than --max-stack-growth"
+            offers.append(self._offer(group, over, f"{what}: {most:,} bytes more."))
+        return [offer for offer in offers if offer.saved_bytes]
+
+    def _offer(self, group: str, measured: Standing, gives_up: str) -> Offer:
+        pairs = [(self.best[component], one) for component, one in _smaller(measured, self.best).items()]
+        saved, relief = (
+            sum(now.size - then.size for now, then in pairs),
+            sum(now.lack - then.lack for now, then in pairs),
+        )
+        return Offer(group, saved, gives_up, relief)
+
+    def share_of(self, name: str) -> int | None:
+        """What comes back without an option. It is dropped where it earns nothing, and is not needed for a limit."""
+        having = [component for component, one in self.best.items() if name in one.options]
+        without = self._measure(lambda c: without_unusable_lto(self.best[c].options - {name}, c), is_quiet=True)
+        shares = {c: without[c].size - self.best[c].size for c in having if c in without}
+        self._take({c: without[c] for c in shares if without[c].rank <= self.best[c].rank and not without[c].excess})
+        kept = [share for component, share in shares.items() if name in self.best[component].options]
+        return sum(kept) if kept else None
 
     def _why_not(self, name: str) -> str | None:
         return next(filter(None, (self._permissions.why_not(name, c) for c in self._components)), None)
@@ -130,7 +131,7 @@ class OptionSearch:
 
     def _adding(self, names: set[str], component: Component) -> Options:
         machine, now = self._builder.plain.sizes[component.programs[0]].machine, self.best[component].options
-        fitting = {name for name in names if suits(name, component, machine)}
+        fitting = {name for name in names if self._permissions.suits(name, component, machine)}
         replaced = known.LTO_KINDS if fitting & known.LTO_KINDS else frozenset[str]()
         return without_unusable_lto((now - replaced) | fitting, component)
 
@@ -142,8 +143,6 @@ class OptionSearch:
         recipe, progress = self._recipe(change), self._services.progress
         name = described(frozenset[str]().union(*recipe.options.values()))
         note = progress.say if is_quiet else progress.note
-        if not any(recipe.options.values()):
-            return {}
         try:
             if self._builder.has_built(recipe):
                 built = self._builder.build(recipe)
@@ -155,18 +154,41 @@ class OptionSearch:
             self._has_rejected = True
             return {}
         for program, fault in built.faults.items():
-            note(f"Rejected the options {name} for {program.name}: {fault}.")
+            note(f"Rejected the options {name} for {program.name}: {fault.reason}.")
             self._has_rejected = True
-        sizes = {component: built.size_of(component) for component in self._components}
-        return {c: Measured(recipe.of(c), built, size) for c, size in sizes.items() if size is not None}
+        return {c: Measured.of(c, recipe.of(c), built) for c in self._components if built.size_of(c) is not None}
+
+    def _within_limits(self, measured: Standing, *, is_quiet: bool = False) -> Standing:
+        """Where the stack would grow too much, options that keep frames apart are added."""
+        wanted = _smaller(measured, self.best)
+        over = {component: one for component, one in wanted.items() if one.excess}
+        for name in known.FOR_THE_STACK:
+            deep = {c: one.options for c, one in wanted.items() if one.excess and one.excess.group == STACK}
+            suited = [c for c in deep if is_for_gcc(c) == (OPTIONS[name].only_for == "gcc")]
+            if suited and not any(self._permissions.why_not(name, c) for c in suited):
+                options = {c: one.options for c, one in {**self.best, **wanted}.items()}
+                options |= {c: deep[c] - {*known.FOR_THE_STACK} | {name} for c in suited}
+                wanted = _smaller(self._measure(options.__getitem__, is_quiet=is_quiet), self.best)
+        within = {component: one for component, one in wanted.items() if not one.excess}
+        for component, one in () if is_quiet else over.items():
+            assert one.excess
+            if component not in within:
+                self._services.progress.note(f"Rejected the options {described(one.options)}: {one.excess.reason}.")
+            earlier = self._over_a_limit.get(one.excess.group, {})
+            if component not in earlier or one.size < earlier[component].size:
+                self._over_a_limit[one.excess.group] = {**earlier, component: one}
+        return within
 
     def _adopt(self, measured: Standing) -> None:
         plain = self._builder.plain.sizes
         winners = {
             component: one
-            for component, one in _smaller(measured, self.best).items()
+            for component, one in self._within_limits(measured).items()
             if all(one.built.sizes[program].loadable <= plain[program].loadable for program in component.programs)
         }
+        self._take(winners)
+
+    def _take(self, winners: Standing) -> None:
         if first := next(iter(winners.values()), None):
             what = f"the options {described(first.options)}"
             if self._services.runner.stage("check", lambda: self._builder.passes(first.built, what)):
@@ -176,4 +198,4 @@ class OptionSearch:
 
 
 def _smaller(measured: Standing, others: Standing) -> Standing:
-    return {component: one for component, one in measured.items() if one.size < others[component].size}
+    return {component: one for component, one in measured.items() if one.rank < others[component].rank}

@@ -13,7 +13,7 @@ from trimtab.execution.collector import Collector
 from trimtab.execution.link_requests import KEEP_USE_LISTS, InlineLink, Measured, MeasureLink, MeasureLinkFunctions
 from trimtab.objects.atoms import ObjectGraph
 from trimtab.objects.function_costs import OUTLINED
-from trimtab.optimizers.passes.search import Costs, Earnings, FunctionSearch, can_be_named, carried_over
+from trimtab.optimizers.passes.search import FRAME_GROWTH, Costs, Earnings, FunctionSearch, can_be_named, carried_over
 from trimtab.optimizers.passes.tweaks import Tweak, generation_of, users_of
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import CodeGeneration
@@ -97,7 +97,10 @@ class LinkPassSearch:
         if measured.is_cut:
             return
         own = measured.costs[0]
-        search = FunctionSearch(self._tweaks, own, [g for g in groups if g[0] in own], self._earnings, seed)
+        frame_growth = 0 if self._unit.demands and self._unit.demands.limits_stack else FRAME_GROWTH
+        search = FunctionSearch(
+            self._tweaks, own, [g for g in groups if g[0] in own], self._earnings, seed, frame_growth
+        )
         if 1 in measured.costs:
             search.offer(search.choices_of(carried), measured.costs[1])
         if self._open:
@@ -158,7 +161,16 @@ class LinkPassSearch:
         workers = self._collector.workers.size
         requests = [MeasureLink(self._unit, self.on_top_of(base.advice, one)) for one in choices[:workers]]
         linked = self._collector.collect("chosen passes", requests, budget, expendable=True).answers.values()
-        return min(linked, key=lambda one: one.size, default=None)
+        best = min(linked, key=lambda one: one.size, default=None)
+        return self._without_the_blamed(base, best, budget) if best and best.graph.penalty else best
+
+    def _without_the_blamed(self, base: Measured, over: Measured, budget: Budget) -> Measured | None:
+        """Outlining can deepen the stack though no frame has grown. The deepest chain then does without tweaks."""
+        if not (self._open and self.is_open_on(base)):
+            return None
+        innocent = over.graph.functions().keys() - over.graph.blamed
+        request = MeasureLink(self._unit, self.on_top_of(base.advice, self._open[1].best(only=innocent)))
+        return self._collector.collect("chosen passes", [request], budget, expendable=True).answers.get(request)
 
     def _without_losers(self, base: Measured, budget: Budget) -> list[CodeGeneration]:
         """Functions that are nearly alike share outlined code, and may lose more by parting than their tweaks save."""

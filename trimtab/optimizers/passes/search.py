@@ -62,12 +62,18 @@ class FunctionSearch:
     """The best tweaks known for each function of one unit."""
 
     def __init__(
-        self, tweaks: Sequence[Tweak], own: Costs, groups: Sequence[Sequence[str]], earnings: Earnings, seed: int
+        self,
+        tweaks: Sequence[Tweak],
+        own: Costs,
+        groups: Sequence[Sequence[str]],
+        earnings: Earnings,
+        seed: int,
+        frame_growth: int = FRAME_GROWTH,
     ) -> None:
         """`own` are the costs with no tweaks. The functions of a group are folded into one, and must stay alike."""
         self._tweaks, self._groups, self._earnings, self._chance = tweaks, groups, earnings, np.random.default_rng(seed)
         self._own_sizes = np.array([own[group[0]].size for group in groups], np.int64)
-        self._own_frames = np.array([own[group[0]].frame for group in groups], np.int64)
+        self._largest_frames = np.array([own[group[0]].frame + frame_growth for group in groups], np.int64)
         self._classes = np.searchsorted(_CLASS_LIMITS, self._own_sizes)
         self._sizes, self._best = self._own_sizes.copy(), np.zeros((len(groups), len(tweaks)), bool)
         self._interest, self._flips = np.ones(self._best.shape), np.array(_FIRST_FLIPS, float)[self._classes]
@@ -142,7 +148,7 @@ class FunctionSearch:
     def _sizes_in(self, costs: Costs) -> NDArray[np.int64]:
         """A function that is gone, or whose frame grew too much, counts as larger than it ever was."""
         found = np.array([costs.get(group[0], (-1, 0)) for group in self._groups], np.int64).reshape(-1, 2)
-        is_unusable = (found[:, 0] < 0) | (found[:, 1] > self._own_frames + FRAME_GROWTH)
+        is_unusable = (found[:, 0] < 0) | (found[:, 1] > self._largest_frames)
         return np.where(is_unusable, self._own_sizes + 1, found[:, 0])
 
     def _learn(self, flips: Choices, gain: NDArray[np.int64]) -> None:

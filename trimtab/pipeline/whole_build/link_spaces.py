@@ -5,7 +5,6 @@ from trimtab.build.link_units import LinkUnit
 from trimtab.build.llvm_options import listed_options
 from trimtab.build.recorded import Component, Shipped
 from trimtab.optimizers.code_generation.space import Space, space_of
-from trimtab.optimizers.link_options.permissions import suits
 from trimtab.optimizers.passes.frame_pointer import opposite_attribute
 from trimtab.optimizers.passes.tweaks import Kind, Tweak, tweaks_for
 from trimtab.pipeline.whole_build.options import ChosenOptions
@@ -26,7 +25,8 @@ def allowed_settings(start: Start, chosen: ChosenOptions, program: Shipped, unit
         start.builder.plain.sizes[program].machine,
         has_check=start.permissions.has_check,
         may_outline=not (is_hardened or any(one.command.last("-mno-outline") for one in program.compiles)),
-        may_merge=FOLDING in chosen.best[_component_of(program, chosen)].options and not _forbids_folding(program),
+        may_merge=not start.permissions.why_not(FOLDING, _component_of(program, chosen))
+        and not _forbids_folding(program),
     )
 
 
@@ -44,7 +44,9 @@ def allowed_tweaks(start: Start, chosen: ChosenOptions, program: Shipped, unit: 
     if Group.CODE_GENERATION in permissions.denied or unit.lto.kind != "full":
         return ()
     component = _component_of(program, chosen)
-    may_choose = suits(FRAME_POINTER, component, machine) and not permissions.why_not(FRAME_POINTER, component)
+    may_choose = permissions.suits(FRAME_POINTER, component, machine) and not permissions.why_not(
+        FRAME_POINTER, component
+    )
     attribute = opposite_attribute(program.compiles, chosen.best[component].options) if may_choose else None
     can_switch = pass_switches.OPTION in listed_options(unit.compiler)
     tweaks = tweaks_for(

@@ -36,6 +36,9 @@ class LinkTurn:
     size: int
     """The least that a link has given. At first that is the unadvised link's."""
     others_size: int
+    audits: bool = False
+    """Whether it is to measure each setting's share at the end, and drop those that have none."""
+    shares: dict[str, int | None] = dataclasses.field(default_factory=dict)
     history: list[Advice] = dataclasses.field(default_factory=list)
     """The advice that gave each new least size."""
     _base: Measured = dataclasses.field(init=False)
@@ -55,15 +58,19 @@ class LinkTurn:
             started, own_budget = budget.clock(), self._budget_for(problem, problems, budget)
             earned = self.log.record(problem, "search", lambda number: plays[problem](number, own_budget), self._end)  # noqa: B023
             schedule.rounds.append(PastRound(problem, budget.clock() - started, earned))
+        if self.audits and self._base.advice.generation:
+            for_the_audit = budget.less(self.passes.closing_seconds(reopens=True) if self.passes.chosen else 0)
+            self.log.record(SETTINGS, "audit", lambda _: self._audit(for_the_audit), self._end)
         if self.passes.chosen:
             self.log.record(PASSES, "link", lambda number: self._link_with_tweaks(number, budget), self._close)
 
     def _budget_for(self, problem: str, problems: Collection[str], budget: Budget) -> Budget:
         """The passes get the last word, since they suit a function's final body."""
+        budget = budget.less(self.settings.audit_seconds(self._base) if self.audits else 0)
         if not (PASSES in problems or self.passes.chosen):
             return budget
         if problem == PASSES:
-            return budget.less(self.passes.closing_seconds(reopens=False))
+            return budget.less(self.passes.closing_seconds(reopens=self.audits))
         last_word = min(self.passes.seconds_for(_LAST_TRIALS), _LAST_SHARE * budget.total) if PASSES in problems else 0
         return budget.less(last_word + self.passes.closing_seconds(reopens=True))
 
@@ -85,6 +92,15 @@ class LinkTurn:
                 self._traced = None
                 self._take(best)
         return before - self._base.size
+
+    def _audit(self, budget: Budget) -> int:
+        before, (best, self.shares) = self._base, self.settings.audit(self._base, budget)
+        if best is not before:
+            self._base = best
+            if best.size <= self.size:
+                self.history.append(best.advice)
+                self.size = best.size
+        return before.size - best.size
 
     def _search_inlining(self, number: int, budget: Budget) -> int:
         before, traced = self._base.size, self._traced or self.inlining.start([self._base.advice], budget)

@@ -9,17 +9,18 @@ from pathlib import Path
 
 from trimtab.build.link import Rejected
 from trimtab.build.link_units import LinkUnit, link_unit
+from trimtab.build.plain_programs import PlainProgram
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import Shipped
 from trimtab.execution.budget import Budget
-from trimtab.execution.builder import Built
+from trimtab.execution.built import Built
 from trimtab.execution.collector import Collector
 from trimtab.execution.evidence import hung_after
 from trimtab.optimizers.code_generation.search import NAME as SETTINGS
 from trimtab.optimizers.code_generation.search import GenerationSearch
 from trimtab.optimizers.code_generation.space import Space
 from trimtab.optimizers.inlining.link_search import LinkSearch
-from trimtab.optimizers.link_options.search import size_of
+from trimtab.optimizers.link_options.standing import size_of
 from trimtab.optimizers.passes.link_search import LinkPassSearch
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.rounds import RoundLog
@@ -61,6 +62,13 @@ class AdvisedLinks:
         if modules:
             yield dataclasses.replace(with_options, modules=modules)
 
+    def shares(self, passed: Recipe) -> Iterator[tuple[str, int | None]]:
+        """Of the settings in a recipe."""
+        for program, turn in self.turns.items():
+            generation = passed.links.get(program, Advice()).generation
+            words = {*generation.options, *generation.passes}
+            yield from ((text, share) for text, share in turn.shares.items() if words.issuperset(text.split()))
+
     def keep(self, passed: Recipe) -> None:
         """The next run must not start from advice that was rejected."""
         for program, turn in self.turns.items():
@@ -101,6 +109,7 @@ def advise_links(
             save=functools.partial(_save, saved, unit.lto),
             size=sizes[program],
             others_size=total - sizes[program],
+            audits=start.builder.programs[program].is_image,
         )
         try:
             earlier = list(_earlier_advice(start, program, saved))
@@ -126,19 +135,24 @@ def _link_units(start: Start, chosen: ChosenOptions, services: Services) -> tupl
         output = program.link.step.output
         lto, replica = ltos.get(start.build.relative(output)), built.steps[output].replica
         if lto and replica and Path(replica).exists():
-            if cause := _why_left_alone(program, built):
+            plain = builder.programs[program]
+            if cause := _why_left_alone(program, plain, built):
                 note(f"The link of {program.name} is not advised, as {cause}.")
             else:
-                units[program] = link_unit(program, lto, Path(replica))
+                is_held = plain.is_image or plain.demands.limits_stack
+                units[program] = link_unit(program, lto, Path(replica), plain.demands if is_held else None)
     return built, units
 
 
-def _why_left_alone(program: Shipped, built: Built) -> str | None:
+def _why_left_alone(program: Shipped, plain: PlainProgram, built: Built) -> str | None:
+    """What is placed in an image that we can read is checked in each link. What is fortified cannot be."""
+    is_checked = plain.is_image and plain.demands.plain_stack is not None
     for one in (*program.compiles, program.link):
         if flag := one.command.last(_NEEDS_LTOS_OWN_PIPELINE):
             return f"{flag} needs the linker's own passes"
         step = built.steps.get(one.step.output)
-        if one.command.uses_lto and step and step.left_alone:  # which cannot be kept out of the build's own LTO
+        is_in_doubt = not is_checked or one in plain.placement.fortified
+        if one.command.uses_lto and step and step.left_alone and is_in_doubt:  # it cannot be kept out of that LTO
             return step.left_alone
     return None
 

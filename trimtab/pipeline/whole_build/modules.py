@@ -8,10 +8,11 @@ from trimtab.build.database import DATABASE
 from trimtab.build.recorded import Recorded
 from trimtab.execution.budget import Budget
 from trimtab.execution.progress import Progress
-from trimtab.optimizers.link_options.search import size_of
+from trimtab.optimizers.link_options.standing import size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.host import Host, read_build
-from trimtab.pipeline.whole_build.options import ChosenOptions, changes_code_generation
+from trimtab.pipeline.whole_build.facts import changes_code_generation
+from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.report.models import Report
 from trimtab.runtime.commands.command import with_flags
@@ -24,7 +25,7 @@ from trimtab.workspace.current import withdraw
 from trimtab.workspace.folder import Workspace
 
 OptimizeModules = Callable[[OptimizeSettings, Host], Report]
-_ONLY_WITH_BUILD = {"build": None, "program": (), "allow": ()}
+_ONLY_WITH_BUILD = {"build": None, "program": (), "allow": (), "max_stack_growth": None}
 """The check stays, though with no link it never runs. It lets in what needs one, and the outer run then runs it."""
 
 
@@ -50,10 +51,9 @@ def advised_modules(
 ) -> Path | None:
     """The inner run's result. Its share of the budget is its programs' share of the bytes."""
     rule_maker, entries, size = start.builder.rule_maker, [], 0
-    has_clang = any(one.compiler.default_slot for component in chosen.best for one in component.compiles)
-    takes_gcc = Problem.FLAGS in settings.problems and not has_clang
+    by_script = {one for own in start.builder.programs.values() for one in own.placement.named_by_script}
     for component, measured in chosen.best.items():
-        advisable = (one for one in component.compiles if _is_advisable(one, takes_gcc=takes_gcc))
+        advisable = (one for one in component.compiles if _is_advisable(one) and one not in by_script)
         own = [one for one in advisable if not rule_maker.has_lto(one, measured.options)]
         for one in own:
             arguments = with_flags(one.step.argv, rule_maker.compile_flags(one, measured.options))
@@ -78,5 +78,5 @@ def advised_modules(
     return current_folder(workspace)
 
 
-def _is_advisable(one: Recorded, *, takes_gcc: bool) -> bool:
-    return not one.step.is_link and (one.compiler.is_gcc if takes_gcc else one.compiler.default_slot is not None)
+def _is_advisable(one: Recorded) -> bool:
+    return not one.step.is_link and one.compiler.default_slot is not None

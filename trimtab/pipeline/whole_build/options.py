@@ -2,23 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from trimtab.build.link_options import BEYOND_STOCK, OPTIONS
+from trimtab.build.link_options import BEYOND_STOCK, OPTIONS, flags_of
 from trimtab.build.recipe import Recipe
 from trimtab.execution.budget import Budget
 from trimtab.optimizers.link_options.permissions import lacks_lld
-from trimtab.optimizers.link_options.search import Offer, OptionSearch, Standing, recipe_of, size_of
-from trimtab.optimizers.passes import frame_pointer
+from trimtab.optimizers.link_options.search import OptionSearch
+from trimtab.optimizers.link_options.standing import Offer, Standing, recipe_of, size_of
 from trimtab.optimizers.services import Services
-from trimtab.pipeline.rounds import Ending, RoundLog
+from trimtab.pipeline.rounds import LINK_OPTIONS, Ending, RoundLog
+from trimtab.pipeline.whole_build.facts import result_facts, write_makefile
 from trimtab.pipeline.whole_build.start import Start, published_options
-from trimtab.runtime.published import Published
-from trimtab.settings.choices import Group
 from trimtab.workspace.publish import publish_candidate
 
-_PROBLEM = "link-options"
 _OPTIONS_SHARE = 0.6
 """Of the whole budget. A build that would end later than this is left out."""
 _MENU_SHARE = 0.12
@@ -33,6 +30,8 @@ class ChosenOptions:
     stock: Standing
     closing_seconds: float
     """What it takes to build, check and publish once more."""
+    shares: Mapping[str, int | None]
+    """What comes back without each option, by its flags. Empty if they were not audited."""
     menu: Sequence[Offer] = ()
 
     @property
@@ -48,6 +47,7 @@ class OptionsTurn:
         self._builder, self._note = start.builder, services.progress.note
         self._search = OptionSearch(start.build, start.builder, start.permissions, services)
         self._later_stock_steps: list[int] = []
+        self._shares: dict[str, int | None] = {}
 
     def choose(self) -> ChosenOptions:
         search = self._search
@@ -67,16 +67,27 @@ class OptionsTurn:
         if earlier := published_options(self._start.earlier):
             self._play("options", functools.partial(search.try_again, earlier))
         is_slow = self._builder.longest_seconds > _SLOW_BUILD * self._budget.total
-        if is_slow and all(map(search.would_change, BEYOND_STOCK)) and self._has_time():
-            self._play("options", functools.partial(search.try_adding, *BEYOND_STOCK))
+        beyond_stock = list(filter(search.would_change, BEYOND_STOCK))
+        if is_slow and len(beyond_stock) > 1 and self._has_time():
+            self._play("options", functools.partial(search.try_adding, *beyond_stock))
         for name in search.additions():
             if search.would_change(name) and self._has_time():
                 self._play("options", functools.partial(search.try_adding, name))
             elif search.would_change(name):
                 self._note(f"The budget left no time to try the option {name}.")
+        if self._start.is_audited:
+            self._play("audit", self._audit)
         for sentence in _what_was_left(self._start):
             self._note(sentence)
         return self._chosen()
+
+    def _audit(self) -> None:
+        """Dropping one option changes what the others earn, so they are then measured again."""
+        search, before = self._search, None
+        while before != (before := recipe_of(search.best)):
+            in_use = [name for name in OPTIONS if any(name in options for options in before.options.values())]
+            shares = {name: search.share_of(name) if self._has_time() else None for name in in_use}
+            self._shares = {flags_of(name): share for name, share in shares.items()}
 
     @property
     def later_seconds(self) -> float:
@@ -94,15 +105,16 @@ class OptionsTurn:
         menu = [
             search.price(name, has_time=for_the_menu.left > self._builder.longest_seconds) for name in search.withheld()
         ]
-        return dataclasses.replace(self._chosen(), menu=menu)
+        return dataclasses.replace(self._chosen(), menu=[*menu, *search.offers_of_limits()])
 
     def _chosen(self) -> ChosenOptions:
         slowest = max(measured.built.seconds for measured in self._search.best.values())
-        closing_seconds = slowest + self._builder.check_seconds + _CLOSING_SECONDS
-        return ChosenOptions(self._search.best, self._search.stock, closing_seconds)
+        builds = 3 if self._start.is_audited else 1  # also that in plain flags, and the closing plain one
+        closing_seconds = builds * (slowest + self._builder.check_seconds) + _CLOSING_SECONDS
+        return ChosenOptions(self._search.best, self._search.stock, closing_seconds, self._shares)
 
     def _play(self, kind: str, step: Callable[[], None]) -> None:
-        self._log.record(_PROBLEM, kind, lambda _: step(), lambda _: Ending(size_of(self._search.best)))
+        self._log.record(LINK_OPTIONS, kind, lambda _: step(), lambda _: Ending(size_of(self._search.best)))
 
     def _has_time(self, builds: int = 1) -> bool:
         return self._budget.elapsed + builds * self._builder.longest_seconds < _OPTIONS_SHARE * self._budget.total
@@ -111,49 +123,13 @@ class OptionsTurn:
 def _publish_early(start: Start, best: Standing, services: Services) -> None:
     """A first run has something to show within minutes, whatever becomes of it."""
     builder, recipe = start.builder, recipe_of(best)
-    if size_of(best) < builder.plain.size and builder.has_built(recipe):
-        built = builder.build(recipe)
+    if size_of(best) < builder.plain.size and builder.has_built(recipe) and (built := builder.build(recipe)).fits:
+        write_makefile(start, recipe, built, built)
         facts = result_facts(start, recipe, built.size)
         number = services.runner.stage(
             "publish", lambda: publish_candidate(services.folder, built.journal.result, facts)
         )
         services.progress.say(f"Published result {number}, with stock options: {built.size:,} bytes")
-
-
-def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
-    programs = {
-        program.name: {"options": sorted(recipe.of(component))}
-        for component in start.build.components
-        for program in component.programs
-    }
-    return {
-        "programs": programs,
-        "groups": sorted(set(_groups_of(recipe))),
-        "baseline_bytes": start.builder.plain.size,
-        "optimized_bytes": size,
-        "allow": sorted(start.permissions.allowed),
-        "checked": start.permissions.has_check,
-    }
-
-
-def _groups_of(recipe: Recipe) -> Iterator[Group]:
-    """Those that --deny could take from it."""
-    yield from (OPTIONS[name].group for options in recipe.options.values() for name in options)
-    if changes_code_generation(recipe.modules):
-        yield Group.CODE_GENERATION
-    for advice in recipe.links.values():
-        if advice.generation:
-            yield Group.CODE_GENERATION
-        if frame_pointer.WITH_ONE in advice.generation.attributes:
-            yield Group.FRAME_POINTER
-
-
-def changes_code_generation(modules: Path | None) -> bool:
-    """Whether a result for single modules has flags or tweaks."""
-    if modules is None:
-        return False
-    result = Published(modules)
-    return any(result.flags_of(entry) or "generation" in entry for entry in result.entries())
 
 
 def _what_was_left(start: Start) -> Iterator[str]:

@@ -1,16 +1,17 @@
 """Build and check the contenders, and decide what becomes of the published result."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from trimtab.build.link import Rejected
 from trimtab.build.recipe import Recipe
-from trimtab.execution.builder import Built
+from trimtab.execution.built import Built
 from trimtab.execution.evidence import Evidence
-from trimtab.optimizers.link_options.search import size_of
+from trimtab.optimizers.link_options.standing import size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.publishing import Publication
-from trimtab.pipeline.whole_build.options import ChosenOptions, result_facts
+from trimtab.pipeline.whole_build.facts import result_facts, write_makefile
+from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.runtime.published import Published
 from trimtab.workspace.current import withdraw
@@ -25,55 +26,75 @@ class Passed(NamedTuple):
 
 def first_to_pass(start: Start, chosen: ChosenOptions, advised: Iterable[Recipe], services: Services) -> Passed:
     """Advice counts only if the real build is then smaller than with the options alone."""
+    with_options = sum(one.lack for one in chosen.best.values()), size_of(chosen.best)
     for recipe in advised:
-        built = _checked(start, recipe, "the inlining and code generation", size_of(chosen.best), services)
-        if built:
+        if built := _checked(start, recipe, "the inlining and code generation", with_options, services.progress.note):
             return Passed(recipe, built)
-    built = _checked(start, chosen.recipe, "the link options", start.builder.plain.size, services)
+    built = _checked(start, chosen.recipe, "the link options", start.builder.plain.rank, services.progress.note)
     return Passed(chosen.recipe, built) if built else Passed(Recipe(), start.builder.plain)
 
 
-def _checked(start: Start, recipe: Recipe, what: str, to_beat: int, services: Services) -> Built | None:
+def _checked(
+    start: Start, recipe: Recipe, what: str, to_beat: tuple[int, int], note: Callable[[str], None]
+) -> Built | None:
     builder = start.builder
-    if not (recipe.links or recipe.modules or any(recipe.options.values())):
+    if not recipe:
         return None
     try:
         built = builder.build(recipe, Evidence.AGAINST_THE_BEST)
     except Rejected as error:
-        services.progress.note(f"Rejected {what}: {error}.")
+        note(f"Rejected {what}: {error}.")
         return None
-    for program, fault in built.faults.items():
-        services.progress.note(f"Rejected {what} for {program.name}: {fault}.")
-    is_smaller = built.size < to_beat and not built.faults
+    for program, objection in built.objections.items():
+        note(f"Rejected {what} for {program.name}: {objection}.")
+    is_smaller = built.rank < to_beat and not built.objections
     return built if is_smaller and builder.passes(built, what, Evidence.AGAINST_THE_BEST) else None
 
 
-def publish_best(start: Start, best: Passed, services: Services) -> tuple[Publication, Built]:
-    """Also gives what the user's build now makes."""
+def in_plain_flags(start: Start, best: Passed, services: Services) -> Passed:
+    """The most of the best that needs no launcher, and is sound by itself. Its makefile goes into the best's result."""
+    wanted, only_options = best.recipe.in_flags(), Recipe(best.recipe.options)
+    passed = Passed(Recipe(), start.builder.plain)
+    for recipe in (wanted, only_options) if start.is_audited else (only_options,):
+        if recipe is only_options and not start.builder.has_built(recipe):
+            break
+        if built := _checked(start, recipe, "the form in plain flags", passed.built.rank, services.progress.say):
+            passed = Passed(recipe, built)
+            break
+    if best.recipe:
+        write_makefile(start, passed.recipe, passed.built, best.built)
+    return passed
+
+
+def publish_best(
+    start: Start, best: Passed, more_facts: Mapping[str, object], services: Services
+) -> tuple[Publication, Built]:
+    """Also gives what the user's build now makes. Nothing is published that does not fit."""
     plain, earlier, incumbent = start.builder.plain, start.earlier, start.incumbent
-    if incumbent.built and incumbent.built.size < plain.size and incumbent.built.size <= best.built.size:
+    gains = best.built.fits and best.built.rank < plain.rank
+    if incumbent.built and incumbent.built.rank < plain.rank and not (gains and best.built.rank < incumbent.built.rank):
         return Publication("kept"), incumbent.built
-    gains = best.built.size < plain.size
+    in_use = best.built if gains else plain
     if gains:
         for sentence in _losses(start):
             services.progress.note(sentence)
-        number = _publish(start, best, services)
+        number = _publish(start, best, more_facts, services)
         services.progress.event("published", result=number, baseline_bytes=plain.size, optimized_bytes=best.built.size)
     else:
         withdraw(services.folder)
     if not (earlier and (incumbent.fault or (incumbent.built and not gains))):
-        return Publication("published" if gains else "none", is_new=gains), best.built
+        return Publication("published" if gains else "none", is_new=gains), in_use
     cause = incumbent.fault or "it is no smaller than the plain build"
     services.progress.event("withdrawn", result=earlier.number, cause=cause)
     withdrawal = f"Result {earlier.number} is withdrawn: on today's code, {cause}."
-    return Publication("withdrawn", gains, withdrawal), best.built
+    return Publication("withdrawn", gains, withdrawal), in_use
 
 
-def _publish(start: Start, best: Passed, services: Services) -> int:
+def _publish(start: Start, best: Passed, more_facts: Mapping[str, object], services: Services) -> int:
     facts, current = result_facts(start, best.recipe, best.built.size), Published.current(services.folder)
-    if current and not start.earlier and current.facts["optimized_bytes"] == best.built.size:
+    if current and not start.earlier and current.facts["optimized_bytes"] == best.built.size and not start.is_audited:
         return current.number  # this run published it early
-    return publish_candidate(services.folder, best.built.journal.result, facts)
+    return publish_candidate(services.folder, best.built.journal.result, {**facts, **more_facts})
 
 
 def _losses(start: Start) -> Iterator[str]:

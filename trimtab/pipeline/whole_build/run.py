@@ -1,16 +1,23 @@
 """The steps of a run with --build."""
 
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from trimtab.build.recipe import Recipe
 from trimtab.build.tree import guarded_tree
 from trimtab.pipeline.host import Host, held
 from trimtab.pipeline.inputs import named_policy
 from trimtab.pipeline.rounds import RoundLog
 from trimtab.pipeline.summary import write_report
-from trimtab.pipeline.whole_build.links import advise_links
+from trimtab.pipeline.whole_build.facts import flag_facts
+from trimtab.pipeline.whole_build.gcc import TunedComponents, tune_components
+from trimtab.pipeline.whole_build.links import AdvisedLinks, advise_links
 from trimtab.pipeline.whole_build.modules import OptimizeModules, advised_modules
 from trimtab.pipeline.whole_build.options import OptionsTurn
-from trimtab.pipeline.whole_build.publishing import first_to_pass, publish_best
+from trimtab.pipeline.whole_build.publishing import first_to_pass, in_plain_flags, publish_best
 from trimtab.pipeline.whole_build.start import measure_start
-from trimtab.pipeline.whole_build.summary import summarise
+from trimtab.pipeline.whole_build.summary import Outcome, summarise
 from trimtab.report.build_models import BuildReport
 from trimtab.settings.models import OptimizeSettings, RunOptions
 
@@ -28,13 +35,29 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
         chosen = options_turn.choose()
 
         searching = budget.less(options_turn.later_seconds + chosen.closing_seconds)
+        tuned = tune_components(start, chosen, settings, services, log, searching)
         modules = advised_modules(start, chosen, settings, host, services, searching, optimize_modules)
         links = advise_links(start, chosen, settings, services, log, searching, first_policy)
-        advised, chosen = links.recipes(chosen.recipe, modules), options_turn.complete()
+        advised, chosen = _contenders(chosen.recipe, tuned, links, modules), options_turn.complete()
 
         best = stage("evaluate", lambda: first_to_pass(start, chosen, advised, services))
-        publication, in_use = stage("publish", lambda: publish_best(start, best, services))
+        in_flags = stage("plain flags", lambda: in_plain_flags(start, best, services))
+        shares = [*chosen.shares.items(), *tuned.shares(best.recipe), *links.shares(best.recipe)]
+        more_facts = flag_facts(shares, in_flags.built)
+        publication, in_use = stage("publish", lambda: publish_best(start, best, more_facts, services))
         links.keep(best.recipe)
+        tuned.keep(best.recipe)
         stage("restore the tree", start.builder.leave_plain_files)
-        report = summarise(start, chosen, publication, in_use, log.rounds, services, budget)
+        outcome = Outcome(publication, in_use, closest=min(in_use, best.built, key=lambda built: built.rank))
+        report = summarise(start, chosen, outcome, log.rounds, services, budget)
         return stage("report", lambda: write_report(run, report))
+
+
+def _contenders(
+    with_options: Recipe, tuned: TunedComponents, links: AdvisedLinks, modules: Path | None
+) -> Iterator[Recipe]:
+    """The most wanted first."""
+    for tunings in tuned.choices():
+        recipe = dataclasses.replace(with_options, tunings=tunings)
+        yield from links.recipes(recipe, modules)
+        yield from [recipe] if tunings else []

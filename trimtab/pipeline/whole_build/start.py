@@ -1,20 +1,24 @@
 """Record the plain build, and see what the published result makes of today's code."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from trimtab.build.candidates import write_candidate
 from trimtab.build.link import Hung, Rejected
 from trimtab.build.link_options import Options
-from trimtab.build.recipe import RuleMaker
-from trimtab.build.recorded import RecordedBuild, read_recording
+from trimtab.build.plain_programs import PlainProgram, study
+from trimtab.build.recorded import RecordedBuild, Shipped, read_recording
+from trimtab.build.rule_maker import RuleMaker
 from trimtab.build.tree import BuildTree
 from trimtab.execution.budget import Budget
-from trimtab.execution.builder import Builder, Built, plain_built
+from trimtab.execution.builder import Builder
+from trimtab.execution.built import Built
 from trimtab.execution.evidence import Evidence
-from trimtab.optimizers.link_options.permissions import Permissions
+from trimtab.optimizers.link_options.permissions import Permissions, is_for_gcc
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.host import Held
+from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.published import Published
 from trimtab.settings.models import OptimizeSettings
@@ -40,6 +44,11 @@ class Start:
     earlier: Published | None
     incumbent: Incumbent
 
+    @property
+    def is_audited(self) -> bool:
+        """Whether time is kept for measuring each flag's share, as it is for images and for GCC."""
+        return bool(self.permissions.images) or any(map(is_for_gcc, self.build.components))
+
 
 def published_options(result: Published | None) -> Mapping[str, Options]:
     """By program."""
@@ -51,26 +60,36 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
     services, stage = run.services, run.services.runner.stage
     earlier = sound_current(services.folder)
     allowed = frozenset({*(earlier.facts.get("allow", ()) if earlier else ()), *settings.allow}) - {*settings.deny}
-    permissions = Permissions(allowed, frozenset(settings.deny), has_check=bool(settings.check))
 
-    build, plain, check_seconds = stage("record", lambda: _record(tree, settings.program, services, budget))
+    recording = stage("record", lambda: _record(tree, settings, allowed, services, budget))
+    build, plain, programs, check_seconds = recording
     run.workspace.accept()
-    builder = Builder(tree, RuleMaker(build, allowed), plain, check_seconds, services.progress, budget.clock)
+    images = frozenset(program for program, own in programs.items() if own.is_image)
+    permissions = Permissions(allowed, frozenset(settings.deny), bool(settings.check), images)
+    rule_maker = RuleMaker(build, allowed, {program: own.placement for program, own in programs.items()})
+    builder = Builder(tree, rule_maker, programs, plain, check_seconds, services.progress, budget.clock)
     incumbent = stage("published result", lambda: _judge(earlier, builder, permissions, services))
     return Start(tree.build_command, build, builder, permissions, earlier, incumbent)
 
 
+class _Recording(NamedTuple):
+    build: RecordedBuild
+    plain: Built
+    programs: Mapping[Shipped, PlainProgram]
+    check_seconds: float
+
+
 def _record(
-    tree: BuildTree, wanted: Sequence[str], services: Services, budget: Budget
-) -> tuple[RecordedBuild, Built, float]:
+    tree: BuildTree, settings: OptimizeSettings, allowed: frozenset[str], services: Services, budget: Budget
+) -> _Recording:
     services.progress.say("Recording the build")
     try:
         try:
-            return _record_once(tree, wanted, services, budget)
+            return _record_once(tree, settings, allowed, services, budget)
         except Hung:
             raise
         except Rejected:
-            return _record_once(tree, wanted, services, budget)
+            return _record_once(tree, settings, allowed, services, budget)
     except Hung:
         raise budget.too_short("building and checking the unchanged build") from None
     except Rejected as error:
@@ -79,9 +98,8 @@ def _record(
 
 
 def _record_once(
-    tree: BuildTree, wanted: Sequence[str], services: Services, budget: Budget
-) -> tuple[RecordedBuild, Built, float]:
-    """Also gives the seconds that the check takes."""
+    tree: BuildTree, settings: OptimizeSettings, allowed: frozenset[str], services: Services, budget: Budget
+) -> _Recording:
     journal, started = tree.new_journal(), budget.clock()
     write_candidate(journal.result, (), None)
     tree.build(journal, budget.left)
@@ -89,14 +107,33 @@ def _record_once(
         raise UserError(
             f"The --build command deletes the workspace {services.folder}. Name one outside what it cleans."
         )
-    build = read_recording(journal.steps(), tree.start, wanted)
-    plain = plain_built(build, journal, budget.clock() - started)
-    links = [one.step for one in build.commands if one.step.is_link]
+    build = read_recording(journal.steps(), tree.start, settings.program)
+    plain = Built.plain(build, journal, budget.clock() - started)
+    links = [one.step for one in build.commands if one.step.is_link and not lack_of(one.step.regions)]
     tree.keep_plain_copies(path for link in links for path in (link.output, *link.archives))
     services.progress.say(f"As built: {plain.size:,} bytes in {len(plain.sizes)} program(s), {plain.seconds:.0f} s")
+    programs = {program: study(program, allowed, settings.max_stack_growth) for program in build.programs}
+    for program, own in programs.items():
+        if own.demands.most_stack_growth is not None and own.demands.plain_stack is None:
+            services.progress.note(
+                f"The stack of {program.name} is not bounded: it is stripped, or for a processor that is not known."
+            )
+    if not plain.fits:
+        _tell_what_overflows(build, services)
+        return _Recording(build, plain, programs, 0.0)
     started = budget.clock()
     tree.check(journal, (program.path for program in build.programs), budget.left)
-    return build, plain, budget.clock() - started
+    return _Recording(build, plain, programs, budget.clock() - started)
+
+
+def _tell_what_overflows(build: RecordedBuild, services: Services) -> None:
+    shipped = {program.link for program in build.programs}
+    for one in build.commands:
+        name = build.relative(one.step.output)
+        for region in (region for region in one.step.regions if region.lack):
+            if one not in shipped:
+                raise UserError(f"{name} overflows {region.name}, so the build fails. Name it with --program too.")
+            services.progress.say(f"As built, {name} does not fit: {region.name} lacks {region.lack:,} bytes")
 
 
 def _judge(earlier: Published | None, builder: Builder, permissions: Permissions, services: Services) -> Incumbent:
@@ -112,10 +149,15 @@ def _judge(earlier: Published | None, builder: Builder, permissions: Permissions
         built = builder.build_published(earlier.folder)
     except Rejected as error:
         return Incumbent(fault=str(error))
-    if built.faults:
-        program, fault = next(iter(built.faults.items()))
+    if built.objections:
+        program, fault = next(iter(built.objections.items()))
         return Incumbent(fault=f"{program.name} is at fault: {fault}")
     if not builder.passes(built, "the published result on today's code", Evidence.AGAINST_THE_PUBLISHED):
+        if not builder.plain.fits:
+            raise UserError(
+                f"With the published result, {builder.causes[built]}.\nThe unchanged build does not fit, so it cannot"
+                " show whether the result is at fault, and that stays. To leave it, run `trimtab rollback`."
+            )
         return Incumbent(fault=builder.causes[built])
     services.progress.say(f"With the published result: {built.size:,} bytes")
     return Incumbent(built)

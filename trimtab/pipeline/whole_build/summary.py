@@ -1,38 +1,45 @@
 """Gather what a run with --build has to report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from trimtab.build.link_options import OPTIONS
+from trimtab.build.recorded import Shipped
 from trimtab.execution.budget import Budget
-from trimtab.execution.builder import Built
-from trimtab.optimizers.link_options.search import size_of
+from trimtab.execution.built import Built
+from trimtab.objects.stack import Stack
+from trimtab.optimizers.link_options.standing import size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.publishing import Publication
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.report.build_models import BuildReport, MenuItem
-from trimtab.report.models import Change, ProgramSizes, Round, Skipped
+from trimtab.report.models import Round, Skipped
+from trimtab.report.program_models import Change, ProgramSizes, RegionSizes, StackDetails
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import Published
 
+_NAMES = 50
+"""The most functions in one list."""
+
+
+class Outcome(NamedTuple):
+    publication: Publication
+    in_use: Built
+    """What the user's build now makes."""
+    closest: Built
+    """The same, unless something that does not fit came closer to fitting."""
+
 
 def summarise(
-    start: Start,
-    chosen: ChosenOptions,
-    publication: Publication,
-    in_use: Built,
-    rounds: Sequence[Round],
-    services: Services,
-    budget: Budget,
+    start: Start, chosen: ChosenOptions, outcome: Outcome, rounds: Sequence[Round], services: Services, budget: Budget
 ) -> BuildReport:
+    publication, in_use, closest = outcome
+    current = Published.current(services.folder)
+    facts = current.facts if current else {}
     plain, compiles = start.builder.plain, [one for c in start.build.components for one in c.compiles]
-    steps = [(one, in_use.steps.get(one.step.output)) for one in compiles]
-    skipped = [
-        Skipped(module=start.build.relative(one.sources[0]), reason=step.left_alone)
-        for one, step in steps
-        if step and step.left_alone
-    ]
+    skipped = list(_skipped(start, in_use))
     return BuildReport(
         build=start.command,
         modules=len(compiles) - len(skipped),
@@ -41,10 +48,21 @@ def summarise(
         stock_bytes=size_of(chosen.stock),
         options_bytes=size_of(chosen.best),
         optimized_bytes=in_use.size,
-        programs=_programs(chosen, plain, in_use, services),
-        menu=[MenuItem(allow=one.group, saved_bytes=one.saved_bytes, gives_up=one.gives_up) for one in chosen.menu],
+        programs=_programs(start, chosen, outcome, current),
+        menu=[
+            MenuItem(
+                allow=one.group,
+                saved_bytes=one.saved_bytes,
+                gives_up=one.gives_up,
+                closes_gap=0 < closest.lack() <= one.relief,
+            )
+            for one in chosen.menu
+        ],
+        fits=in_use.fits,
+        flag_bytes=facts.get("flag_bytes", {}),
+        plain_flags=facts.get("plain_flags"),
         measured="linked",
-        check="passed" if start.permissions.has_check else "none",
+        check="passed" if start.permissions.has_check and in_use.fits else "none",
         published=publication.is_new,
         outcome=publication.outcome,
         withdrawal=publication.withdrawal,
@@ -59,11 +77,19 @@ def summarise(
     )
 
 
-def _programs(chosen: ChosenOptions, plain: Built, in_use: Built, services: Services) -> list[ProgramSizes]:
-    options, programs = published_options(Published.current(services.folder)), []
+def _skipped(start: Start, in_use: Built) -> Iterator[Skipped]:
+    for one in (one for component in start.build.components for one in component.compiles):
+        step = in_use.steps.get(one.step.output)
+        if reason := (step and step.left_alone) or start.builder.rule_maker.left_alone.get(one):
+            yield Skipped(module=start.build.relative(one.sources[0]), reason=reason)
+
+
+def _programs(start: Start, chosen: ChosenOptions, outcome: Outcome, current: Published | None) -> list[ProgramSizes]:
+    builder, options, programs = start.builder, published_options(current), []
     for component, stock in chosen.stock.items():
         for program in component.programs:
-            before, after = plain.sizes[program], in_use.sizes[program]
+            before, after = builder.plain.sizes[program], outcome.in_use.sizes[program]
+            stacks = builder.stack_of(program, builder.plain), builder.stack_of(program, outcome.in_use)
             sizes = ProgramSizes(
                 path=program.name,
                 baseline_bytes=before.loadable,
@@ -71,7 +97,35 @@ def _programs(chosen: ChosenOptions, plain: Built, in_use: Built, services: Serv
                 optimized_bytes=after.loadable,
                 file_bytes=Change(baseline=before.file, optimized=after.file),
                 ram_bytes=Change(baseline=before.ram, optimized=after.ram),
+                stack_bytes=dict(
+                    zip(("baseline", "optimized"), (one.deepest.bytes if one else None for one in stacks), strict=True)
+                ),
+                stack=_stack_details(*stacks),
+                regions=_regions(program, builder.plain, outcome),
                 options=[name for name in OPTIONS if name in options.get(program.name, ())],
             )
             programs.append(sizes)
     return sorted(programs, key=lambda sizes: sizes.path)
+
+
+def _regions(program: Shipped, plain: Built, outcome: Outcome) -> list[RegionSizes]:
+    each = zip(*(built.regions(program) for built in (plain, outcome.in_use, outcome.closest)), strict=False)
+    return [
+        RegionSizes(name=before.name, size=before.size, baseline=before.used, optimized=after.used, lacks=closest.lack)
+        for before, after, closest in each
+    ]
+
+
+def _stack_details(before: Stack | None, after: Stack | None) -> StackDetails | None:
+    if not (before and after):
+        return None
+    return StackDetails(
+        deepest_chain=after.deepest.functions[:_NAMES],
+        recursion=after.recursion.functions[:_NAMES],
+        indirect_callers=after.indirect_callers[:_NAMES],
+        dynamic_frames=after.dynamic_frames[:_NAMES],
+        calls_libraries=after.calls_library,
+        one_pointer_bytes=Change(baseline=before.by_one_pointer.bytes, optimized=after.by_one_pointer.bytes),
+        recursion_bytes=Change(baseline=before.recursion.bytes, optimized=after.recursion.bytes),
+        largest_open_frame=Change(baseline=before.largest_open_frame, optimized=after.largest_open_frame),
+    )

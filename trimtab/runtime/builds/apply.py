@@ -1,6 +1,7 @@
 """Run a compile or a link as its rule says, and record it if a run is listening."""
 
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -10,13 +11,15 @@ from trimtab.runtime import inherited
 from trimtab.runtime.builds.journal import Journal, Outcome, Step
 from trimtab.runtime.builds.object_cache import through_cache
 from trimtab.runtime.builds.recording import completed
-from trimtab.runtime.builds.rules import Rule, find_rule
+from trimtab.runtime.builds.regions import MeasuringLink, lack_of, may_have_regions
+from trimtab.runtime.builds.rules import Lto, Rule, find_rule
 from trimtab.runtime.commands.command import Command, with_flags
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, is_link, link_output
 from trimtab.runtime.commands.response_files import expand
 from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.errors import CompileError, first_error
 from trimtab.runtime.link import LinkInvocation, link_with
+from trimtab.runtime.pass_switches import without_chatter
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.reference import why_no_build_options
@@ -37,6 +40,7 @@ class BuildCommand:
     compiler: Compiler
     run: Run
     """Runs a command line with whatever advice its sources have of their own."""
+    measuring: MeasuringLink | None = None
 
     @property
     def _source(self) -> str | None:
@@ -58,32 +62,37 @@ class BuildCommand:
             why_no_build_options(self.command, sources(self.command), self.compiler) if needs_safeguards else None
         )
         if rule is None or left_alone:
-            return self.run(self.argv), Outcome(left_alone)
+            return self._run_with(None, self.argv), Outcome(left_alone)
         flags = [*rule.flags, *rule.link_flags]
         is_bare = is_bare_linker(self.command)
         flags += ["-fdiagnostics-color"] if inherited.wants_colour() and not is_bare else []
         flags += for_linker([f"--reproduce={replica}"], is_bare=is_bare) if replica else []
-        with inherited.errors_held_back() as held:
+        with inherited.held_back() as held:
             status = self._run_with(rule, with_flags(self.argv, flags))
         if status == 0:
-            inherited.print_error(held.getvalue())
+            inherited.print_error(without_chatter(held.getvalue()))
             return 0, Outcome()
         cause = first_error(held.getvalue().decode(errors="replace"))
-        if (status := self.run(self.argv)) == 0:
+        if (status := self._run_with(None, self.argv)) == 0:
             warning = f"trimtab-cc: warning: {self._output} is built plainly, as it fails with its advice: {cause}\n"
             inherited.print_error(os.fsencode(warning))
+        elif "overflowed by" in cause:
+            inherited.print_error(os.fsencode(f"trimtab-cc: it does not fit with its advice either: {cause}\n"))
         return status, Outcome(cause, has_failed=True)
 
-    def _run_with(self, rule: Rule, argv: Sequence[str]) -> int:
-        if rule.lto is None or rule.lto.sites is None:
-            return self.run(argv)
+    def _run_with(self, rule: Rule | None, argv: Sequence[str]) -> int:
+        lto = rule.lto if rule else None
+        run = functools.partial(self._link_with, lto) if lto and lto.sites is not None else self.run
+        return self.measuring.run(argv, run) if self.measuring else run(argv)
+
+    def _link_with(self, lto: Lto, argv: Sequence[str]) -> int:
         try:
-            linked = link_with(rule.lto, LinkInvocation(argv, is_bare_linker(self.command), _LINK_TIME_LIMIT))
+            linked = link_with(lto, LinkInvocation(argv, is_bare_linker(self.command), _LINK_TIME_LIMIT))
         except (CompileError, OSError) as error:
             inherited.print_error(os.fsencode(f"error: {error}\n"))
             return 1
         inherited.print_error(linked.transcript.diagnostics)
-        if linked.printed and linked.transcript.status == 0:
+        if linked.printed:
             os.write(sys.stdout.fileno(), linked.printed)
         return linked.transcript.status
 
@@ -95,7 +104,13 @@ class BuildCommand:
         step = Step(argv, str(Path.cwd()), self._output, self.command.links, is_changed=bool(rule or advice))
         journal.write(entry, step)
         replica = entry.with_suffix(".tar") if rule and rule.lto and rule.lto.sites is None else None
-        if self.command.links:
+        if self.command.links and may_have_regions(self.command):
+            measuring = MeasuringLink(self.command)
+            expanded = [*self.argv[: start + 1], *argv[1:]]
+            status, outcome = dataclasses.replace(self, argv=expanded, measuring=measuring).follow(rule, replica)
+            overflows = lack_of(measuring.regions) > 0  # such an image must not stay in the tree
+            step = dataclasses.replace(step, regions=measuring.regions, is_changed=step.is_changed or overflows)
+        elif self.command.links:
             status, outcome = self.follow(rule, replica)
         else:
             ruled = with_flags(argv, rule.flags if rule else ())

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from trimtab.runtime.builds.regions import Region
 from trimtab.runtime.files import read_json, write_json
 
 VARIABLE = "TRIMTAB_JOURNAL"
@@ -41,6 +42,8 @@ class Step:
     """A tar file with all that lld read."""
     left_alone: str | None = None
     has_failed: bool = False
+    regions: Sequence[Region] = ()
+    """Those of a link's script. If one overflows, the user's own link fails, and the output is only for measuring."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,4 +73,5 @@ class Journal:
 
     def steps(self) -> list[Step]:
         """In the order in which they began."""
-        return [Step(**read_json(entry)) for entry in sorted(self.folder.glob("[0-9]*.json"))]
+        entries = map(read_json, sorted(self.folder.glob("[0-9]*.json")))
+        return [Step(**entry | {"regions": [Region(*row) for row in entry["regions"]]}) for entry in entries]

@@ -22,7 +22,9 @@ def completed(step: Step, command: Command, build_began: float) -> Step:
     objects, archives = list[str](), list[str]()
     for path in (path for path in input_files(command) if path.suffix not in SUFFIXES):
         content = path.read_bytes()
-        objects += map(digest, members(path, content) if is_archive(content) else [content])
+        objects += (
+            [digest(member) for _, member in members(path, content)] if is_archive(content) else [digest(content)]
+        )
         if is_archive(content) and path.stat().st_mtime >= build_began:
             archives.append(os.path.normpath(path.absolute()))
     return dataclasses.replace(step, objects=objects, archives=archives)

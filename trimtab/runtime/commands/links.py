@@ -1,13 +1,15 @@
 """Read a command that links, whether through a compiler's driver or with the bare linker."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trimtab.runtime.commands.command import HEADERS, Command, has_trait, words_of
 from trimtab.runtime.commands.options import Trait
 
 _LINKER = re.compile(r"(.*-)?ld(\.\w+)?(-[\d.]+)?")
+SCRIPT_OPTION = re.compile(r"-T(?!(?:text|data|bss)(?:-segment)?(?:=|$))(.*)|--?script(?:=(.*))?")
+SCRIPT_SUFFIXES = (".ld", ".lds")
 
 
 def is_bare_linker(command: Command) -> bool:
@@ -41,20 +43,21 @@ def for_linker(words: Iterable[str], *, is_bare: bool) -> list[str]:
 
 
 def has_linker_script(command: Command) -> bool:
-    names_one = any(re.fullmatch(r"-T(?!text|data|bss).*|--?script(=.*)?", word) for word in linker_words(command))
-    return names_one or any(Path(name).suffix in (".ld", ".lds") for name in command.inputs)
+    names_one = any(map(SCRIPT_OPTION.fullmatch, linker_words(command)))
+    return names_one or any(name.endswith(SCRIPT_SUFFIXES) for name in command.inputs)
 
 
-def _values(words: list[str], flag: str) -> Iterator[str]:
+def values_of(words: Sequence[str], flag: str) -> Iterator[str]:
     for word, following in zip(words, [*words[1:], ""], strict=False):
         if word.startswith(flag):
             yield word.removeprefix(flag) or following
 
 
-def input_files(command: Command) -> list[Path]:
+def input_files(command: Command, directory: str = ".") -> list[Path]:
     """The files that it names, and the archives that its -l options find in its own -L folders."""
     words = linker_words(command)
-    libraries = [name[1:] if name.startswith(":") else f"lib{name}.a" for name in _values(words, "-l")]
-    found = [f"{folder}/{name}" for name in libraries for folder in _values(words, "-L")]
+    libraries = [name[1:] if name.startswith(":") else f"lib{name}.a" for name in values_of(words, "-l")]
+    found = [f"{folder}/{name}" for name in libraries for folder in values_of(words, "-L")]
     passed_on = [word for word in words if word.endswith((".a", ".o"))]
-    return [path for path in dict.fromkeys(map(Path, [*command.inputs, *passed_on, *found])) if path.is_file()]
+    paths = (Path(directory, name) for name in (*command.inputs, *passed_on, *found))
+    return [path for path in dict.fromkeys(paths) if path.is_file()]

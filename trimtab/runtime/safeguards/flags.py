@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,8 @@ from trimtab.runtime.safeguards.groups import ABI, DIAGNOSTICS, OMIT_FRAME_POINT
 from trimtab.runtime.safeguards.protections import ALIGNED, FORTIFIED, HARDENED, Protections
 
 Flags = tuple[str, ...]
+Screen = Callable[[Sequence[str]], list[str]]
+"""Gives those of some flags that, each alone, give nothing up."""
 
 _TIME_LIMIT = 60
 _WARNING_SAMPLES, _FORTIFIED_SAMPLE = (Path(__file__).with_name(name) for name in ("warnings.c", "fortified.c"))

@@ -87,14 +87,14 @@ def guarantees_of(plain_object: bytes) -> Guarantees | None:
     return found if found.placed or found.bounds_checks else None
 
 
-def _is_users_code(section: str, functions: Sequence[Symbol]) -> bool:
+def is_users_code(section: str, functions: Sequence[Symbol]) -> bool:
     if not (usual := _COMPILERS_CODE.fullmatch(section)):
         return True
     own_name = usual[1]  # as -ffunction-sections gives
     return bool(own_name) and not any(f"{function.name}.".startswith(f"{own_name}.") for function in functions)
 
 
-def _is_users_data(section: str) -> bool:
+def is_users_data(section: str) -> bool:
     return not (_COMPILERS_DATA.fullmatch(section) or _COMPILERS_CODE.fullmatch(section))
 
 
@@ -121,9 +121,9 @@ def _read(object_code: bytes) -> Guarantees:
             section = elf.names[symbol.section]
             if symbol.section and symbol.type == FUNCTION:
                 functions[symbol.section].append(symbol)
-            elif symbol.type == OBJECT and elf.sections[symbol.section].flags & ALLOC and _is_users_data(section):
+            elif symbol.type == OBJECT and elf.sections[symbol.section].flags & ALLOC and is_users_data(section):
                 placed[section].append(symbol.name)
-        placed_code = {index for index, own in functions.items() if _is_users_code(elf.names[index], own)}
+        placed_code = {index for index, own in functions.items() if is_users_code(elf.names[index], own)}
         guarded = {function.name for index in placed_code for function in functions[index]}
         for section in {elf.names[index] for index in placed_code}:
             placed[section] += sorted(f.name for i in placed_code if elf.names[i] == section for f in functions[i])

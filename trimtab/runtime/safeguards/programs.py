@@ -3,10 +3,9 @@
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 
-from trimtab.runtime.elf import ALLOC, FUNCTION, OBJECT, Elf, reading_elf
+from trimtab.runtime.elf import ALLOC, FUNCTION, GLOBAL, OBJECT, Elf, reading_elf
 
 _DYNAMIC, _DYNSYM = 6, 11
-_GLOBAL = 1
 _SEGMENT_STACK, _SEGMENT_RELRO, _EXECUTABLE = 0x6474E551, 0x6474E552, 1
 _TAG_RPATH, _TAG_BIND_NOW, _TAG_FLAGS, _FLAG_BIND_NOW = 15, 24, 30, 8
 _STARTUP_SYMBOLS = ("_init", "_fini", "_IO_stdin_used", "_start")
@@ -31,7 +30,7 @@ class ProgramGuarantees:
             exports = frozenset(
                 symbol.name
                 for symbol in dynamic
-                if symbol.section and symbol.binding == _GLOBAL and symbol.type in (FUNCTION, OBJECT)
+                if symbol.section and symbol.binding == GLOBAL and symbol.type in (FUNCTION, OBJECT)
                 if symbol.name not in _STARTUP_SYMBOLS
             )
             sections = {name: loaded[name].size for name in placed if name in loaded}

@@ -13,6 +13,7 @@ from trimtab.runtime.process import PATIENT_SECONDS, run
 from trimtab.runtime.safeguards.objects import Guarantees, guarantees_of, may_have_guarantees
 
 _WARNING = re.compile(rb"^.*: warning: .*$", re.MULTILINE)
+PLACES_OR_IS_FORTIFIED = "places code or data in a section of its own naming, or has checks of _FORTIFY_SOURCE"
 _COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")
 
 
@@ -64,5 +65,5 @@ def why_no_build_options(command: Command, sources: Sequence[str], compiler: Com
         except InDoubt:
             return f"{source} cannot be checked against the safeguards"
         if reference and reference.guarantees:
-            return f"{source} places code or data in a section of its own naming, or has checks of _FORTIFY_SOURCE"
+            return f"{source} {PLACES_OR_IS_FORTIFIED}"
     return None

@@ -1,0 +1,6 @@
+ENTRY(start)
+MEMORY {
+    FLASH (rx) : ORIGIN = 0x80000000, LENGTH = 256K
+    RAM (rwx) : ORIGIN = 0x80200000, LENGTH = 2M
+}
+INCLUDE sections.ld

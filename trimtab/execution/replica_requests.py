@@ -1,0 +1,125 @@
+"""Build a replica of GCC's programs with other flags, and measure them as the real build's would be."""
+
+import dataclasses
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from trimtab.build.replica import LinkStep, Replica, with_replaced
+from trimtab.execution.requests import Request
+from trimtab.objects.demands import Examined
+from trimtab.objects.function_costs import FunctionCost
+from trimtab.objects.linked import loadable_of
+from trimtab.runtime.builds.regions import has_other_errors, lack_of, read_regions
+from trimtab.runtime.errors import CompileError, first_error
+from trimtab.runtime.files import digest, write_atomically
+from trimtab.runtime.process import run
+
+_ONLY_FOR_THE_REAL_BUILD = ("-ffat-lto-objects",)
+_LACK_WEIGHT = 8
+
+
+class Trial(NamedTuple):
+    """What came of one."""
+
+    size: int
+    lack: int
+    functions: Mapping[str, FunctionCost]
+    objection: str | None
+    """Why it may not be published."""
+    culprits: frozenset[str]
+    """The functions that may be to blame for that."""
+
+    @property
+    def cost(self) -> int:
+        """A byte in a region that overflows counts for much more than another."""
+        return self.size + _LACK_WEIGHT * self.lack
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MeasureReplica(Request[Trial]):
+    flags: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    """For each step, by its output."""
+    keeps_objects: bool = False
+    """Set it where later trials will have compiles with the same flags."""
+
+    def run(self, time_limit: float) -> Trial:
+        assert isinstance(self.unit, Replica)
+        deadline, size, lack, objections, culprits = time.monotonic() + time_limit, 0, 0, [], set[str]()
+        sizes, frames = Counter[str](), Counter[str]()
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+            objects = {output: self._compile(output, Path(scratch), deadline) for output in self.unit.compiles}
+            for output, step in self.unit.links.items():
+                program, own_lack = self._link(output, step, objects, Path(scratch), deadline)
+                size, lack = size + loadable_of(program.linked.elf), lack + own_lack
+                for start, symbols in program.linked.functions.items():
+                    name = min(symbol.name for symbol in symbols)
+                    sizes[name] += symbols[0].size
+                    if step.demands.limits_stack and program.graph:
+                        frames[name] = max(frames[name], program.graph.routines[start].frame)
+                if loss := step.demands.loss_in(program):
+                    objections.append(loss.reason)
+                elif excess := step.demands.excess_in(program):
+                    objections.append(excess.reason)
+                    culprits.update(excess.functions)
+        functions = {name: FunctionCost(own, frames[name]) for name, own in sizes.items()}
+        return Trial(size, lack, functions, next(iter(objections), None), frozenset(culprits))
+
+    def _flags(self, output: str) -> list[str]:
+        return [flag for flag in self.flags.get(output, ()) if flag not in _ONLY_FOR_THE_REAL_BUILD]
+
+    def _compile(self, output: str, scratch: Path, deadline: float) -> Path:
+        assert isinstance(self.unit, Replica) and self.unit.directory
+        step = self.unit.compiles[output]
+        argv = [*step.argv, *self._flags(output)]
+        name = digest(step.directory, *argv)
+        kept, made = self.unit.directory / f"{name}.o", scratch / name / Path(output).name
+        made.parent.mkdir(exist_ok=True)
+        if kept.exists():
+            return Path(shutil.copyfile(kept, made))
+        _run([*argv, "-o", str(made)], step.directory, deadline)
+        if self.keeps_objects:
+            write_atomically(kept, made.read_bytes())
+        return made
+
+    def _link(
+        self, output: str, step: LinkStep, objects: Mapping[str, Path], scratch: Path, deadline: float
+    ) -> tuple[Examined, int]:
+        """Also gives the bytes by which it overflows."""
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        replaced = {path: objects.get(name, Path(name)) for path, name in step.files.items()}
+        for number, (path, members) in enumerate(step.archives.items()):
+            own = [(member, objects.get(name, Path(name))) for member, name in members]
+            replaced[path] = self._archive(folder / str(number) / path.name, own, deadline)
+        argv = [*with_replaced(step, replaced), *self._flags(output), "-o", str(folder / "program")]
+        printed = _run(argv, step.directory, deadline)
+        if has_other_errors(printed):
+            raise CompileError(first_error(printed))
+        return step.demands.examine((folder / "program").read_bytes()), lack_of(read_regions(printed))
+
+    def _archive(self, archive: Path, members: Sequence[tuple[str, Path]], deadline: float) -> Path:
+        """Without GCC's plugin, `ar` would leave LTO objects out of the index."""
+        copies = [archive.parent / f"member-{number}" / name for number, (name, _) in enumerate(members)]
+        for copy, (_, source) in zip(copies, members, strict=True):
+            write_atomically(copy, source.read_bytes())
+        ar, plugin = (
+            _run([self.unit.compiler.path, asking], ".", deadline).strip()
+            for asking in ("-print-prog-name=ar", "-print-file-name=liblto_plugin.so")
+        )
+        with_plugin = ["--plugin", plugin] if Path(plugin).is_absolute() else []
+        _run([ar, "qcs", *with_plugin, str(archive), *map(str, copies)], ".", deadline)
+        return archive
+
+
+def _run(argv: Sequence[str], directory: str, deadline: float) -> str:
+    try:
+        status, printed = run(argv, deadline - time.monotonic(), directory)
+    except OSError as error:
+        raise CompileError(str(error)) from error
+    if status:
+        raise CompileError(f"exit status {status}: {first_error(printed)}")
+    return printed

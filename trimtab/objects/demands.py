@@ -1,0 +1,87 @@
+"""All that is asked of a smaller version of a linked file, by comparison with the plain one."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from trimtab.objects.call_graph import CallGraph, read_call_graph
+from trimtab.objects.image_guarantees import ImageGuarantees, Loss
+from trimtab.objects.linked import ram_of
+from trimtab.objects.linked_file import LinkedFile
+from trimtab.objects.stack import Stack, read_stack
+from trimtab.runtime.safeguards.programs import ProgramGuarantees
+
+RAM, STACK = "ram", "stack"
+"""The groups by which --allow lifts the two limits."""
+
+
+class Excess(NamedTuple):
+    group: str
+    bytes: int
+    reason: str
+    functions: Collection[str] = ()
+    """Those that may be to blame."""
+
+
+class Examined:
+    """A linked file, of which each part is read when it is first needed."""
+
+    def __init__(self, content: bytes, plain_stack: Stack | None = None) -> None:
+        self.content, self.linked, self._plain_stack = content, LinkedFile(content), plain_stack
+
+    @functools.cached_property
+    def graph(self) -> CallGraph | None:
+        return read_call_graph(self.linked)
+
+    @functools.cached_property
+    def stack(self) -> Stack | None:
+        return read_stack(self.linked, self.graph, self._plain_stack) if self.graph else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Demands:
+    """It holds only data, so that each trial of a search can be held to it."""
+
+    program: ProgramGuarantees
+    keeps_exports: bool
+    image: ImageGuarantees | None
+    plain_stack: Stack | None
+    most_ram: int | None
+    most_stack_growth: int | None
+
+    @property
+    def limits_stack(self) -> bool:
+        return self.plain_stack is not None and self.most_stack_growth is not None
+
+    def examine(self, content: bytes) -> Examined:
+        return Examined(content, self.plain_stack)
+
+    def loss_in(self, candidate: Examined) -> Loss | None:
+        """What no option lets go."""
+        if reason := self.program.breach_by(candidate.content, keeps_exports=self.keeps_exports):
+            return Loss(reason)
+        return self.image.loss_in(candidate.linked, candidate.graph) if self.image else None
+
+    def excess_in(self, candidate: Examined) -> Excess | None:
+        if self.most_ram is not None and (growth := ram_of(candidate.linked.elf) - self.most_ram) > 0:
+            return Excess(RAM, growth, f"it takes {growth:,} more bytes of RAM, which --allow ram lets through")
+        return max(self._stack_excesses(candidate), key=lambda excess: excess.bytes, default=None)
+
+    def _stack_excesses(self, candidate: Examined) -> Iterator[Excess]:
+        plain, allowed = self.plain_stack, self.most_stack_growth
+        if plain is None or allowed is None or (now := candidate.stack) is None:
+            return
+        compared = {
+            "the stack": (plain.deepest, now.deepest),
+            "the deepest chain of calls": (plain.by_one_pointer, now.by_one_pointer),
+            # LTO may make a direct cycle of one that went through a pointer.
+            "each turn of a recursion": (
+                plain.recursion if plain.recursion.functions else plain.deepest,
+                now.recursion,
+            ),
+        }
+        for what, (before, after) in compared.items():
+            if (growth := after.bytes - before.bytes) > allowed:
+                reason = f"{what} takes {growth:,} more bytes, and --max-stack-growth is {allowed:,}"
+                yield Excess(STACK, growth - allowed, reason, after.functions)

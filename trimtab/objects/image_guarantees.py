@@ -1,0 +1,133 @@
+"""What only the hardware, or a linker script, knows to be needed in an image. A smaller one must still have it."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from trimtab.objects.call_graph import CallGraph
+from trimtab.objects.linked_file import LinkedFile, source_name
+from trimtab.runtime.elf import FUNCTION, GLOBAL, OBJECT, WEAK, WRITE, Symbol
+
+Names = frozenset[str]
+_MADE_BY_THE_LINKER = (".ARM.", ".rel", ".got", ".eh_frame", ".glue", ".vfp11", ".v4_bx", ".iplt", ".igot", ".note")
+
+
+class Loss(NamedTuple):
+    reason: str
+    symbols: Names = frozenset()
+    """Keeping their files out of LTO may mend it."""
+
+
+class _Placed(NamedTuple):
+    section: str
+    size: int
+    pointers: Mapping[int, Names]
+    """The functions that data points to, by offset."""
+    outward: Names
+    """The functions and the sections of constants that code uses outside its own section."""
+    is_called: bool
+    """From outside its section."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageGuarantees:
+    vectors: Mapping[int, Names]
+    """The handler at each place of the vector table."""
+    entry: Names
+    starts_with_entry: bool
+    placed: Mapping[str, _Placed]
+    bindings: Mapping[str, int]
+    code_sections: Mapping[str, str]
+    """Of each global function."""
+    sections: Names
+
+    @classmethod
+    def of(cls, linked: LinkedFile, graph: CallGraph | None, placed: Collection[str]) -> "ImageGuarantees":
+        """`placed` are the symbols that a section attribute or the script puts somewhere."""
+        names, outer = linked.elf.names, [symbol for symbol in linked.symbols if symbol.binding]
+        lowest = min((linked.elf.sections[index].address for index in linked.allocated), default=None)
+        return cls(
+            vectors={place: linked.names_at(handler) for place, handler in linked.vector_table.items()},
+            entry=linked.names_at(linked.entry),
+            starts_with_entry=linked.entry == lowest,
+            placed={
+                source_name(s.name): _placed(s, linked, graph) for s in linked.symbols if source_name(s.name) in placed
+            },
+            bindings={symbol.name: symbol.binding for symbol in outer},
+            code_sections={symbol.name: names[symbol.section] for symbol in outer if symbol.type == FUNCTION},
+            sections=frozenset(names[index] for index in linked.allocated),
+        )
+
+    def loss_in(self, linked: LinkedFile, graph: CallGraph | None) -> Loss | None:
+        now = ImageGuarantees.of(linked, graph, self.placed)
+        return next(self._losses(now), None)
+
+    def _losses(self, now: "ImageGuarantees") -> Iterator[Loss]:
+        if self.vectors and not now.vectors:
+            yield Loss("the vector table would be lost or moved")
+        for place, handler in self.vectors.items():
+            if not _is_the_same(handler, now.vectors.get(place, frozenset())):
+                yield Loss(f"the vector at {place:#x} would no longer point to {min(handler)}", handler)
+        if (self.entry and self.entry.isdisjoint(now.entry)) or self.starts_with_entry > now.starts_with_entry:
+            yield Loss("the entry point would be lost or moved", self.entry)
+        for name, placed in self.placed.items():
+            if reason := _change(name, placed, now.placed.get(name)):
+                yield Loss(reason, frozenset({name}).union(*placed.pointers.values()))
+        for name, binding in now.bindings.items():
+            if (self.bindings.get(name), binding) == (GLOBAL, WEAK) and not name.startswith("_Z"):
+                yield Loss(f"a weak {name} would take the place of the strong one", frozenset({name}))
+        for name, section in now.code_sections.items():
+            if self.code_sections.get(name, section) != section:
+                yield Loss(f"{name} would move from {self.code_sections[name]} to {section}", frozenset({name}))
+        for section in sorted(now.sections - self.sections):
+            if section.count(".") > 1 and not section.startswith(_MADE_BY_THE_LINKER):
+                yield Loss(f"the script has no place for the section {section}")
+
+
+def _is_the_same(function: Names, now: Names) -> bool:
+    """LTO may drop a weak alias, and folding adds names."""
+    return bool(function & now)
+
+
+def _change(name: str, placed: _Placed, now: _Placed | None) -> str | None:
+    if now is None or now.size < placed.size:
+        return f"{name} would be lost from the section {placed.section}"
+    if now.section != placed.section:
+        return f"{name} would move from {placed.section} to {now.section}"
+    for offset, function in placed.pointers.items():
+        if not _is_the_same(function, now.pointers.get(offset, frozenset())):
+            return f"{name} would no longer point to {min(function)}"
+    if outside := now.outward - placed.outward:
+        return f"{name} would refer to {min(outside)}, which is outside its section"
+    return f"{name} would be copied out of its section" if placed.is_called > now.is_called else None
+
+
+def _placed(symbol: Symbol, linked: LinkedFile, graph: CallGraph | None) -> _Placed:
+    section, start = linked.elf.names[symbol.section], linked.address_of(symbol)
+    if symbol.type == OBJECT:
+        return _Placed(section, symbol.size, dict(_pointers(symbol, linked)), frozenset(), is_called=False)
+    # Code among all the rest, as start-up code often is, may call whatever it likes.
+    if not (graph and start in graph.routines) or section == ".text":
+        return _Placed(section, 0, {}, frozenset(), is_called=False)
+    callers = (caller for caller, routine in graph.routines.items() if start in routine.calls)
+    is_called = any(linked.section_at(caller) != symbol.section for caller in callers)
+    return _Placed(section, 0, {}, frozenset(_outward(start, symbol.section, linked, graph)), is_called)
+
+
+def _pointers(symbol: Symbol, linked: LinkedFile) -> Iterator[tuple[int, Names]]:
+    for offset in range(0, symbol.size, linked.word_bytes):
+        word = linked.word_at(symbol.value + offset) or 0
+        if word and (function := linked.function_behind(word)) is not None:
+            yield offset, linked.names_at(function)
+
+
+def _outward(start: int, section: int, linked: LinkedFile, graph: CallGraph) -> Iterator[str]:
+    routine = graph.routines[start]
+    for callee in routine.calls:
+        is_veneer = "veneer" in graph.routines[callee].name or "Thunk" in graph.routines[callee].name
+        for target in graph.routines[callee].calls if is_veneer else (callee,):
+            if linked.section_at(target) != section:
+                yield source_name(graph.routines[target].name)
+    for index in {linked.section_at(constant) for constant in routine.constants} - {section}:
+        if index and not linked.elf.sections[index].flags & WRITE:
+            yield linked.elf.names[index]

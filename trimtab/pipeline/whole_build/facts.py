@@ -1,0 +1,70 @@
+"""What a result of --build holds besides its rules."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from trimtab.build.link_options import OPTIONS
+from trimtab.build.plain_flags import MAKEFILE, makefile_text
+from trimtab.build.recipe import Recipe
+from trimtab.build.recorded import Recorded
+from trimtab.execution.built import Built
+from trimtab.optimizers.passes import frame_pointer
+from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.files import write_atomically
+from trimtab.runtime.published import Published
+from trimtab.settings.choices import Group
+
+
+def write_makefile(start: Start, in_flags: Recipe, built: Built, result: Built) -> None:
+    """`built` is what came of the flags, and `result` is to be published with them."""
+    flags: dict[Recorded, Sequence[str]] = dict.fromkeys(start.build.commands, ())
+    for one, rule in start.builder.rule_maker.changed_rules(in_flags).items():
+        if not ((step := built.steps.get(one.step.output)) and step.left_alone):
+            flags[one] = (*rule.flags, *rule.link_flags)
+    write_atomically(result.journal.result / MAKEFILE, os.fsencode(makefile_text(flags)))
+
+
+def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
+    programs = {
+        program.name: {"options": sorted(recipe.of(component))}
+        for component in start.build.components
+        for program in component.programs
+    }
+    return {
+        "programs": programs,
+        "groups": sorted(set(_groups_of(recipe))),
+        "baseline_bytes": start.builder.plain.size,
+        "optimized_bytes": size,
+        "allow": sorted(start.permissions.allowed),
+        "checked": start.permissions.has_check,
+    }
+
+
+def flag_facts(shares: Iterable[tuple[str, int | None]], in_flags: Built) -> dict[str, object]:
+    """A flag that several programs have gets the sum of its shares."""
+    summed: dict[str, int | None] = {}
+    for flag, share in shares:
+        earlier = summed.get(flag, 0)
+        summed[flag] = None if share is None or earlier is None else earlier + share
+    return {"flag_bytes": summed, "plain_flags": {"bytes": in_flags.size, "fits": in_flags.fits}}
+
+
+def _groups_of(recipe: Recipe) -> Iterator[Group]:
+    """Those that --deny could take from it."""
+    yield from (OPTIONS[name].group for options in recipe.options.values() for name in options)
+    if changes_code_generation(recipe.modules) or any(recipe.tunings.values()):
+        yield Group.CODE_GENERATION
+    for advice in recipe.links.values():
+        if advice.generation:
+            yield Group.CODE_GENERATION
+        if frame_pointer.WITH_ONE in advice.generation.attributes:
+            yield Group.FRAME_POINTER
+
+
+def changes_code_generation(modules: Path | None) -> bool:
+    """Whether a result for single modules has flags or tweaks."""
+    if modules is None:
+        return False
+    result = Published(modules)
+    return any(result.flags_of(entry) or "generation" in entry for entry in result.entries())

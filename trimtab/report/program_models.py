@@ -1,0 +1,82 @@
+"""What a run with --build reports of each program: flash, RAM and stack, before and after."""
+
+from collections.abc import Iterator, Sequence
+
+import pydantic
+
+_NAMES_SHOWN = 3
+_LONGEST_NAME = 60
+
+
+class Change(pydantic.BaseModel):
+    baseline: int
+    optimized: int
+
+    def __str__(self) -> str:
+        return f"{self.baseline:,} to {self.optimized:,}"
+
+
+class RegionSizes(pydantic.BaseModel):
+    """One region of the linker script, with the bytes that are used of it."""
+
+    name: str
+    size: int
+    baseline: int
+    optimized: int
+    lacks: int
+    """How far there is to go, from the closest that the run came."""
+
+
+class StackDetails(pydantic.BaseModel):
+    """The functions are those of the optimized program, by their symbols."""
+
+    deepest_chain: Sequence[str]
+    recursion: Sequence[str]
+    indirect_callers: Sequence[str]
+    dynamic_frames: Sequence[str]
+    calls_libraries: bool
+    one_pointer_bytes: Change
+    """Of the deepest chain with at most one call through a pointer."""
+    recursion_bytes: Change
+    """Of one turn of the largest cycle."""
+    largest_open_frame: Change
+
+    def caveats(self) -> Iterator[str]:
+        if self.recursion:
+            yield (
+                f"It is open, since recursion in {_some(self.recursion)} is counted once."
+                f" Each turn went from {self.recursion_bytes} bytes."
+            )
+        if self.indirect_callers:
+            yield (
+                f"Indirect calls in {_some(self.indirect_callers)} leave it open: each is taken to reach any function"
+                f" whose address is taken, but none twice. With one such call, it went from {self.one_pointer_bytes}."
+            )
+        if self.recursion or self.indirect_callers:
+            yield f"The largest frame on those paths went from {self.largest_open_frame} bytes."
+        if self.dynamic_frames:
+            yield f"It is open, since the frame of {_some(self.dynamic_frames)} is sized at run time."
+        if self.calls_libraries:
+            yield "What shared libraries use is not counted."
+
+
+def _some(functions: Sequence[str]) -> str:
+    shown = (name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..." for name in functions[:_NAMES_SHOWN])
+    return ", ".join(shown) + " and others" * (len(functions) > _NAMES_SHOWN)
+
+
+class ProgramSizes(pydantic.BaseModel):
+    path: str
+    """From where the build starts, if it lies below that."""
+    baseline_bytes: int
+    stock_bytes: int
+    optimized_bytes: int
+    file_bytes: Change
+    ram_bytes: Change
+    """Data and bss."""
+    stack_bytes: dict[str, int | None]
+    """`baseline` and `optimized`. None where the code cannot be read."""
+    stack: StackDetails | None = None
+    regions: list[RegionSizes] = []
+    options: list[str]
+    """The link options that are published for it."""

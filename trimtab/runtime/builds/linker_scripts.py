@@ -1,0 +1,43 @@
+"""Find a link's scripts, and make a copy in which no region overflows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trimtab.runtime.commands.links import SCRIPT_OPTION, SCRIPT_SUFFIXES, values_of
+
+_COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+_INCLUDE = re.compile(r"""\bINCLUDE\s+(?:"([^"]+)"|([^\s;}]+))""")
+_REGION_LENGTH = re.compile(r"(\b(?:ORIGIN|org|o)\s*=[^=;{}]*?\b(?:LENGTH|len|l)\s*=)")
+_LENGTH_IN_USE = re.compile(r"\bLENGTH\s*\([^()]*\)")
+_ASSERTION = re.compile(r"\bASSERT\s*\(")
+_ROOM = 0x1000000
+_DEEPEST_INCLUDE = 10
+NO_OVERLAP_CHECK = "--no-check-sections"
+
+
+def script_names(words: Sequence[str]) -> Iterator[str]:
+    """As the linker's arguments give them."""
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if found := SCRIPT_OPTION.fullmatch(word):
+            yield found[1] or found[2] or following
+        elif word.endswith(SCRIPT_SUFFIXES) and not word.startswith("-"):
+            yield word
+
+
+def read_scripts(words: Sequence[str], directory: Path) -> dict[str, str]:
+    """By name, each with what it includes and without its comments."""
+    folders = [directory, *(directory / folder for folder in values_of(words, "-L"))]
+
+    def read(name: str, depth: int = 0) -> str:
+        path = next((folder / name for folder in folders if (folder / name).is_file()), None)
+        text = _COMMENT.sub(" ", path.read_text("latin-1")) if path and depth < _DEEPEST_INCLUDE else ""
+        return _INCLUDE.sub(lambda found: read(found[1] or found[2], depth + 1), text)
+
+    return {name: text for name in script_names(words) if (text := read(name))}
+
+
+def with_room(script: str) -> str:
+    """Each region is much longer, though expressions still see its own length. No assertion fails."""
+    with_own_lengths = _LENGTH_IN_USE.sub(rf"(\g<0> - {_ROOM})", script)
+    return _ASSERTION.sub("ASSERT(1 || ", _REGION_LENGTH.sub(rf"\1 {_ROOM} + ", with_own_lengths))

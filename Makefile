@@ -16,6 +16,10 @@ demo: setup
 test: .venv/installed
 	@for program in $(TEST_PROGRAMS); do command -v $$program >/dev/null || missing="$$missing $$program"; done; \
 	command -v arm-none-eabi-gcc >/dev/null || missing="$$missing gcc-arm-none-eabi"; \
+	[ -d /usr/lib/arm-none-eabi/newlib ] || missing="$$missing libnewlib-arm-none-eabi"; \
+	command -v riscv64-unknown-elf-gcc >/dev/null || missing="$$missing gcc-riscv64-unknown-elf"; \
+	command -v qemu-system-arm >/dev/null || missing="$$missing qemu-system-arm"; \
+	command -v qemu-system-riscv32 >/dev/null || missing="$$missing qemu-system-misc"; \
 	command -v ninja >/dev/null || missing="$$missing ninja-build"; \
 	[ -d /usr/lib/llvm-22/include/llvm ] || missing="$$missing llvm-22-dev"; \
 	[ -z "$$missing" ] || { $(APT_INSTALL) $$missing; } || { echo "The tests need:$$missing" >&2; exit 2; }

@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 
 LONGEST_FIRST = (
     "test_serve",
+    "test_firmware",
     "test_optimize",
     "test_whole_build",
     "test_nights",
@@ -24,6 +25,7 @@ LONGEST_FIRST = (
     "test_live_ranges",
     "test_differential",
     "test_whole_build_kinds",
+    "test_image_hazards",
     "test_turns",
     "test_flags",
     "test_unattended",

@@ -195,9 +195,9 @@ def in_process(sample, workspace, host=None, **options):
     return optimizing.optimize(settings, host or Host(clock=ticking()))
 
 
-def flags_in_process(sample, workspace, **options):
+def flags_in_process(sample, workspace, host=None, **options):
     given = {"sources": [str(sample.folder)], "workspace": str(workspace), "directory": str(sample.folder)}
-    return tune_flags.tune_flags(FlagSettings(**given | options), Host(clock=ticking()))
+    return tune_flags.tune_flags(FlagSettings(**given | options), host or Host(clock=ticking()))
 
 
 def link_and_check(sample):

@@ -19,6 +19,7 @@ from trimtab.optimizers.flags.by_unit import own_flags
 from trimtab.optimizers.flags.journal import Journal
 from trimtab.optimizers.flags.space import Option, Outcome, Space
 from trimtab.optimizers.flags.trials import Trials
+from trimtab.pipeline.host import Host
 from trimtab.runtime.commands.command import parse
 from trimtab.runtime.commands.names import named_by, option_name
 from trimtab.runtime.probe import locate, probe_once
@@ -221,3 +222,20 @@ def test_a_unit_departs_from_the_winner_only_where_that_was_measured_to_help():
         ("-fc",): Outcome(math.inf),
     }
     assert own_flags(space, ("-fa",), measured) == [("-fb",), ("-fa", "-fb"), ("-fa",)]
+
+
+def test_a_search_that_runs_out_of_time_still_measures_each_flag(project, tmp_path, monkeypatch):
+    """On this clock, a compile takes ten seconds and nothing else takes any."""
+    now, collect = [0.0], Collector.collect
+
+    def collect_slowly(collector, name, requests, *more, **options):
+        batch = collect(collector, name, requests, *more, **options)
+        now[0] += 10.0 * len({request.advice.flags for request in requests}) * (name == "flag round")
+        return batch
+
+    monkeypatch.setattr(Collector, "collect", collect_slowly)
+    monkeypatch.setattr(Collector, "wall_seconds", lambda *_: 10.0)
+    report = flags_in_process(project, tmp_path / "workspace", Host(clock=lambda: now[0]), budget="10m", candidates=999)
+    assert report.candidates < 60
+    assert report.flag_bytes
+    assert all(share and share > 0 for share in report.flag_bytes.values())

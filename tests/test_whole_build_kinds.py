@@ -160,9 +160,11 @@ def test_without_lto_the_default_searches_flags_too(tmp_path, compiler):
     report = project.night("--rounds", "3", "--budget", "20m")  # the length of allocation's rounds follows it
     assert report["optimized_bytes"] < report["options_bytes"]
     project.assert_gives(report)
-    inner = json.loads((project.workspace / "modules" / "report.json").read_text())
-    searched = {"flags"} if compiler == "g++" else {"inlining", "flags", "passes", "priority", "eviction"}
-    assert {done["problem"] for done in inner["rounds"]} == searched
+    if compiler == "g++":
+        assert {done["problem"] for done in report["rounds"]} >= {"flags", "passes"}
+    else:
+        inner = json.loads((project.workspace / "modules" / "report.json").read_text())
+        assert {done["problem"] for done in inner["rounds"]} == {"inlining", "flags", "passes", "priority", "eviction"}
 
     project.denied.add("code-generation")
     denied = project.night()

@@ -5,7 +5,7 @@ case $(readelf -h "$1") in
 *RISC-V*) machine="qemu-system-riscv32 -M virt -bios none" ;;
 *) machine="qemu-system-arm -M mps2-an386" ;;
 esac
-$machine -display none -monitor none -serial none -nic none -semihosting-config enable=on,target=native \
+timeout 120 $machine -display none -monitor none -serial none -nic none -semihosting-config enable=on,target=native \
     -kernel "$1" > "$1.printed" 2>&1
 grep -v '^stack ' "$1.printed" > "$1.output"
 [ -e "$1.expected" ] || cp "$1.output" "$1.expected"

@@ -86,8 +86,9 @@ class InlinedLink(Unit):
 
 
 def _make_room(response: Path) -> None:
-    """A trial is measured even if it overflows a region."""
-    scripts = read_scripts(shlex.split(response.read_text("latin-1")), response.parent)
+    """A trial is measured even if it overflows a region. lld would not find what a script includes, either."""
+    folders = sorted(path for path in response.parent.rglob("*") if path.is_dir())
+    scripts = read_scripts(shlex.split(response.read_text("latin-1")), response.parent, folders)
     for name, text in scripts.items():
         (response.parent / name).write_text(with_room(text), "latin-1")
     if scripts:

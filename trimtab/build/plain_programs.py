@@ -10,6 +10,7 @@ from trimtab.objects.demands import RAM, STACK, Demands, Examined
 from trimtab.objects.image_guarantees import ImageGuarantees
 from trimtab.objects.linked import ram_of
 from trimtab.runtime.safeguards.programs import ProgramGuarantees
+from trimtab.settings.models import IMAGE_STACK_GROWTH
 
 _EXPORTS_ALL = r"-shared|-rdynamic|.*(-export-dynamic|,-E\b).*|-Bshareable"
 
@@ -41,7 +42,7 @@ def study(program: Shipped, allowed: Collection[str], most_stack_growth: int | N
         hooks=placement.hooks if is_stripped else placement.hooks & present,
     )
     if most_stack_growth is None and script and STACK not in allowed:
-        most_stack_growth = 0
+        most_stack_growth = IMAGE_STACK_GROWTH
     sections = {name for one in program.compiles for name in one.step.placed}
     demands = Demands(
         program=ProgramGuarantees.of(plain.content, sections),

@@ -9,11 +9,15 @@ from trimtab.objects.call_graph import CallGraph, read_call_graph
 from trimtab.objects.image_guarantees import ImageGuarantees, Loss
 from trimtab.objects.linked import ram_of
 from trimtab.objects.linked_file import LinkedFile
-from trimtab.objects.stack import Stack, read_stack
+from trimtab.objects.stack import Chain, Stack, most_grown, read_stack
 from trimtab.runtime.safeguards.programs import ProgramGuarantees
 
 RAM, STACK = "ram", "stack"
 """The groups by which --allow lifts the two limits."""
+_TURNS = 8
+"""How deep a recursion is taken to go, when two builds are compared."""
+_LARGE_FRAME = 256
+"""Inlining moves bytes between the frames of a cycle. So many more make its short turns much dearer."""
 
 
 class Excess(NamedTuple):
@@ -72,16 +76,27 @@ class Demands:
         plain, allowed = self.plain_stack, self.most_stack_growth
         if plain is None or allowed is None or (now := candidate.stack) is None:
             return
-        compared = {
-            "the stack": (plain.deepest, now.deepest),
-            "the deepest chain of calls": (plain.by_one_pointer, now.by_one_pointer),
-            # LTO may make a direct cycle of one that went through a pointer.
-            "each turn of a recursion": (
-                plain.recursion if plain.recursion.functions else plain.deepest,
-                now.recursion,
-            ),
-        }
-        for what, (before, after) in compared.items():
-            if (growth := after.bytes - before.bytes) > allowed:
+        for what, before, after in _compared(plain, now):
+            if (growth := after.bytes - before) > allowed:
                 reason = f"{what} takes {growth:,} more bytes, and --max-stack-growth is {allowed:,}"
                 yield Excess(STACK, growth - allowed, reason, after.functions)
+        if name := most_grown(plain.recursive_frames, now.recursive_frames):
+            growth = now.recursive_frames[name] - plain.recursive_frames[name]
+            if growth > allowed + _LARGE_FRAME:
+                reason = f"the recursive {name} takes {growth:,} more bytes, and --max-stack-growth is {allowed:,}"
+                yield Excess(STACK, growth - allowed, reason, [name])
+
+
+def _compared(plain: Stack, now: Stack) -> Iterator[tuple[str, int, Chain]]:
+    """Each figure's name, its bytes in the plain build, and its chain now."""
+    yield "the stack", plain.deepest.bytes, now.deepest
+    yield "the deepest chain of calls", plain.by_one_pointer.bytes, now.by_one_pointer
+    if plain.recursion.functions:
+        yield f"a recursion of {_TURNS} turns", _recursing(plain).bytes, _recursing(now)
+    else:  # LTO may make a direct cycle of one that went through a pointer
+        yield "each turn of a recursion", plain.deepest.bytes, now.recursion
+
+
+def _recursing(stack: Stack) -> Chain:
+    more_turns = Chain((_TURNS - 1) * stack.recursion.bytes, stack.recursion.functions)
+    return stack.by_one_pointer.then(more_turns)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.objects.call_graph import CallGraph, Routine
-from trimtab.objects.linked_file import LinkedFile
+from trimtab.objects.linked_file import LinkedFile, source_name
 
 _EXCEPTION_FRAME, _EXCEPTION_FRAME_WITH_FLOATS = 36, 108
 """What a Cortex-M pushes before it runs a handler, with a word to align it."""
@@ -35,8 +35,9 @@ class Stack:
     indirect_callers: Sequence[str]
     dynamic_frames: Sequence[str]
     calls_library: bool
-    largest_open_frame: int
+    open_frames: Mapping[str, int]
     """Of the functions that recursion, or a call through a pointer, can lead to."""
+    recursive_frames: Mapping[str, int]
     pointed_to: frozenset[str]
 
 
@@ -68,9 +69,21 @@ def read_stack(linked: LinkedFile, graph: CallGraph, plain: Stack | None = None)
         indirect_callers=sorted(indirect_callers),
         dynamic_frames=sorted(routines[start].name for start in reached - {reset} if routines[start].is_dynamic),
         calls_library=any(routines[start].calls_library for start in reached),
-        largest_open_frame=max((routines[start].frame for start in on_open_paths), default=0),
+        open_frames=_frames(routines[start] for start in on_open_paths),
+        recursive_frames=_frames(routines[start] for start in chains.recursive),
         pointed_to=frozenset[str]().union(*map(linked.names_at, targets)),
     )
+
+
+def _frames(routines: Iterable[Routine]) -> dict[str, int]:
+    """By name. Of a function's clones, the largest counts."""
+    return {source_name(one.name): one.frame for one in sorted(routines, key=lambda one: one.frame)}
+
+
+def most_grown(before: Mapping[str, int], after: Mapping[str, int]) -> str | None:
+    """The function whose frame grew most, if any did."""
+    grown = [name for name in after if after[name] > before.get(name, after[name])]
+    return max(sorted(grown), key=lambda name: after[name] - before[name], default=None)
 
 
 def _reached(routines: Mapping[int, Routine], starts: Iterable[int]) -> set[int]:

@@ -40,6 +40,9 @@ class StackDetails(pydantic.BaseModel):
     recursion_bytes: Change
     """Of one turn of the largest cycle."""
     largest_open_frame: Change
+    """Of the functions that recursion, or a call through a pointer, can lead to."""
+    most_grown_frame: dict[str, Change]
+    """Of the same, the one that grew most. Empty if none did."""
 
     def caveats(self) -> Iterator[str]:
         if self.recursion:
@@ -54,6 +57,8 @@ class StackDetails(pydantic.BaseModel):
             )
         if self.recursion or self.indirect_callers:
             yield f"The largest frame on those paths went from {self.largest_open_frame} bytes."
+        for function, frame in self.most_grown_frame.items():
+            yield f"On them, the frame that grew most is that of {_some([function])}, from {frame} bytes."
         if self.dynamic_frames:
             yield f"It is open, since the frame of {_some(self.dynamic_frames)} is sized at run time."
         if self.calls_libraries:

@@ -34,6 +34,8 @@ from trimtab.settings.fields import (
 )
 
 Part = TypeVar("Part")
+IMAGE_STACK_GROWTH = 16
+"""In bytes. With none at all, one more saved register anywhere on the deepest chain would cost all that -Oz gains."""
 
 _IN_TURN = {
     Problem.ALLOCATION: (Problem.PRIORITY, Problem.EVICTION),
@@ -173,7 +175,8 @@ class OptimizeSettings(Settings):
     max_stack_growth: Annotated[
         int | None,
         option(
-            "With --build, how many bytes the stack may grow by. The default is 0 under a linker script, else any.",
+            "With --build, how many bytes the stack may grow by."
+            f" The default is {IMAGE_STACK_GROWTH} under a linker script, and otherwise no limit.",
             ge=0,
         ),
         OnCommandLine("BYTES"),

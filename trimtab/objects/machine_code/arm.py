@@ -91,7 +91,7 @@ class _Reader:
         last = operands[-1]
         if name == "mov" or (len(operands) == 3 and operands[1] != "sp"):
             return Instruction(is_dynamic=operands[1] not in (*_FRAME_POINTERS, *self._from_frame_pointer))
-        amount = number(last) if name == "sub" or last.startswith("#") else self._constants.get(last)
+        amount = number(last) if name == "sub" or last.startswith("#") else self._constants.pop(last, None)
         if amount is None:
             return Instruction(is_dynamic=name == "sub")
         signed = amount - 2**32 if amount >= 2**31 else amount

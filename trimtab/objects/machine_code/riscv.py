@@ -7,6 +7,7 @@ from trimtab.objects.machine_code.instruction import ORDINARY, Flow, Instruction
 _ZERO, _RETURN_ADDRESS, _SP, _ALTERNATE_LINK, _FRAME_POINTER = 0, 1, 2, 5, 8
 _ADD_IMMEDIATE, _ADD_WORD_IMMEDIATE, _AUIPC, _LUI, _REGISTERS = 0x13, 0x1B, 0x17, 0x37, 0x33
 _BRANCH, _JALR, _JAL = 0x63, 0x67, 0x6F
+_STORES = (0x23, 0x27)
 _INTERRUPT_RETURNS = (0x30200073, 0x10200073)
 
 # Where an immediate's bits lie: from the instruction's highest bit down, the place that each has in the number.
@@ -25,12 +26,28 @@ def _immediate(bits: int, layout: tuple[int, tuple[int | None, ...]]) -> int:
     return sum(ones) - (bits >> highest & 1) * (2 << (places[0] or 0))
 
 
+def _written(bits: int, size: int) -> int:
+    """The register that an instruction writes, or else the zero register."""
+    if size == 4:
+        return _ZERO if bits & 0x7F in (_BRANCH, *_STORES) else bits >> 7 & 31
+    quadrant, kind = bits & 3, bits >> 13
+    if quadrant == 0:
+        return 8 + (bits >> 2 & 7) if kind < 4 else _ZERO
+    if (quadrant, kind) == (1, 4):
+        return 8 + (bits >> 7 & 7)
+    return bits >> 7 & 31 if kind <= 4 else _ZERO
+
+
 class RiscV:
     def __init__(self, word_bytes: int, *, has_push: bool) -> None:
         """`has_push` is for Zcmp, which takes over the codes of other instructions."""
         self._word_bytes, self._has_push = word_bytes, has_push
-        self._constants: dict[int, int] = {}
-        """The last that each register was given."""
+        self._uppers: dict[int, int] = {}
+        """The upper bits that each register was last given, of which an addition may make an address."""
+        self._known: dict[int, int] = {}
+        """The registers that hold a constant, and have not been written since."""
+        self._formed: int | None = None
+        """The constant that the present instruction gives its register."""
         self._just_set: int | None = None
         """The register whose upper bits the last instruction set."""
 
@@ -41,7 +58,11 @@ class RiscV:
             bits, address = int.from_bytes(code[offset : offset + size], "little"), start + offset
             just_set, self._just_set = self._just_set, None
             read = self._long if size == 4 else self._short
+            self._formed = None
             yield Located(address, size, read(bits, address, just_set))
+            written = _written(bits, size)
+            self._known.pop(written, None)
+            self._known |= {} if self._formed is None else {written: self._formed}
             offset += size
 
     def _long(self, bits: int, address: int, just_set: int | None) -> Instruction:
@@ -56,7 +77,7 @@ class RiscV:
         if opcode == _JAL:
             return Instruction(Flow.CALL if destination else Flow.JUMP, address + _immediate(bits, _JUMP_BITS))
         if opcode == _JALR:
-            target = self._address(self._constants[source] + (signed >> 20)) if source == just_set else None
+            target = self._address(self._uppers[source] + (signed >> 20)) if source == just_set else None
             return _jump_by_register(destination, source, target)
         if opcode == _BRANCH:
             return Instruction(Flow.JUMP, address + _immediate(bits, _BRANCH_BITS), is_conditional=True)
@@ -89,7 +110,7 @@ class RiscV:
         return value % (1 << 8 * self._word_bytes)
 
     def _set_upper(self, register: int, value: int) -> Instruction:
-        self._constants[register], self._just_set = value, register
+        self._uppers[register], self._formed, self._just_set = value, value, register
         return Instruction(constant=self._address(value))
 
     def _add(self, destination: int, source: int, amount: int, just_set: int | None) -> Instruction:
@@ -98,15 +119,14 @@ class RiscV:
             if source == _SP and just_set != _SP:
                 return Instruction(grows=-amount)
             return Instruction(is_dynamic=source not in (_FRAME_POINTER, just_set))
-        if source != _ZERO and source not in self._constants:
+        if source == _ZERO or source in self._known:
+            self._formed = (source and self._known[source]) + amount
+        if source != _ZERO and source not in self._uppers:
             return ORDINARY
-        value = self._constants.get(source, 0) + amount
-        if destination == just_set or source == _ZERO != destination:
-            self._constants[destination] = value
-        return Instruction(constant=self._address(value))
+        return Instruction(constant=self._address(self._uppers.get(source, 0) + amount))
 
     def _add_register(self, register: int, *, subtracts: bool = False) -> Instruction:
-        amount = self._constants.pop(register, None)
+        amount = self._known.get(register)
         if amount is None:
             return Instruction(is_dynamic=True)
         return Instruction(grows=amount if subtracts else -amount)

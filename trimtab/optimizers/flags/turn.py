@@ -20,6 +20,8 @@ NAME = "flags"
 _ROUNDS = 20
 _SEARCH_SHARE = 0.7
 """Of the budget. The rest is for reducing the winner and checking it."""
+_TRIALS_A_FLAG, _MOST_FLAGS = 3, 40
+"""What it takes to reduce the winner, which also measures each flag's share. More flags than this go by halves."""
 
 
 class FlagsTurn(Turn):
@@ -40,7 +42,7 @@ class FlagsTurn(Turn):
         self._state = self._resume(digest(candidates.measured, repr(options)), starts)
         search = start_search(space, options, [tuple(flags) for flags in self._state["earlier"]])
         self._batches = drive(search, self._measure_points, self._state["target"])
-        self._budget = budget.share(_SEARCH_SHARE)
+        self._budget, self._search_budget, self._collector = budget, budget.share(_SEARCH_SHARE), services.collector
         self._batch_name: str | None = None
         self.seen: dict[Point, Outcome] = {space.point(space.start): self.reference}
         self._best = space.point(space.start), self.reference
@@ -70,7 +72,13 @@ class FlagsTurn(Turn):
     def _measure_points(self, points: list[Point]) -> list[Outcome]:
         name, self._batch_name = self._batch_name, None
         skipping, flags = self._options.search is SearchName.AUTO, list(map(self.space.flags, points))
-        return self.candidates.trials.measure(flags, self._budget, skipping=skipping, name=name)
+        return self.candidates.trials.measure(flags, self._budget_for_the_search(), skipping=skipping, name=name)
+
+    def _budget_for_the_search(self) -> Budget:
+        """The time that is kept back grows with the winner's flags."""
+        flags = min(len(self.space.flags(self._best[0])), _MOST_FLAGS)
+        one_trial = self._collector.wall_seconds([unit.name for unit in self.candidates.units])
+        return min(self._search_budget, self._budget.less(_TRIALS_A_FLAG * flags * one_trial), key=lambda one: one.ends)
 
     def ranking(self) -> list[tuple[Flags, Outcome]]:
         """What compiled, best first."""

@@ -174,6 +174,7 @@ class OptionSearch:
             assert one.excess
             if component not in within:
                 self._services.progress.note(f"Rejected the options {described(one.options)}: {one.excess.reason}.")
+                self._has_rejected = True
             earlier = self._over_a_limit.get(one.excess.group, {})
             if component not in earlier or one.size < earlier[component].size:
                 self._over_a_limit[one.excess.group] = {**earlier, component: one}

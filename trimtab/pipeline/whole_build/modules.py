@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from trimtab.build.database import DATABASE
-from trimtab.build.recorded import Recorded
+from trimtab.build.recorded import Component, Recorded
 from trimtab.execution.budget import Budget
 from trimtab.execution.progress import Progress
+from trimtab.objects.linked import loadable_of
 from trimtab.optimizers.link_options.standing import size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.host import Host, read_build
@@ -16,6 +17,7 @@ from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.report.models import Report
 from trimtab.runtime.commands.command import with_flags
+from trimtab.runtime.elf import Elf
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import write_json
 from trimtab.runtime.published import current_folder
@@ -25,6 +27,8 @@ from trimtab.workspace.current import withdraw
 from trimtab.workspace.folder import Workspace
 
 OptimizeModules = Callable[[OptimizeSettings, Host], Report]
+_LEAST_SHARE = 0.02
+"""Of the bytes. Less, such as a start-up file beside an LTO link, is not worth starting a run for."""
 _ONLY_WITH_BUILD = {"build": None, "program": (), "allow": (), "max_stack_growth": None}
 """The check stays, though with no link it never runs. It lets in what needs one, and the outer run then runs it."""
 
@@ -58,8 +62,9 @@ def advised_modules(
         for one in own:
             arguments = with_flags(one.step.argv, rule_maker.compile_flags(one, measured.options))
             entries.append({"directory": one.step.directory, "file": one.sources[0], "arguments": arguments})
-        size += measured.size * len(own) // max(len(component.compiles), 1)
-    if not entries:
+        weights = _weights(start, component)
+        size += measured.size * sum(map(weights.__getitem__, own)) // max(sum(weights.values()), 1)
+    if not entries or size < _LEAST_SHARE * size_of(chosen.best):
         return None
     database, workspace = services.scratch / DATABASE, Workspace(services.folder).modules
     write_json(database, entries)
@@ -76,6 +81,13 @@ def advised_modules(
     except UserError as error:
         services.progress.note(f"The search over single modules ended early. {error}")
     return current_folder(workspace)
+
+
+def _weights(start: Start, component: Component) -> dict[Recorded, int]:
+    """The compiles count by the size of their objects, where those were read, and otherwise alike."""
+    objects = (one for program in component.programs for one in start.builder.programs[program].objects)
+    sizes = {one.compile: loadable_of(Elf(one.native)) for one in objects if one.compile and one.native}
+    return dict.fromkeys(component.compiles, 1) | sizes
 
 
 def _is_advisable(one: Recorded) -> bool:

@@ -7,7 +7,7 @@ from trimtab.build.link_options import OPTIONS
 from trimtab.build.recorded import Shipped
 from trimtab.execution.budget import Budget
 from trimtab.execution.built import Built
-from trimtab.objects.stack import Stack
+from trimtab.objects.stack import Stack, most_grown
 from trimtab.optimizers.link_options.standing import size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.publishing import Publication
@@ -119,6 +119,8 @@ def _regions(program: Shipped, plain: Built, outcome: Outcome) -> list[RegionSiz
 def _stack_details(before: Stack | None, after: Stack | None) -> StackDetails | None:
     if not (before and after):
         return None
+    old, new = before.open_frames, after.open_frames
+    grown = most_grown(old, new)
     return StackDetails(
         deepest_chain=after.deepest.functions[:_NAMES],
         recursion=after.recursion.functions[:_NAMES],
@@ -127,5 +129,6 @@ def _stack_details(before: Stack | None, after: Stack | None) -> StackDetails | 
         calls_libraries=after.calls_library,
         one_pointer_bytes=Change(baseline=before.by_one_pointer.bytes, optimized=after.by_one_pointer.bytes),
         recursion_bytes=Change(baseline=before.recursion.bytes, optimized=after.recursion.bytes),
-        largest_open_frame=Change(baseline=before.largest_open_frame, optimized=after.largest_open_frame),
+        largest_open_frame=Change(baseline=max(old.values(), default=0), optimized=max(new.values(), default=0)),
+        most_grown_frame={grown: Change(baseline=old[grown], optimized=new[grown])} if grown else {},
     )

@@ -25,9 +25,9 @@ def script_names(words: Sequence[str]) -> Iterator[str]:
             yield word
 
 
-def read_scripts(words: Sequence[str], directory: Path) -> dict[str, str]:
+def read_scripts(words: Sequence[str], directory: Path, more_folders: Sequence[Path] = ()) -> dict[str, str]:
     """By name, each with what it includes and without its comments."""
-    folders = [directory, *(directory / folder for folder in values_of(words, "-L"))]
+    folders = [directory, *(directory / folder for folder in values_of(words, "-L")), *more_folders]
 
     def read(name: str, depth: int = 0) -> str:
         path = next((folder / name for folder in folders if (folder / name).is_file()), None)

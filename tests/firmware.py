@@ -26,6 +26,7 @@ AR = ar
 program: board.o main.o runtime.o {more} libframes.a
 \t$(CC) $(FLAGS) -nostdlib -T {script} $(filter %.o,$^) -L. -lframes {link} $(LINK) -Wl,-Map=map \\
 \t\t-o $@ $(TRIMTAB_LDFLAGS)
+\tcp $@ $@.bin
 libframes.a: frames.o
 \trm -f $@ && $(AR) rcs $@ $^
 %.o: %.c

@@ -5,8 +5,10 @@ import re
 import pytest
 from command_line import ran, run
 from firmware import TOOLCHAINS, Firmware
-from scenarios import size_of
+from scenarios import CASES, size_of
 from whole_builds import options_of
+
+from trimtab.objects.demands import Examined
 
 LTO = "--allow", "lto", "--allow", "sections"
 # LTO inlines `fill` into main, where its buffer then lies under everything else that main calls.
@@ -110,7 +112,7 @@ def test_an_image_that_overflows_is_made_to_fit(tmp_path, toolchain):
     assert closing == {item["allow"] for item in short["menu"] if item["saved_bytes"] >= flash["lacks"]} >= {"lto"}
     assert f"FLASH of program still lacks {flash['lacks']} bytes" in (firmware.workspace / "report.html").read_text()
     assert not (firmware.folder / "checks").exists()
-    assert not (firmware.folder / "program").exists()
+    assert not [*firmware.folder.glob("program"), *firmware.folder.glob("program.bin")]
     assert "overflowed by" in run("make", cwd=firmware.folder, TRIMTAB_WORKSPACE=firmware.workspace).stderr
 
     report = firmware.night(*LTO)
@@ -144,6 +146,23 @@ def test_another_failure_of_the_link_is_still_refused(tmp_path):
     assert (done.returncode, "On the unchanged build" in done.stderr) == (2, True)
 
 
+def test_a_limit_on_the_stack_of_a_stripped_image_is_refused(tmp_path):
+    firmware = Firmware(tmp_path, "cortex-m-gcc")
+    firmware.command += " LINK=-s"
+    done = firmware.trimtab("--max-stack-growth", "0")
+    assert (done.returncode, "Link without -s" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("defined", ["NESTED", "IN_RAM"])
+def test_the_bound_holds_with_interrupts_that_nest_or_are_installed_late(tmp_path, defined):
+    firmware = Firmware(tmp_path, "cortex-m-gcc")
+    firmware.write("main.c", (CASES / "interrupts.c").read_text())
+    firmware.edit("board.c", "[15] =", "[14] = pending_handler, [15] =")
+    firmware.edit("board.c", "void tick_handler", "void pending_handler(void);\nvoid tick_handler")
+    stack = Examined(firmware.plainly(f"FLAGS=-Os -D{defined}")).stack
+    assert 2000 < firmware.painted() <= stack.deepest.bytes
+
+
 @pytest.mark.long
 def test_the_stack_grows_only_as_far_as_it_may(tmp_path):
     firmware = Firmware(tmp_path, "cortex-m-clang")
@@ -170,5 +189,5 @@ def test_the_stack_grows_only_as_far_as_it_may(tmp_path):
     assert "--max-stack-growth is 16" in tightened["withdrawal"]
     assert tightened["optimized_bytes"] <= careful["optimized_bytes"]
 
-    stack = firmware.night("--max-stack-growth", "0", status=1)["programs"][0]["stack_bytes"]
+    stack = firmware.night("--max-stack-growth", "0")["programs"][0]["stack_bytes"]
     assert stack["optimized"] <= stack["baseline"]

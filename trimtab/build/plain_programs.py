@@ -21,6 +21,8 @@ class PlainProgram:
     placement: Placement
     objects: Sequence[LinkedObject]
     """Read only for an image, and for what GCC links."""
+    is_stripped: bool
+    """Known only for an image."""
 
     @property
     def is_image(self) -> bool:
@@ -52,4 +54,4 @@ def study(program: Shipped, allowed: Collection[str], most_stack_growth: int | N
         most_ram=ram_of(plain.linked.elf) if script and RAM not in allowed else None,
         most_stack_growth=most_stack_growth,
     )
-    return PlainProgram(demands, placement, objects)
+    return PlainProgram(demands, placement, objects, is_stripped)

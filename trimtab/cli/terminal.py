@@ -89,7 +89,7 @@ def show_report(report: Report) -> None:
     if report.optimized_bytes >= report.baseline_bytes or (isinstance(report, BuildReport) and not report.fits):
         return
     if isinstance(report, BuildReport):
-        output.print(f"\nTo use it, build again:\n  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}")
+        output.print(f"\nTo use it, rebuild from clean:\n  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}")
         output.print(f"  {report.build}")
         if report.plain_flags and report.plain_flags.fits and report.plain_flags.bytes < report.baseline_bytes:
             output.print(f"Or take the plain flags from {Path(report.workspace) / CURRENT / MAKEFILE}.")

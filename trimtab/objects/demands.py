@@ -82,7 +82,7 @@ class Demands:
                 yield Excess(STACK, growth - allowed, reason, after.functions)
         if name := most_grown(plain.recursive_frames, now.recursive_frames):
             growth = now.recursive_frames[name] - plain.recursive_frames[name]
-            if growth > allowed + _LARGE_FRAME:
+            if growth > max(allowed, _LARGE_FRAME):
                 reason = f"the recursive {name} takes {growth:,} more bytes, and --max-stack-growth is {allowed:,}"
                 yield Excess(STACK, growth - allowed, reason, [name])
 

@@ -1,10 +1,11 @@
-"""The most stack that a program can use: its deepest chain of calls, with an interrupt on top.
+"""The most stack that a program can use: its deepest chain of calls, with every interrupt nested on top.
 
 A call through a pointer may reach any function whose address is taken. No function counts twice, so the figure is a
 bound only if the program has no recursion, and no frame that is sized at run time.
 """
 
 import dataclasses
+import functools
 import graphlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,6 +16,8 @@ from trimtab.objects.linked_file import LinkedFile, source_name
 
 _EXCEPTION_FRAME, _EXCEPTION_FRAME_WITH_FLOATS = 36, 108
 """What a Cortex-M pushes before it runs a handler, with a word to align it."""
+_SYSTEM_CONTROL_SPACE = range(0xE000E000, 0xE000F000)
+"""Code that uses it may move the vector table to RAM, and make a handler of any function whose address it has."""
 
 
 class Chain(NamedTuple):
@@ -38,6 +41,8 @@ class Stack:
     open_frames: Mapping[str, int]
     """Of the functions that recursion, or a call through a pointer, can lead to."""
     recursive_frames: Mapping[str, int]
+    interrupt_bytes: int
+    """The part of `deepest` that interrupts take."""
     pointed_to: frozenset[str]
 
 
@@ -56,14 +61,11 @@ def read_stack(linked: LinkedFile, graph: CallGraph, plain: Stack | None = None)
     chains = _Chains({start: routines[start] for start in reached}, targets)
 
     deepest = max(chains.through_pointers, *(chains.starting_at(start, chains.through_pointers) for start in starts))
-    if handlers:
-        pushed = _EXCEPTION_FRAME_WITH_FLOATS if graph.uses_floats else _EXCEPTION_FRAME
-        handler = max(chains.starting_at(start, chains.through_pointers) for start in handlers)
-        deepest = deepest.then(Chain(pushed if linked.vector_table else 0)).then(handler)
+    interrupts = _nested_interrupts(linked, graph, chains, handlers)
     indirect_callers = [routines[start].name for start in reached if routines[start].at_indirect_call is not None]
     on_open_paths = _reached(routines, [*chains.recursive, *(targets if indirect_callers else ())])
     return Stack(
-        deepest=deepest,
+        deepest=deepest.then(interrupts),
         by_one_pointer=max(chains.starting_at(start, chains.deepest_target) for start in starts),
         recursion=chains.recursion,
         indirect_callers=sorted(indirect_callers),
@@ -71,8 +73,21 @@ def read_stack(linked: LinkedFile, graph: CallGraph, plain: Stack | None = None)
         calls_library=any(routines[start].calls_library for start in reached),
         open_frames=_frames(routines[start] for start in on_open_paths),
         recursive_frames=_frames(routines[start] for start in chains.recursive),
+        interrupt_bytes=interrupts.bytes,
         pointed_to=frozenset[str]().union(*map(linked.names_at, targets)),
     )
+
+
+def _nested_interrupts(linked: LinkedFile, graph: CallGraph, chains: "_Chains", handlers: Iterable[int]) -> Chain:
+    """Their priorities are not known, so each handler may interrupt all the others. A shared one counts once."""
+    each = [chains.starting_at(start, chains.through_pointers) for start in sorted(set(handlers))]
+    if not linked.vector_table:
+        return functools.reduce(Chain.then, each, Chain())
+    constants = (constant for routine in graph.routines.values() for constant in routine.constants)
+    if chains.through_pointers.functions and any(constant in _SYSTEM_CONTROL_SPACE for constant in constants):
+        each.append(chains.through_pointers)
+    pushed = _EXCEPTION_FRAME_WITH_FLOATS if graph.uses_floats else _EXCEPTION_FRAME
+    return functools.reduce(Chain.then, each, Chain(pushed * len(each)))
 
 
 def _frames(routines: Iterable[Routine]) -> dict[str, int]:

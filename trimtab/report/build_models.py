@@ -48,7 +48,10 @@ class BuildReport(Report):
 
     def rows(self) -> list[tuple[str, str, str]]:
         sizes = {"Stock best": self.stock_bytes, "Link options": self.options_bytes}
-        sizes |= {"Plain flags, with no launcher": self.plain_flags.bytes} if self.plain_flags else {}
+        if self.plain_flags:
+            sizes["Plain flags, with no launcher" + " (does not fit)" * (not self.plain_flags.fits)] = (
+                self.plain_flags.bytes
+            )
         sizes["trimtab"] = self.optimized_bytes
         changed = [(label, f"{size:,}", change(size, self.baseline_bytes)) for label, size in sizes.items()]
         saved = self.stock_bytes - self.optimized_bytes
@@ -61,10 +64,12 @@ class BuildReport(Report):
             overflowed = any(region.baseline > region.size for _, region in regions)
             return "It now fits. " * overflowed + super().verdict()
         lacks = (
-            f"{region.name} of {program.path} still lacks {region.lacks:,} bytes, of {region.baseline - region.size:,}"
+            f"{region.name} of {program.path} still lacks {region.lacks:,} bytes"
+            f" ({region.baseline - region.size:,} as built)"
             for program, region in regions
             if region.lacks
         )
+        has_progress = any(0 < region.lacks < region.baseline - region.size for _, region in regions)
         closing = " or ".join(f"--allow {item.allow}" for item in self.menu if item.closes_gap)
         way_on = (
             f"{closing} would close the gap." if closing else "No item of the menu was seen to close the gap alone."
@@ -72,7 +77,8 @@ class BuildReport(Report):
         sentences = (
             self.withdrawal,
             f"It does not fit yet: {'; '.join(lacks)}.",
-            "Nothing new is published. The workspace keeps the progress, so run again to go on.",
+            "Nothing new is published.",
+            "The workspace keeps the progress, so run again to go on." * has_progress,
             way_on,
         )
         return " ".join(filter(None, sentences))

@@ -35,8 +35,10 @@ class StackDetails(pydantic.BaseModel):
     indirect_callers: Sequence[str]
     dynamic_frames: Sequence[str]
     calls_libraries: bool
+    interrupt_bytes: Change
+    """The part of the stack that interrupts take, if all of them nest."""
     one_pointer_bytes: Change
-    """Of the deepest chain with at most one call through a pointer."""
+    """Of the deepest chain with at most one call through a pointer, and no interrupt."""
     recursion_bytes: Change
     """Of one turn of the largest cycle."""
     largest_open_frame: Change
@@ -45,6 +47,8 @@ class StackDetails(pydantic.BaseModel):
     """Of the same, the one that grew most. Empty if none did."""
 
     def caveats(self) -> Iterator[str]:
+        if self.interrupt_bytes.optimized:
+            yield f"{self.interrupt_bytes.optimized:,} bytes of it are for interrupts, which are all taken to nest."
         if self.recursion:
             yield (
                 f"It is open, since recursion in {_some(self.recursion)} is counted once."
@@ -53,9 +57,10 @@ class StackDetails(pydantic.BaseModel):
         if self.indirect_callers:
             yield (
                 f"Indirect calls in {_some(self.indirect_callers)} leave it open: each is taken to reach any function"
-                f" whose address is taken, but none twice. With one such call, it went from {self.one_pointer_bytes}."
+                f" whose address is taken, but none twice. With one such call and no interrupt, the deepest chain"
+                f" went from {self.one_pointer_bytes} bytes."
             )
-        if self.recursion or self.indirect_callers:
+        if self.largest_open_frame.baseline != self.largest_open_frame.optimized:
             yield f"The largest frame on those paths went from {self.largest_open_frame} bytes."
         for function, frame in self.most_grown_frame.items():
             yield f"On them, the frame that grew most is that of {_some([function])}, from {frame} bytes."

@@ -14,6 +14,7 @@ _MNEMONIC = re.compile(
     rf"(blx|bl|bx|b|cbn?z|tb[bh]|v?push|v?pop|ldr|ad[dr]|sub|mov[wt]?|udf)[ws]?({_CONDITION})?(\.w)?"
 )
 _WRITES_BACK = re.compile(r"\[sp, (#\S+)\]!|\[sp\], (#\S+)")
+_CORE_PERIPHERALS = 0xE0000000
 _FRAME_POINTERS = ("r7", "fp")
 _THUMB = capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS | capstone.CS_MODE_V8
 
@@ -106,4 +107,6 @@ class _Reader:
             return counter + (-immediate if name == "sub" else immediate)
         if name == "movt":
             return immediate << 16 | self._constants.get(operands[0], 0) & 0xFFFF
+        if name == "mov" and immediate % 2**32 >= _CORE_PERIPHERALS:  # a lower one is seldom an address
+            return immediate % 2**32
         return immediate if name == "movw" else None

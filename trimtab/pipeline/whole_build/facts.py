@@ -22,7 +22,8 @@ def write_makefile(start: Start, in_flags: Recipe, built: Built, result: Built) 
     for one, rule in start.builder.rule_maker.changed_rules(in_flags).items():
         if not ((step := built.steps.get(one.step.output)) and step.left_alone):
             flags[one] = (*rule.flags, *rule.link_flags)
-    write_atomically(result.journal.result / MAKEFILE, os.fsencode(makefile_text(flags)))
+    warning = "" if built.fits else f"# With these flags alone, the image still lacks {built.lack():,} bytes.\n"
+    write_atomically(result.journal.result / MAKEFILE, os.fsencode(warning + makefile_text(flags)))
 
 
 def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:

@@ -79,7 +79,7 @@ def advised_modules(
     try:
         optimize(settings.model_copy(update=inner), inner_host)
     except UserError as error:
-        services.progress.note(f"The search over single modules ended early. {error}")
+        services.progress.note(f"The search over single modules ended early, in its share of the budget. {error}")
     return current_folder(workspace)
 
 

@@ -113,17 +113,34 @@ def _record_once(
     tree.keep_plain_copies(path for link in links for path in (link.output, *link.archives))
     services.progress.say(f"As built: {plain.size:,} bytes in {len(plain.sizes)} program(s), {plain.seconds:.0f} s")
     programs = {program: study(program, allowed, settings.max_stack_growth) for program in build.programs}
-    for program, own in programs.items():
-        if own.demands.most_stack_growth is not None and own.demands.plain_stack is None:
-            services.progress.note(
-                f"The stack of {program.name} is not bounded: it is stripped, or for a processor that is not known."
-            )
+    _tell_what_cannot_be_read(programs, settings, services)
     if not plain.fits:
         _tell_what_overflows(build, services)
         return _Recording(build, plain, programs, 0.0)
     started = budget.clock()
     tree.check(journal, (program.path for program in build.programs), budget.left)
     return _Recording(build, plain, programs, budget.clock() - started)
+
+
+def _tell_what_cannot_be_read(
+    programs: Mapping[Shipped, PlainProgram], settings: OptimizeSettings, services: Services
+) -> None:
+    for program, own in programs.items():
+        if own.demands.plain_stack is not None:
+            continue
+        cause = "it is stripped, or for a processor that is not known"
+        if settings.max_stack_growth is not None:
+            raise UserError(
+                f"--max-stack-growth cannot be kept for {program.name}: {cause}."
+                " Link without -s and strip a copy, or leave the option out."
+            )
+        if own.is_image:
+            services.progress.note(f"The stack of {program.name} is not bounded: {cause}.")
+        if own.is_stripped:
+            services.progress.note(
+                f"Without symbols, the handlers and the placed code of {program.name} cannot be compared with the"
+                " plain image's. Link without -s and strip a copy, above all if you allow lto or sections."
+            )
 
 
 def _tell_what_overflows(build: RecordedBuild, services: Services) -> None:

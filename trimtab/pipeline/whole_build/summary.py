@@ -39,6 +39,7 @@ def summarise(
     current = Published.current(services.folder)
     facts = current.facts if current else {}
     plain, compiles = start.builder.plain, [one for c in start.build.components for one in c.compiles]
+    is_of_todays_code = (facts.get("baseline_bytes"), facts.get("optimized_bytes")) == (plain.size, in_use.size)
     skipped = list(_skipped(start, in_use))
     return BuildReport(
         build=start.command,
@@ -60,7 +61,7 @@ def summarise(
         ],
         fits=in_use.fits,
         flag_bytes=facts.get("flag_bytes", {}),
-        plain_flags=facts.get("plain_flags"),
+        plain_flags=facts.get("plain_flags") if is_of_todays_code else None,
         measured="linked",
         check="passed" if start.permissions.has_check and in_use.fits else "none",
         published=publication.is_new,
@@ -127,6 +128,7 @@ def _stack_details(before: Stack | None, after: Stack | None) -> StackDetails | 
         indirect_callers=after.indirect_callers[:_NAMES],
         dynamic_frames=after.dynamic_frames[:_NAMES],
         calls_libraries=after.calls_library,
+        interrupt_bytes=Change(baseline=before.interrupt_bytes, optimized=after.interrupt_bytes),
         one_pointer_bytes=Change(baseline=before.by_one_pointer.bytes, optimized=after.by_one_pointer.bytes),
         recursion_bytes=Change(baseline=before.recursion.bytes, optimized=after.recursion.bytes),
         largest_open_frame=Change(baseline=max(old.values(), default=0), optimized=max(new.values(), default=0)),

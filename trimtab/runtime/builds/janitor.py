@@ -7,13 +7,22 @@ import time
 from pathlib import Path
 
 from trimtab.runtime.builds.journal import Journal
+from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.files import digest
 
 _SECONDS_FOR_THE_BUILD_TO_DIE = 0.2
+_FLASH_FILES = (".bin", ".hex", ".ihex", ".srec", ".s19", ".mot", ".uf2", ".dfu")
 
 
 def plain_copy(run_folder: Path, program: str) -> Path:
     return run_folder / "plain" / digest(program)
+
+
+def _delete_flash_files(image: Path) -> None:
+    """Those that the build made of an image that overflows, as it could not have without us."""
+    for path in (image.with_name(name + suffix) for name in {image.stem, image.name} for suffix in _FLASH_FILES):
+        if path != image and path.is_file() and path.stat().st_mtime >= image.stat().st_mtime:
+            path.unlink()
 
 
 def sweep(run_folder: Path) -> None:
@@ -24,6 +33,10 @@ def sweep(run_folder: Path) -> None:
     steps = {step.output: step for step in every if step.digest or step.is_changed}.values()  # the last to write each
     changed = [step for step in steps if step.is_changed]
     links = [step for step in steps if step.is_link and not objects.isdisjoint(step.objects)]
+    for step in changed:
+        if lack_of(step.regions):
+            with contextlib.suppress(OSError):
+                _delete_flash_files(Path(step.output))
     for output in {step.output for step in changed + links}:
         with contextlib.suppress(OSError):
             Path(output).unlink()

@@ -19,6 +19,7 @@ from trimtab.settings.models import cores
 
 WORK = Path(__file__).with_name("work")
 TRIMTAB = Path(sys.executable).with_name("trimtab")
+STOCK_LINK = "-flto -Oz -fuse-ld=lld -Wl,--icf=safe,-O2"
 LAUNCHER = Path(sys.executable).with_name("trimtab-cc")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import programs
 from benchmarks.common import WORK, compile_all, local_collector, print_table
-from benchmarks.pretrain import PROJECTS
+from benchmarks.training_projects import PROJECTS
 from trimtab.build.corpus import held_out
 from trimtab.build.source import Build
 from trimtab.build.survey import usable_clang

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.common import WORK, local_collector
 from benchmarks.flag_files import MOST_VALUES, TIME_LIMIT, file_units
-from benchmarks.pretrain import PROJECTS
+from benchmarks.training_projects import PROJECTS
 from trimtab.build.survey import usable_clang
 from trimtab.build.units import Unit
 from trimtab.execution.budget import Budget

@@ -17,7 +17,6 @@ from trimtab.build.projects import LUA
 from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Collector
 from trimtab.execution.link_requests import InlineLink, Measured, MeasureLink, MeasureLinkFunctions
-from trimtab.objects.function_costs import OUTLINED
 from trimtab.optimizers.code_generation.search import GenerationSearch
 from trimtab.optimizers.flags.auto import nevergrad
 from trimtab.optimizers.flags.searches import drive
@@ -26,6 +25,7 @@ from trimtab.optimizers.inlining.link_search import LinkSearch, departures
 from trimtab.optimizers.passes.link_search import LinkPassSearch
 from trimtab.optimizers.passes.tweaks import generation_of
 from trimtab.runtime.advice import Advice
+from trimtab.runtime.code_generation import OUTLINED
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.link import LinkInvocation, link_with

@@ -15,7 +15,7 @@ from pathlib import Path
 import pydantic
 
 from benchmarks import programs
-from benchmarks.common import TRIMTAB, WORK, print_table, trimtab
+from benchmarks.common import STOCK_LINK, TRIMTAB, WORK, print_table, trimtab
 from trimtab.build.projects import Project
 from trimtab.build.survey import usable_clang
 from trimtab.objects.linked import loadable_size
@@ -24,7 +24,6 @@ from trimtab.report.build_models import BuildReport
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.questions import inlining
 
-_STOCK_LINK = "-flto -Oz -fuse-ld=lld -Wl,--icf=safe,-O2"
 _EDIT = '{ static volatile int edits; if (edits) __builtin_printf("edited %d", edits); }\n'
 _RETURN_AFTER_A_STATEMENT = re.compile(r"(?<=;\n)(?=[ \t]+return\b)")
 _EDITED_FILES = 5
@@ -96,7 +95,7 @@ def measure(name: str, budget: str, *, builds_again: bool) -> Outcome:
     built_bytes = loadable_size(ours)
 
     _edit(tree, project)
-    with_lto = project.with_flags("-flto", link=_STOCK_LINK)
+    with_lto = project.with_flags("-flto", link=STOCK_LINK)
     stock_build = with_lto.write_makefile(stock.parent, usable_clang(), *more_sources, tree=tree, launcher="")
     edited_seconds = _seconds(lambda: _shell(build, TRIMTAB_WORKSPACE=workspace))
     stock_seconds = _seconds(lambda: _shell(stock_build))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from trimtab.build.link_units import LinkUnit
 from trimtab.build.survey import usable_clang
 from trimtab.optimizers.code_generation.space import Space, space_of
-from trimtab.optimizers.passes.frame_pointer import WITHOUT_ONE
 from trimtab.optimizers.passes.tweaks import Kind, Tweak, tweaks_for
 from trimtab.runtime.builds.rules import Lto
+from trimtab.runtime.code_generation import WITHOUT_FRAME_POINTER
 from trimtab.runtime.probe import Compiler, probe_once
 from trimtab.runtime.published import Query
 
@@ -77,7 +77,7 @@ class Target(NamedTuple):
         return space_of(unit, _clang(), self.machine, has_check=True)
 
     def tweaks(self) -> tuple[Tweak, ...]:
-        return tweaks_for(self.machine, list(Kind), WITHOUT_ONE if self.is_hosted else None, has_check=True)
+        return tweaks_for(self.machine, list(Kind), WITHOUT_FRAME_POINTER if self.is_hosted else None, has_check=True)
 
 
 X86_64 = Target("x86-64", "EM_X86_64", ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from trimtab.data.episode import Episode
-from trimtab.learning.trainer import Trainer
+from trimtab.learning.evolution import Evolution
+from trimtab.learning.trainer import HYPERPARAMETERS, Trainer
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy, Scorer, untrained
@@ -32,13 +33,29 @@ def play(agent, policy, seed):
     ]
 
 
-@pytest.mark.parametrize("agent", Agent)
+@pytest.mark.parametrize("agent", HYPERPARAMETERS)
 def test_agent_moves_from_chance_to_the_best_action(tmp_path, agent):
     trainer = Trainer(tmp_path, START)
     assert (chance_of_inlining(trainer.body.export()) == 0.5).all()
     for number in range(10):
         trainer.train(agent, play(agent, trainer.body.export(), number), 30, number)
     assert np.mean((chance_of_inlining(trainer.body.export()) > 0.5) == BEST) > 0.93
+
+
+def test_evolution_learns_from_sizes_alone():
+    def size(policy):
+        return np.sum((chance_of_inlining(policy) > 0.5) != BEST)
+
+    evolution = Evolution(START, [Episode("m", FEATURES, ROWS, BEST)])
+    for number in range(20):
+        directions = evolution.directions(16, number)
+        evolution.step(directions, [size(evolution.moved(-one)) - size(evolution.moved(one)) for one in directions])
+    assert size(evolution.policy) < 0.07 * len(BEST) < 0.4 * len(BEST) < size(START)
+
+    settled = evolution.policy
+    evolution.step(directions, [0] * len(directions))
+    evolution.step(directions[:0], [])
+    assert evolution.policy is settled
 
 
 def test_checkpoint_holds_the_optimiser(tmp_path):

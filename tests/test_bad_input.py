@@ -48,6 +48,7 @@ def test_bad_database(tmp_path, text, cause):
         (["--link", "cc *.o"], "{objects}"),
         (["--check", "true"], "without --link"),
         (["--problem", "priority", "--agent", "dqn"], "a priority is a number"),
+        (["--problem", "allocation", "--agent", "es"], "only the inlining policy"),
         (["--objective", "score"], "only register allocation"),
         (["--problem", "eviction", "--encoder"], "`trimtab encoder`"),
         (["--objects", "app/*"], "matches no source and no object"),

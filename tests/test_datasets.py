@@ -24,7 +24,7 @@ def episode(action=0, steps=10, feature=1, **extras):
     return Episode("m", ("feature_key",), np.full((steps, 1), feature), np.full(steps, action), 2.3, each)
 
 
-@pytest.mark.parametrize("agent", Agent)
+@pytest.mark.parametrize("agent", [Agent.PPO, Agent.DQN, Agent.BC])
 @pytest.mark.parametrize("medium", ["memory", "tfrecord", "parquet"])
 @pytest.mark.parametrize(
     ("spec", "action", "parameters"),

@@ -17,17 +17,17 @@ from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Collector
 from trimtab.execution.progress import Progress
 from trimtab.objects.function_costs import FunctionCost, function_costs
-from trimtab.optimizers.passes.frame_pointer import WITH_ONE, WITHOUT_ONE, opposite_attribute
+from trimtab.optimizers.passes.frame_pointer import opposite_attribute
 from trimtab.optimizers.passes.link_search import LinkPassSearch
 from trimtab.optimizers.passes.search import FRAME_GROWTH, Earnings, FunctionSearch
 from trimtab.optimizers.passes.tweaks import TWEAKS, Kind, Tweak, generation_of, tweaks_for
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.journal import Step
-from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.runtime.code_generation import WITH_FRAME_POINTER, WITHOUT_FRAME_POINTER, CodeGeneration
 from trimtab.runtime.pass_switches import Attempt, Numbering, Switches, run_switched
 from trimtab.runtime.probe import locate
 
-FOR_X86 = tweaks_for("EM_X86_64", list(Kind), WITHOUT_ONE, has_check=True)
+FOR_X86 = tweaks_for("EM_X86_64", list(Kind), WITHOUT_FRAME_POINTER, has_check=True)
 SWITCH = "".join(f"case {n}: seen {sign}= {n + 3}; break; " for n, sign in enumerate("+*/%^&|"))
 CHOOSING = "".join(
     f"__attribute__((noinline)) void {name}(long x) {{ switch (x + {n}) {{ {SWITCH} }} emit(x); }}\n"
@@ -108,7 +108,7 @@ def test_the_search_gains_and_carries_its_tweaks_to_other_settings(tmp_path, poo
         search.round(Budget())
     linked = search.link(base, Budget())
     assert link.launched(linked.advice) == linked.size < base.size
-    without = linked.advice.generation.attributes[WITHOUT_ONE]
+    without = linked.advice.generation.attributes[WITHOUT_FRAME_POINTER]
     assert ("wrapper" in without, "busy" in without) == (True, False)
 
     saved, other = search.saved_bytes, link.measured(collector, Advice(generation=CodeGeneration(("-disable-lsr",))))
@@ -117,7 +117,7 @@ def test_the_search_gains_and_carries_its_tweaks_to_other_settings(tmp_path, poo
 
     unchecked = LinkPassSearch(link.unit, [tweak for tweak in FOR_X86 if not tweak.needs_check], collector, tmp_path)
     unchecked.resume([dataclasses.replace(search.chosen, added_passes={"newgvn": ("busy",)})])
-    assert (unchecked.chosen.added_passes, WITHOUT_ONE in unchecked.chosen.attributes) == ({}, True)
+    assert (unchecked.chosen.added_passes, WITHOUT_FRAME_POINTER in unchecked.chosen.attributes) == ({}, True)
 
 
 def test_folded_functions_stay_alike_and_no_frame_grows():
@@ -178,8 +178,8 @@ def test_only_a_check_lets_in_what_llvm_leaves_off():
 @pytest.mark.parametrize(
     ("flags", "options", "attribute"),
     [
-        ("-Oz", (), WITH_ONE),
-        ("-Oz", (FRAME_POINTER,), WITHOUT_ONE),
+        ("-Oz", (), WITH_FRAME_POINTER),
+        ("-Oz", (FRAME_POINTER,), WITHOUT_FRAME_POINTER),
         ("-Oz -fno-omit-frame-pointer", (FRAME_POINTER,), None),
         ("-Oz -fomit-frame-pointer", (), None),
         ("-Oz -flto", (FRAME_POINTER,), None),

@@ -1,19 +1,24 @@
+import dataclasses
 import random
 
+import numpy as np
 import pytest
 from command_line import run
 from helpers import FLAGS, Sample, advised, compiled
 
+from trimtab.data.episode import STEP_REWARD
 from trimtab.execution.collector import Collector
 from trimtab.execution.progress import Progress
 from trimtab.objects.cost import assume_linkage, infer_linkage
 from trimtab.objects.linked import defined_symbols, loadable_size
 from trimtab.optimizers.inlining import lessons
+from trimtab.optimizers.inlining.attribution import attribute
 from trimtab.optimizers.inlining.compounds import compound_moves
+from trimtab.optimizers.inlining.credit import rewarded_by_decision
 from trimtab.optimizers.inlining.memory import Memory
 from trimtab.optimizers.inlining.moves import list_moves
 from trimtab.optimizers.inlining.search import affordable_units
-from trimtab.optimizers.inlining.trials import attribute, pack, settle, winners
+from trimtab.optimizers.inlining.trials import pack, settle, winners
 from trimtab.optimizers.program import Program
 from trimtab.optimizers.schedule import PATIENCE, Kind, PastRound, Schedule
 from trimtab.runtime.advisors import Default
@@ -98,6 +103,17 @@ def test_template_is_charged_until_every_user_inlines_it(bench):
         assert program.improved_by({name: result}).size == program.size
     assert program.improved_by(results).size < program.size
     assert BOTH not in program.improved_by(results).image.live
+
+
+def test_a_sample_is_rewarded_only_where_it_departs(bench):
+    callee = ONCE.format(4)
+    ((name, result),) = bench.compile([bench.inline_everywhere(callee)]).items()
+    likeliest = np.eye(2)[result.episode.actions]
+    episode = dataclasses.replace(result.episode, extras=result.episode.extras | {"logits": likeliest})
+    rewarded = rewarded_by_decision({name: dataclasses.replace(result, episode=episode)}, bench.program)
+    rewards, is_its_call = rewarded[name].extras[STEP_REWARD], episode.extras["callee"] == callee
+    assert rewards[is_its_call].min() > 0
+    assert set(rewards[~is_its_call]) == {0}
 
 
 def test_flips_that_share_a_compile_are_told_apart(bench):

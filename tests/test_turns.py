@@ -4,7 +4,7 @@ import json
 
 import pytest
 from command_line import run
-from helpers import Crowded, checked, crowded, in_process, link_and_check, optimize
+from helpers import Crowded, Sample, checked, crowded, in_process, link_and_check, optimize
 
 from trimtab.runtime.published import CURRENT
 
@@ -50,6 +50,15 @@ def test_problems_add_up_and_allocation_follows_inlining(tmp_path):
 
     run("trimtab", "rollback", "--workspace", workspace, "--to", 2).check_returncode()
     assert built(sample, workspace)[0] == edited
+
+
+def test_evolution_strategies_get_rounds_and_their_policy_is_tried(tmp_path):
+    sample, workspace = Sample(tmp_path / "project"), tmp_path / "workspace"
+    report = in_process(sample, workspace, **link_and_check(sample), agent="es", rounds=3)
+    assert [done.stage for done in report.rounds] == ["start", "search", "explore", "policy"]
+    assert report.rounds[2].compiles >= 16
+    assert report.notes == []
+    assert built(sample, workspace)[0] == report.optimized_bytes < report.baseline_bytes
 
 
 @pytest.mark.long

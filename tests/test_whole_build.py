@@ -98,6 +98,15 @@ def test_an_edit_costs_only_the_decisions_near_it(project, report):
     assert unadvised - edited > 0.8 * (report["options_bytes"] - report["optimized_bytes"])
 
 
+def test_the_next_run_says_what_an_edit_wore_off(project, report):
+    assert report["wear"] is None
+    project.write("main.cc", "int main() {}")
+    project.denied = ()
+    wear = project.night("--problem", "inlining")["wear"]
+    assert wear["last_run_bytes"] == report["stock_bytes"] - report["optimized_bytes"]
+    assert wear["today_bytes"] < wear["last_run_bytes"] / 2
+
+
 def test_a_bundle_and_ccache_give_the_same_bytes(project, report, tmp_path):
     ran("trimtab", "export", "--workspace", project.workspace, "--out", tmp_path / "bundle")
     assert not any(str(tmp_path.parent).encode() in content for content in files_in(tmp_path / "bundle").values())

@@ -15,6 +15,8 @@ from trimtab.runtime.questions.inlining import IDENTIFIER
 
 OPCODES = "opcodes"
 """The extra that holds an eviction step's opcode names: spaces between names, and `;` between candidates."""
+STEP_REWARD = "reward"
+"""The extra that gives each step a reward of its own. Without it, each has the episode's."""
 
 _FEATURE, _EXTRA = "feature.", "extra."
 

@@ -32,7 +32,9 @@ def _run(
     argv = [unit.compiler.path, *unit.arguments(), *words, "-o", str(output)]
     try:
         invocation = LinkInvocation(argv, True, time_limit, unit.unpacked())
-        transcript = link_with(unit.lto.advised(advice), invocation, names_calls=names_calls).transcript
+        transcript = link_with(
+            unit.lto.advised(advice), invocation, advice.inlining, names_calls=names_calls
+        ).transcript
         _require_success(transcript.status, transcript.diagnostics, scratch)
         return output.read_bytes(), transcript
     except OSError as error:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from trimtab.data.episode import Episode
+from trimtab.data.episode import STEP_REWARD, Episode
 from trimtab.runtime.errors import UserError
 
 REWARD = "reward"
@@ -26,7 +26,7 @@ Steps = dict[str, NDArray[Any]]
 def episode_steps(episode: Episode, action_name: str) -> Steps:
     steps = {name: episode.observations[:, index] for index, name in enumerate(episode.features)}
     steps[action_name] = episode.actions
-    steps[REWARD] = np.full(len(episode), episode.reward, np.float32)
+    steps[REWARD] = np.full(len(episode), episode.extras.get(STEP_REWARD, episode.reward), np.float32)
     return steps | {name: episode.extras[key] for key, name in DISTRIBUTION.items() if key in episode.extras}
 
 

@@ -72,7 +72,7 @@ class Trainer:
                 return -self.body.distribution(steps.observation).log_prob(steps.action)
 
             return BehavioralCloningAgent(*specs, Actor(self.body), num_outer_dims=2, loss_fn=loss, **shared)
-        # Every step carries its episode's whole reward, so nothing is discounted from later steps.
+        # A step's reward already holds all that it led to, so nothing is discounted from later steps.
         if kind is Agent.DQN:
             target = Scores(type(self.body)(self._start))
             return DqnAgent(*specs, Scores(self.body), target_q_network=target, gamma=0.0, **shared)

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from trimtab.objects.atoms import ObjectGraph, read_atoms
+from trimtab.runtime.code_generation import OUTLINED
 from trimtab.runtime.elf import FUNCTION, Elf, leb128, reading_elf
 
-OUTLINED = "OUTLINED_FUNCTION"
 _SCOPE = "own"
 _FRAMES = ".stack_sizes"
 _CONSTANT_LABEL = ".LCPI"

@@ -22,7 +22,7 @@ from trimtab.settings.choices import Agent
 
 START = "start"
 _LESSON_ROUNDS_KEPT, _EPISODE_ROUNDS_KEPT = 60, 10
-_LESSON_STEPS, _EPISODE_STEPS = 600, 30
+_LESSON_STEPS, EPISODE_STEPS = 600, 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +94,11 @@ class LearningTurn(Turn):
         self._learner = self._learner or Learner(self.problem, self.services, self.budget, self.options.seed)
         return self._learner
 
+    def untried_policy(self) -> Policy | None:
+        """The next to compile everything with."""
+        latest = self.learner.latest_policy
+        return None if latest.identity in self.tried else latest
+
     def keep_episodes(self, number: int, batch: Batch[Any]) -> None:
         if shards := [files[EPISODES] for files in batch.files if EPISODES in files]:
             dataset = self.files.episodes / f"round-{number:06d}.parquet"
@@ -121,7 +126,8 @@ class LearningTurn(Turn):
         if kind == START:
             played = self.start(number, program)
         elif kind == Kind.POLICY:
-            policy = self.learner.latest_policy
+            policy = self.untried_policy()
+            assert policy
             self.tried.add(policy.identity)
             played = self.try_policy(number, program, policy)
         else:
@@ -143,7 +149,7 @@ class LearningTurn(Turn):
         can_train = self.learner.is_ready and left > 3 * one_pass + 10
         if can_train and self.options.agent is not Agent.BC and self.training and not policy.is_untrained:
             possible.add(Kind.EXPLORE)
-        if policy.identity not in self.tried and left > 1.3 * one_pass:
+        if self.untried_policy() and left > 1.3 * one_pass:
             possible.add(Kind.POLICY)
         return possible
 
@@ -158,7 +164,7 @@ class LearningTurn(Turn):
         has_searched = self.schedule.rounds[-1].kind == Kind.SEARCH
         if not (self._episodes or (has_searched and has_share and not agent_waits)):
             return
-        datasets = [Dataset(self.options.agent, (self._episodes,), _EPISODE_STEPS)] if self._episodes else []
+        datasets = [Dataset(self.options.agent, (self._episodes,), EPISODE_STEPS)] if self._episodes else []
         if lessons := self.lessons(program):
             datasets.append(Dataset(Agent.BC, tuple(lessons), _LESSON_STEPS))
         self._episodes = None

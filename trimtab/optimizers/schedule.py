@@ -11,7 +11,7 @@ class Kind(enum.StrEnum):
     SEARCH = "search"
     """Flip decisions of the best trajectories."""
     EXPLORE = "explore"
-    """Sample episodes for PPO or DQN."""
+    """Sample episodes for PPO or DQN, or perturbed policies for ES."""
     POLICY = "policy"
     """Compile everything with the newest policy."""
 

@@ -26,6 +26,21 @@ class PlainFlags(pydantic.BaseModel):
     fits: bool
 
 
+class Wear(pydantic.BaseModel):
+    """What the published result saved beyond the stock best, before this run searched."""
+
+    last_run_bytes: int
+    """When the last run ended."""
+    today_bytes: int
+
+    def __str__(self) -> str:
+        lost = self.last_run_bytes - self.today_bytes
+        if lost <= 0:
+            return "None of the gain beyond the stock best had worn off since the last run."
+        share = f"{lost / self.last_run_bytes:.0%}"
+        return f"Since the last run, {lost:,} bytes ({share}) of the gain beyond the stock best had worn off."
+
+
 class Table(NamedTuple):
     key: str
     title: str
@@ -45,6 +60,8 @@ class BuildReport(Report):
     flag_bytes: dict[str, int | None]
     """What comes back if that flag of the published result alone is left out."""
     plain_flags: PlainFlags | None = None
+    wear: Wear | None = None
+    """None unless the last run left the same result, with a gain beyond the stock best."""
 
     def rows(self) -> list[tuple[str, str, str]]:
         sizes = {"Stock best": self.stock_bytes, "Link options": self.options_bytes}
@@ -62,7 +79,7 @@ class BuildReport(Report):
         regions = [(program, region) for program in self.programs for region in program.regions]
         if self.fits:
             overflowed = any(region.baseline > region.size for _, region in regions)
-            return "It now fits. " * overflowed + super().verdict()
+            return "It now fits. " * overflowed + super().verdict() + (f" {self.wear}" if self.wear else "")
         lacks = (
             f"{region.name} of {program.path} still lacks {region.lacks:,} bytes"
             f" ({region.baseline - region.size:,} as built)"

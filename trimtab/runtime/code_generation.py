@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,14 @@ from typing import Any
 ByFunction = Mapping[str, tuple[str, ...]]
 """The functions that get each of some changes. A name that the unit no longer has is passed over."""
 
+WITH_FRAME_POINTER, WITHOUT_FRAME_POINTER = "frame-pointer=non-leaf", "frame-pointer=none"
+OUTLINED = "OUTLINED_FUNCTION"
 _BY_FUNCTION = ("attributes", "added_passes", "skipped_passes")
+
+
+def can_be_named(function: str) -> bool:
+    """LLVM's file of attributes cannot quote, and an outlined function is made after all the passes."""
+    return bool(re.fullmatch(r"[\w.$]+", function, re.ASCII)) and not function.startswith(OUTLINED)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,6 +17,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Greedy
 from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.commands.command import Command, grouped, has_trait, parse, words_of
+from trimtab.runtime.commands.links import names_lld
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.commands.response_files import expand
 from trimtab.runtime.commands.steps import sources, split_into_steps
@@ -76,15 +77,15 @@ def _by_rule(argv: Sequence[str]) -> int | None:
         return _advised(argv)  # which says what is wrong
     try:
         path = locate(command.compiler)
+        if path and not os.environ.get(_WORKSPACE) and (status := _shipped_link(argv, command, path)) is not None:
+            return status
         if not (path and result and is_of_build) or ccache.is_called_back():
             return _advised(argv)
         from trimtab.runtime.builds.apply import BuildCommand, is_build_step  # other builds are spared its time
 
         if not (is_build_step(command) and (not _uses_stream(command) if command.links else _can_be_repeated(command))):
             return _advised(argv)
-        start = argv.index(command.compiler)
-        once = [*(word for word in argv[:start] if Path(word).name != _OWN_NAME), *argv[start:]]
-        step = BuildCommand(once, command, probe_once(path), _run_step)
+        step = BuildCommand(_without_ourselves(argv, command), command, probe_once(path), _run_step)
         rule = step.rule_in(result)
         if journal:
             return step.record(journal, rule)
@@ -92,6 +93,25 @@ def _by_rule(argv: Sequence[str]) -> int | None:
     except Exception as error:  # whatever went wrong here, the build must go on
         _warn(str(error) or type(error).__name__)
         return None
+
+
+def _shipped_link(argv: Sequence[str], command: Command, path: Path) -> int | None:
+    """Link with what was learnt on other programs, or give None if that is not to be trusted with this one."""
+    if not (command.links and names_lld(command)) or _uses_stream(command):
+        return None
+    from trimtab.runtime.builds.apply import BuildCommand
+    from trimtab.runtime.builds.shipped import shipped_link
+
+    if not (shipped := shipped_link(command)) or not (compiler := probe_once(path)).default_slot:
+        return None
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    step = BuildCommand(_without_ourselves(argv, command), command, compiler, _run_plainly)
+    return step.follow_shipped(shipped, compiler.default_slot)
+
+
+def _without_ourselves(argv: Sequence[str], command: Command) -> list[str]:
+    start = argv.index(command.compiler)
+    return [*(word for word in argv[:start] if Path(word).name != _OWN_NAME), *argv[start:]]
 
 
 def _advised(argv: Sequence[str]) -> int | None:

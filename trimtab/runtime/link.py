@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.advisors import Default
+from trimtab.runtime.advisors import Advisor, Default
 from trimtab.runtime.builds.rules import Lto
 from trimtab.runtime.channel import Answerer, Header, converse
 from trimtab.runtime.commands.command import with_flags
@@ -61,17 +61,25 @@ def settings_words(lto: Lto) -> list[str]:
     return [*pipeline, *(f"-mllvm={option}" for option in lto.generation.options)]
 
 
-def link_with(lto: Lto, invocation: LinkInvocation, *, names_calls: bool = False) -> Linked:
-    """Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status."""
+def link_with(
+    lto: Lto, invocation: LinkInvocation, advisor: Advisor | None = None, *, names_calls: bool = False
+) -> Linked:
+    """`advisor` takes the linker's place at the call sites that `lto` does not decide.
+
+    Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status.
+    """
+    advice = Advice(inlining=advisor or Default(), sites=lto.sites or {})
     (transcript, printed), generation, _ = run_switched(
-        lto.generation, lambda switches: _link(lto, switches, invocation, names_calls)
+        lto.generation, lambda switches: _link(lto, advice, switches, invocation, names_calls)
     )
     diagnostics = without_chatter(transcript.diagnostics)
     return Linked(dataclasses.replace(transcript, diagnostics=diagnostics, generation=generation), printed)
 
 
-def _link(lto: Lto, switches: Switches, invocation: LinkInvocation, names_calls: bool) -> Attempt[Linked]:
-    steps, advice = InliningSteps(), Advice(inlining=Default(), sites=lto.sites or {})
+def _link(
+    lto: Lto, advice: Advice, switches: Switches, invocation: LinkInvocation, names_calls: bool
+) -> Attempt[Linked]:
+    steps, names_sites = InliningSteps(), names_calls or bool(advice.sites)
     with (
         tempfile.TemporaryDirectory(prefix="trimtab-") as scratch,
         tempfile.TemporaryFile() as log,
@@ -79,13 +87,14 @@ def _link(lto: Lto, switches: Switches, invocation: LinkInvocation, names_calls:
     ):
         channel, record = Path(scratch, "channel"), Path(scratch, "record")
         words = [*_pipeline_words(lto, switches), *switches.flags(Path(scratch))]
-        words += [*inlining.channel_flags(channel), "-mllvm", "-pass-remarks-missed=^inline$"]
+        words += inlining.channel_flags(channel)
+        words += ["-mllvm", "-pass-remarks-missed=^inline$"] if names_sites else []
         words += ["--opt-remarks-filename", str(record), "--opt-remarks-passes", "^inline-ml$"] if names_calls else []
 
         @functools.cache  # ThinLTO's back ends each send the header, and are answered as one episode
         def start(header: Header) -> Answerer:
             layout = inlining.Inlining(header.features, lto.default_slot, lto.is_cxx)
-            return answer_inlining(layout, advice, steps, remarks.fileno())
+            return answer_inlining(layout, advice, steps, remarks.fileno() if names_sites else None)
 
         argv = with_flags(invocation.argv, for_linker(words, is_bare=invocation.is_bare))
         options = {"cwd": invocation.directory, "stdout": remarks}

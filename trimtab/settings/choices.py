@@ -7,6 +7,7 @@ class Agent(enum.StrEnum):
     PPO = "ppo"
     DQN = "dqn"
     BC = "bc"
+    ES = "es"
 
 
 class Problem(enum.StrEnum):

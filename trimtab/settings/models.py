@@ -143,7 +143,7 @@ class OptimizeSettings(Settings):
         ),
     ] = None
     agent: Annotated[
-        Agent, option("What learns from whole episodes. With bc, the policy learns from the search alone.")
+        Agent, option("What learns from whole episodes; es only for inlining. With bc, the search alone teaches.")
     ] = Agent.PPO
     start: Start = PRETRAINED
     jobs: Jobs = None
@@ -202,6 +202,8 @@ class OptimizeSettings(Settings):
     def _suits_its_problems(self) -> Self:
         if self.agent is Agent.DQN and self.problem is Problem.PRIORITY:
             raise ValueError("Bad --agent: dqn needs a choice of actions, and a priority is a number. Use ppo or bc")
+        if self.agent is Agent.ES and Problem.INLINING not in self.problems:
+            raise ValueError("Bad --agent: es evolves only the inlining policy. Use ppo, dqn or bc")
         if self.objective is Objective.SCORE and not {Problem.PRIORITY, Problem.EVICTION} & set(self.problems):
             raise ValueError("Bad --objective: only register allocation has a score. Add --problem allocation")
         if not self.problems:

@@ -56,6 +56,8 @@ class AllocationTurn(LearningTurn):
     ) -> None:
         if problem == Priority.NAME and options.agent is Agent.DQN:  # which needs a choice of actions
             options = dataclasses.replace(options, agent=Agent.PPO)
+        if options.agent is Agent.ES:  # which is for inlining
+            options = dataclasses.replace(options, agent=Agent.BC)
         super().__init__(problem, services, options, budget)
         self._searches, self._encoder = searches, encoder
         self._problems = [name for name in ALLOCATION if name == problem or name in searches.store.problems]

@@ -14,10 +14,11 @@ from trimtab.execution.collector import Collector
 from trimtab.execution.compiled import Compiled
 from trimtab.execution.link_requests import MeasureLink, TraceLink
 from trimtab.objects.cost import Linkage
+from trimtab.optimizers.inlining.attribution import attribute_in_link
 from trimtab.optimizers.inlining.compounds import compound_moves
 from trimtab.optimizers.inlining.memory import Memory
 from trimtab.optimizers.inlining.moves import Move, list_moves
-from trimtab.optimizers.inlining.trials import Trial, attribute_in_link, pack, settle, winners
+from trimtab.optimizers.inlining.trials import Trial, pack, settle, winners
 from trimtab.optimizers.program import Program
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import CodeGeneration

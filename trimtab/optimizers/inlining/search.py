@@ -10,10 +10,11 @@ from trimtab.build.units import Unit
 from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Collector
 from trimtab.execution.requests import Compile, Measure
+from trimtab.optimizers.inlining.attribution import attribute
 from trimtab.optimizers.inlining.compounds import compound_moves
 from trimtab.optimizers.inlining.memory import Memory
 from trimtab.optimizers.inlining.moves import Move, list_moves
-from trimtab.optimizers.inlining.trials import Trial, attribute, pack, settle, winners
+from trimtab.optimizers.inlining.trials import Trial, pack, settle, winners
 from trimtab.optimizers.program import Program
 from trimtab.optimizers.services import Services
 from trimtab.runtime.advice import Advice

@@ -1,6 +1,5 @@
 """Inlining's turn: the search, sampled episodes for the agent, and trials of each newly trained policy."""
 
-import dataclasses
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,15 +7,18 @@ from pathlib import Path
 from trimtab.build.corpus import held_out
 from trimtab.build.units import Unit
 from trimtab.data.best import BestTrajectories
-from trimtab.data.episode import Episode, write_episodes
+from trimtab.data.episode import write_episodes
 from trimtab.data.monitor import distribution
 from trimtab.data.policies import untrained_for_inlining
 from trimtab.execution.budget import Budget
 from trimtab.execution.compiled import Compiled
 from trimtab.execution.requests import Compile, Request
+from trimtab.learning.evolution import Evolution
 from trimtab.learning.session import Dataset
 from trimtab.optimizers import sampling
 from trimtab.optimizers.inlining import lessons
+from trimtab.optimizers.inlining.credit import rewarded_by_decision
+from trimtab.optimizers.inlining.evolving import evolve
 from trimtab.optimizers.inlining.search import DecisionSearch, affordable_units
 from trimtab.optimizers.inlining.store import InliningStore
 from trimtab.optimizers.learning_turn import LearningOptions, LearningTurn
@@ -62,6 +64,7 @@ class InliningTurn(LearningTurn):
         self._search = DecisionSearch(self._units, services, options.seed, budget)
         self._best: tuple[Policy, Mapping[str, Compiled]] | None = None
         """The policy that has done best alone, and its compiles."""
+        self._evolution: Evolution | None = None
 
     @property
     def active(self) -> list[str]:
@@ -136,26 +139,35 @@ class InliningTurn(LearningTurn):
         return Played(found.program)
 
     def explore(self, number: int, program: Program) -> Played:
+        return self._evolve(number, program) if self.options.agent is Agent.ES else self._sample(number, program)
+
+    def _evolve(self, number: int, program: Program) -> Played:
+        """It starts afresh from any policy that cloning has made the best."""
+        assert self._best
+        if not (self._evolution and self._best[0].identity in self._evolution.lineage):
+            self._evolution = Evolution(self._best[0], [self._default[name].episode for name in self.training])
+        units, chance = (
+            {name: self._units[name] for name in self.training},
+            random.Random(f"{self.options.seed} {number}"),
+        )
+        return evolve(self._evolution, units, program, self.services.collector, self.budget, number, chance)
+
+    def untried_policy(self) -> Policy | None:
+        if self._evolution and self._evolution.policy.identity not in self.tried:
+            return self._evolution.policy
+        return super().untried_policy()
+
+    def _sample(self, number: int, program: Program) -> Played:
         """Sample one episode a unit. Each shard writes its episodes, and its best trajectories for the merge."""
         assert self._best
         services, policy, by_policy = self.services, self.learner.latest_policy, self._best[1]
         chance, epsilon = random.Random(f"{self.options.seed} {number}"), sampling.epsilon(self.options.agent)
         names = sampling.draw_units(self.training, services.collector, self.budget, chance)
-        requests = [
-            dataclasses.replace(self._request(name, Explore(policy, chance.getrandbits(32), epsilon)), traced=False)
-            for name in names
-        ]
+        requests = [self._request(name, Explore(policy, chance.getrandbits(32), epsilon)) for name in names]
+        reference = self._default.with_compiles(by_policy)
         stored = services.state.get("baselines", dict[str, float]())
         averages = {unit.key: stored[unit.key] for unit in self._units.values() if unit.key in stored}
-        usual_cost = {
-            name: averages.get(self._units[name].key) or program.cost_of(by_policy.get(name, self._default[name]))
-            for name in names
-        }
-
-        def rewarded(name: str, compiled: Compiled) -> Episode:
-            return dataclasses.replace(
-                compiled.episode, reward=sampling.reward(program.cost_of(compiled), usual_cost[name])
-            )
+        usual_cost = {name: averages.get(self._units[name].key) or program.cost_of(reference[name]) for name in names}
 
         def write_shard(shard: str, answers: Mapping[Request[Compiled], Compiled]) -> dict[str, Path]:
             sampled = {request.unit.name: compiled for request, compiled in answers.items() if not compiled.breach}
@@ -164,7 +176,7 @@ class InliningTurn(LearningTurn):
                 _BEST: services.scratch / f"{shard}.json",
             }
             if sampled:
-                write_episodes(files[sampling.EPISODES], [rewarded(*pair) for pair in sampled.items()])
+                write_episodes(files[sampling.EPISODES], list(rewarded_by_decision(sampled, reference).values()))
                 self._store.scored(sampled, program).save(files[_BEST])
             return files if sampled else {}
 
@@ -177,7 +189,7 @@ class InliningTurn(LearningTurn):
             averages[self._units[name].key] = average
         services.state.put(baselines=averages)
         self.keep_episodes(number, batch)
-        rewards = distribution([rewarded(*pair).reward for pair in sampled.items()])
+        rewards = distribution([sampling.reward(program.cost_of(one), usual_cost[n]) for n, one in sampled.items()])
         improved = self._merge_best(number, program, sampled, [files[_BEST] for files in batch.files if files])
         return Played(improved, rewards=rewards, gate=sampling.gate_facts(batch))
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from trimtab.build.link_options import FRAME_POINTER, OPTIONS, Options
 from trimtab.build.recorded import Recorded
+from trimtab.runtime.code_generation import WITH_FRAME_POINTER, WITHOUT_FRAME_POINTER
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import run
 
 _TIME_LIMIT = 30
-WITH_ONE, WITHOUT_ONE = "frame-pointer=non-leaf", "frame-pointer=none"
 
 
 def opposite_attribute(compiles: Sequence[Recorded], options: Options) -> str | None:
@@ -26,14 +26,14 @@ def opposite_attribute(compiles: Sequence[Recorded], options: Options) -> str | 
     if not all(_has_none(one.compiler, tuple(one.command.source_flags()), one.step.directory) for one in kinds):
         return None
     if FRAME_POINTER not in options:
-        return WITH_ONE
-    return None if any(one.command.uses_lto for one in compiles) else WITHOUT_ONE
+        return WITH_FRAME_POINTER
+    return None if any(one.command.uses_lto for one in compiles) else WITHOUT_FRAME_POINTER
 
 
 def attribute_for_module(compiler: Compiler, flags: Sequence[str]) -> str | None:
     """A module's functions may only gain one, and only if its command leaves that open."""
     is_open = not any(re.fullmatch(OPTIONS[FRAME_POINTER].unless, flag) for flag in flags)
-    return WITH_ONE if is_open and _has_none(compiler, tuple(flags)) else None
+    return WITH_FRAME_POINTER if is_open and _has_none(compiler, tuple(flags)) else None
 
 
 @functools.cache

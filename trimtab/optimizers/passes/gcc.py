@@ -8,9 +8,9 @@ from trimtab.build.tuning import Tuning
 from trimtab.execution.budget import Budget
 from trimtab.execution.replica_requests import Trial
 from trimtab.execution.replica_trials import ReplicaTrials
-from trimtab.optimizers.passes.search import FRAME_GROWTH, Earnings, FunctionSearch, can_be_named, carried_over
+from trimtab.optimizers.passes.search import FRAME_GROWTH, Earnings, FunctionSearch, carried_over
 from trimtab.optimizers.passes.tweaks import Kind, Tweak
-from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.runtime.code_generation import CodeGeneration, can_be_named
 from trimtab.runtime.process import run
 from trimtab.runtime.safeguards.flags import Screen
 

@@ -12,11 +12,10 @@ from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Collector
 from trimtab.execution.link_requests import KEEP_USE_LISTS, InlineLink, Measured, MeasureLink, MeasureLinkFunctions
 from trimtab.objects.atoms import ObjectGraph
-from trimtab.objects.function_costs import OUTLINED
-from trimtab.optimizers.passes.search import FRAME_GROWTH, Costs, Earnings, FunctionSearch, can_be_named, carried_over
+from trimtab.optimizers.passes.search import FRAME_GROWTH, Costs, Earnings, FunctionSearch, carried_over
 from trimtab.optimizers.passes.tweaks import Tweak, generation_of, users_of
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.runtime.code_generation import OUTLINED, CodeGeneration, can_be_named
 from trimtab.runtime.errors import CompileError
 from trimtab.runtime.files import digest, write_atomically
 

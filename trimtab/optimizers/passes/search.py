@@ -4,13 +4,12 @@ Most tweaks leave most functions as they are. A trial therefore flips several at
 nothing, and fewer where it did harm. Tweaks are drawn by what they have earned in functions of about the same size.
 """
 
-import re
 from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.objects.function_costs import OUTLINED, FunctionCost
+from trimtab.objects.function_costs import FunctionCost
 from trimtab.optimizers.passes.tweaks import Tweak, generation_of, users_of
 from trimtab.runtime.code_generation import CodeGeneration
 
@@ -27,11 +26,6 @@ _TRIED, _AFTER_A_GAIN, _WON_ELSEWHERE = 0.03, 0.3, 10.0
 """How much a function's interest in a tweak becomes, where 1 is that in an untried one."""
 FRAME_GROWTH = 16
 """The most bytes that a function's stack frame may gain, which is enough for a frame pointer."""
-
-
-def can_be_named(function: str) -> bool:
-    """LLVM's file of attributes cannot quote, and an outlined function is made after all the passes."""
-    return bool(re.fullmatch(r"[\w.$]+", function, re.ASCII)) and not function.startswith(OUTLINED)
 
 
 def carried_over(earlier: CodeGeneration, tweaks: Sequence[Tweak], groups: Sequence[Sequence[str]]) -> CodeGeneration:

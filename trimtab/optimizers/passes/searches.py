@@ -9,14 +9,14 @@ from trimtab.execution.budget import Budget
 from trimtab.execution.requests import MeasureFunctions
 from trimtab.objects.linked import machine_of
 from trimtab.optimizers.passes.frame_pointer import attribute_for_module
-from trimtab.optimizers.passes.search import Earnings, FunctionSearch, can_be_named, carried_over
+from trimtab.optimizers.passes.search import Earnings, FunctionSearch, carried_over
 from trimtab.optimizers.passes.store import PassStore
 from trimtab.optimizers.passes.tweaks import X86, Kind, Tweak, generation_of, tweaks_for
 from trimtab.optimizers.program import Program
 from trimtab.optimizers.protocol import Baseline
 from trimtab.optimizers.services import Services
 from trimtab.runtime import pass_switches
-from trimtab.runtime.code_generation import CodeGeneration
+from trimtab.runtime.code_generation import CodeGeneration, can_be_named
 
 _TRIALS_A_ROUND = 4
 """Of each module."""

@@ -9,8 +9,8 @@ from trimtab.build.plain_flags import MAKEFILE, makefile_text
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import Recorded
 from trimtab.execution.built import Built
-from trimtab.optimizers.passes import frame_pointer
 from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.code_generation import WITH_FRAME_POINTER
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.published import Published
 from trimtab.settings.choices import Group
@@ -59,7 +59,7 @@ def _groups_of(recipe: Recipe) -> Iterator[Group]:
     for advice in recipe.links.values():
         if advice.generation:
             yield Group.CODE_GENERATION
-        if frame_pointer.WITH_ONE in advice.generation.attributes:
+        if WITH_FRAME_POINTER in advice.generation.attributes:
             yield Group.FRAME_POINTER
 
 

@@ -18,6 +18,7 @@ from trimtab.pipeline.whole_build.options import OptionsTurn
 from trimtab.pipeline.whole_build.publishing import first_to_pass, in_plain_flags, publish_best
 from trimtab.pipeline.whole_build.start import measure_start
 from trimtab.pipeline.whole_build.summary import Outcome, summarise
+from trimtab.pipeline.whole_build.wear import remember_gain
 from trimtab.report.build_models import BuildReport
 from trimtab.settings.models import OptimizeSettings, RunOptions
 
@@ -50,6 +51,7 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
         stage("restore the tree", start.builder.leave_plain_files)
         outcome = Outcome(publication, in_use, closest=min(in_use, best.built, key=lambda built: built.rank))
         report = summarise(start, chosen, outcome, log.rounds, services, budget)
+        remember_gain(report, services)
         return stage("report", lambda: write_report(run, report))
 
 

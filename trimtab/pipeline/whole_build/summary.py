@@ -13,6 +13,7 @@ from trimtab.optimizers.services import Services
 from trimtab.pipeline.publishing import Publication
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start, published_options
+from trimtab.pipeline.whole_build.wear import wear_of
 from trimtab.report.build_models import BuildReport, MenuItem
 from trimtab.report.models import Round, Skipped
 from trimtab.report.program_models import Change, ProgramSizes, RegionSizes, StackDetails
@@ -62,6 +63,7 @@ def summarise(
         fits=in_use.fits,
         flag_bytes=facts.get("flag_bytes", {}),
         plain_flags=facts.get("plain_flags") if is_of_todays_code else None,
+        wear=wear_of(start, size_of(chosen.stock), services.state),
         measured="linked",
         check="passed" if start.permissions.has_check and in_use.fits else "none",
         published=publication.is_new,

@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trimtab.runtime import inherited
+from trimtab.runtime.advisors import Advisor
 from trimtab.runtime.builds.journal import Journal, Outcome, Step
 from trimtab.runtime.builds.object_cache import through_cache
 from trimtab.runtime.builds.recording import completed
 from trimtab.runtime.builds.regions import MeasuringLink, lack_of, may_have_regions
 from trimtab.runtime.builds.rules import Lto, Rule, find_rule
+from trimtab.runtime.builds.shipped import ShippedLink
 from trimtab.runtime.commands.command import Command, with_flags
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, is_link, link_output
 from trimtab.runtime.commands.response_files import expand
@@ -41,6 +43,8 @@ class BuildCommand:
     run: Run
     """Runs a command line with whatever advice its sources have of their own."""
     measuring: MeasuringLink | None = None
+    advisor: Advisor | None = None
+    """What answers a link's questions, where its rule does not."""
 
     @property
     def _source(self) -> str | None:
@@ -80,6 +84,11 @@ class BuildCommand:
             inherited.print_error(os.fsencode(f"trimtab-cc: it does not fit with its advice either: {cause}\n"))
         return status, Outcome(cause, has_failed=True)
 
+    def follow_shipped(self, shipped: ShippedLink, default_slot: str) -> int:
+        lto = Lto("full", default_slot, shipped.program.is_cxx).advised(shipped.advice)
+        rule = Rule(None, self._output, self.compiler.identity, (), lto=lto)
+        return dataclasses.replace(self, advisor=shipped.advice.inlining).follow(rule)[0]
+
     def _run_with(self, rule: Rule | None, argv: Sequence[str]) -> int:
         lto = rule.lto if rule else None
         run = functools.partial(self._link_with, lto) if lto and lto.sites is not None else self.run
@@ -87,7 +96,8 @@ class BuildCommand:
 
     def _link_with(self, lto: Lto, argv: Sequence[str]) -> int:
         try:
-            linked = link_with(lto, LinkInvocation(argv, is_bare_linker(self.command), _LINK_TIME_LIMIT))
+            invocation = LinkInvocation(argv, is_bare_linker(self.command), _LINK_TIME_LIMIT)
+            linked = link_with(lto, invocation, self.advisor)
         except (CompileError, OSError) as error:
             inherited.print_error(os.fsencode(f"error: {error}\n"))
             return 1

@@ -16,6 +16,12 @@ def is_bare_linker(command: Command) -> bool:
     return bool(_LINKER.fullmatch(Path(command.compiler).name))
 
 
+def names_lld(command: Command) -> bool:
+    """Whether it tells the compiler's driver to link with lld."""
+    linker = command.last(r"--ld-path=.*") or command.last(r"-fuse-ld=.*") or ""
+    return "lld" in Path(linker.partition("=")[2]).name
+
+
 def is_link(command: Command) -> bool:
     """Whether it makes a program or a shared library."""
     words = linker_words(command)

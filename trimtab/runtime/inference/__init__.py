@@ -3,3 +3,5 @@
 from pathlib import Path
 
 PRETRAINED_POLICY = Path(__file__).with_name("pretrained.npz")
+LINK_POLICY = Path(__file__).with_name("link_policy.npz")
+LINK_PROFILES = Path(__file__).with_name("link_profiles.json")

@@ -56,6 +56,11 @@ class Policy:
         padded = np.concatenate([rows, np.zeros((len(rows), 1), rows.dtype)], axis=1)
         return self.forward(normalise(padded[:, self.columns(features)], self.edges))
 
+    def hidden(self, features: Sequence[str], rows: NDArray[np.generic]) -> Floats:
+        """What the last layer sees of such rows."""
+        without_last_layer = dataclasses.replace(self, weights=self.weights[:-2])
+        return np.maximum(without_last_layer.scores(features, rows), 0)
+
     def columns(self, features: Sequence[str]) -> list[int]:
         """Where each of our features stands in `features`, or one past the end."""
         return [features.index(name) if name in features else len(features) for name in self.features]

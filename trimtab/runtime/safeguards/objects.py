@@ -87,6 +87,10 @@ def guarantees_of(plain_object: bytes) -> Guarantees | None:
     return found if found.placed or found.bounds_checks else None
 
 
+def is_bounds_check(function: str) -> bool:
+    return bool(_BOUNDS_CHECK.fullmatch(function))
+
+
 def is_users_code(section: str, functions: Sequence[Symbol]) -> bool:
     if not (usual := _COMPILERS_CODE.fullmatch(section)):
         return True
@@ -127,7 +131,7 @@ def _read(object_code: bytes) -> Guarantees:
         guarded = {function.name for index in placed_code for function in functions[index]}
         for section in {elf.names[index] for index in placed_code}:
             placed[section] += sorted(f.name for i in placed_code if elf.names[i] == section for f in functions[i])
-        checks = {index for index, s in enumerate(elf.symbols) if not s.section and _BOUNDS_CHECK.fullmatch(s.name)}
+        checks = {index for index, s in enumerate(elf.symbols) if not s.section and is_bounds_check(s.name)}
 
         outward, inward, bounds_checks = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
         for index, relocations in elf.relocated_sections() if placed_code or checks else ():

@@ -1,0 +1,65 @@
+"""The advice for an LTO link that no run has seen. It was learnt on other programs of the same kind."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.advisors import Default, Greedy
+from trimtab.runtime.builds.lto_inputs import LtoProgram, lto_program
+from trimtab.runtime.code_generation import WITH_FRAME_POINTER, CodeGeneration, can_be_named
+from trimtab.runtime.commands.command import Command
+from trimtab.runtime.commands.links import has_linker_script, input_files, is_link, linker_words
+from trimtab.runtime.commands.steps import sources
+from trimtab.runtime.files import read_json, write_json
+from trimtab.runtime.inference import LINK_POLICY, LINK_PROFILES
+
+# A function that is exported stays after its last call has been inlined, and the policy cannot tell.
+_EXPORTS = r"--?shared|-Bshareable|-rdynamic|-E|--?export-dynamic|--?dynamic-list.*"
+_STEERS_LTO = r"--?mllvm.*|--?lto-.*|--?plugin-opt.*|-f(sanitize|profile|cs-profile|fat-lto|unified-lto).*"
+_NOT_LEARNT = re.compile(f"{_EXPORTS}|{_STEERS_LTO}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Profile:
+    """What made no training program of one kind larger."""
+
+    options: tuple[str, ...] = ()
+    passes: tuple[str, ...] = ()
+    has_frame_pointer: bool = False
+    has_policy: bool = False
+
+    def advice(self, program: LtoProgram, policy: Path = LINK_POLICY) -> Advice:
+        attributes = {WITH_FRAME_POINTER: tuple(filter(can_be_named, program.functions))}
+        generation = CodeGeneration(self.options, self.passes, attributes if self.has_frame_pointer else {})
+        return Advice(inlining=Greedy(policy) if self.has_policy else Default(), generation=generation)
+
+
+def read_profiles() -> dict[str, Profile]:
+    """By the kind of program."""
+    return {
+        kind: Profile(**stored | {"options": tuple(stored["options"]), "passes": tuple(stored["passes"])})
+        for kind, stored in read_json(LINK_PROFILES).items()
+    }
+
+
+def write_profiles(profiles: Mapping[str, Profile]) -> None:
+    write_json(LINK_PROFILES, {kind: dataclasses.asdict(profile) for kind, profile in profiles.items()})
+
+
+class ShippedLink(NamedTuple):
+    program: LtoProgram
+    advice: Advice
+
+
+def shipped_link(command: Command) -> ShippedLink | None:
+    """For a command that names lld. None if it is to stay as it is."""
+    if not is_link(command) or sources(command) or has_linker_script(command):
+        return None
+    if any(map(_NOT_LEARNT.fullmatch, linker_words(command))) or command.last(r"-O.*") in ("-O0", "-O1", "-Og"):
+        return None
+    program = lto_program(input_files(command))
+    profile = read_profiles().get(program.kind) if program else None
+    return ShippedLink(program, profile.advice(program)) if program and profile else None

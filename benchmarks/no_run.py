@@ -18,13 +18,13 @@ def _seconds(command: str) -> float:
     return time.monotonic() - started
 
 
-def measure(name: str) -> tuple[int, int, float]:
+def measure(name: str, level: str) -> tuple[int, int, float]:
     """The stock size, the size through the launcher, and the ratio of the builds' times. Both must pass the check."""
     project, more_sources, check = programs.described(name)
     sizes, seconds = [], []
     for launcher in ("", "trimtab-cc"):
         folder = WORK / "no-run" / name / (launcher or "stock")
-        with_lto = project.with_flags("-flto", link=STOCK_LINK)
+        with_lto = project.with_flags("-flto", level, link=f"{STOCK_LINK} {level}")
         seconds.append(_seconds(with_lto.write_makefile(folder, usable_clang(), *more_sources, launcher=launcher)))
         _seconds(check.replace("{output}", f"'{folder / name}'"))
         sizes.append(loadable_size(folder / name))
@@ -34,9 +34,11 @@ def measure(name: str) -> tuple[int, int, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=programs.WHOLE_BUILD_NAMES, default=programs.WHOLE_BUILD_NAMES)
+    parser.add_argument("--level", choices=("Oz", "Os"), default="Oz")
+    arguments = parser.parse_args()
     os.environ["PATH"] = os.pathsep.join([str(TRIMTAB.parent), *os.get_exec_path()])
     os.environ.pop("TRIMTAB_WORKSPACE", None)
-    outcomes = {name: measure(name) for name in parser.parse_args().only}
+    outcomes = {name: measure(name, f"-{arguments.level}") for name in arguments.only}
     rows = [
         [name, f"{stock:,}", f"{ours:,}", f"{ours / stock - 1:+.1%}", f"{build_time:.2f}"]
         for name, (stock, ours, build_time) in outcomes.items()
@@ -44,7 +46,7 @@ def main() -> None:
     if outcomes.keys() >= set(programs.CXX_NAMES):
         mean = statistics.geometric_mean(outcomes[name][1] / outcomes[name][0] for name in programs.CXX_NAMES)
         rows.append(["C++ geometric mean", "", "", f"{mean - 1:+.1%}", ""])
-    print_table(["program", "stock best", "through trimtab-cc", "change", "build time"], rows)
+    print_table(["program", "stock", "through trimtab-cc", "change", "build time"], rows)
 
 
 if __name__ == "__main__":

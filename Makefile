@@ -7,13 +7,15 @@ APT_INSTALL = $(SUDO) apt-get update -qq && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends
 TEST_PROGRAMS := bear ccache chromium clang-19 clang-22 cmake gcc g++ gcc-11 gcc-12 lld-22 meson
 TESTS := not long
+# The oldest and the newest Python that a bundle is tested on.
+PYTHONS := .tools/python-3.9/bin/python3 .tools/python-3.15/bin/python3
 
 .PHONY: demo test test-all setup benchmark
 
 demo: setup
 	$(BIN)/trimtab demo
 
-test: .venv/installed
+test: .venv/installed | $(PYTHONS)
 	@for program in $(TEST_PROGRAMS); do command -v $$program >/dev/null || missing="$$missing $$program"; done; \
 	command -v arm-none-eabi-gcc >/dev/null || missing="$$missing gcc-arm-none-eabi"; \
 	[ -d /usr/lib/arm-none-eabi/newlib ] || missing="$$missing libnewlib-arm-none-eabi"; \
@@ -45,6 +47,9 @@ setup: .venv/installed
 	$(UV) venv --quiet --allow-existing --python 3.11 .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --reinstall-package trimtab --editable '.[dev]'
 	@touch $@
+
+.tools/python-%/bin/python3: | $(UV)
+	$(if $(shell command -v micromamba),micromamba create -y -q -c conda-forge python=$* -p,$(UV) venv --quiet --python $*) .tools/python-$*
 
 .tools/bin/uv:
 	python3 -m venv .tools

@@ -9,6 +9,7 @@ from elftools.elf.elffile import ELFFile
 from benchmarks import programs
 from benchmarks.common import WORK, print_table, trimtab
 from trimtab.report.models import FlagsReport
+from trimtab.report.summary import flags_section
 from trimtab.runtime.published import CURRENT
 
 _FOLDER = WORK / "shipped-flags"
@@ -27,7 +28,8 @@ def with_gcc(candidates: int) -> None:
         f" ({report.optimized_bytes / report.baseline_bytes - 1:+.1%}) with {len(report.flags)} flags."
         f" The check {report.check}, and .eh_frame has {unwinding:,} bytes.\n"
     )
-    print_table(["flag", "bytes"], report.flag_rows())
+    shares = flags_section(report)
+    print_table(shares.header, shares.rows)
 
 
 def with_clang(name: str, candidates: int, budget: str) -> FlagsReport:

@@ -9,6 +9,7 @@ from prefect import Flow, flow
 from prefect.runtime import deployment
 from prefect.states import Cancelled, Completed, Failed
 
+from tasks.logs import tidy_logs
 from tasks.runs import wait_for_server
 from trimtab.report.models import EncoderReport, Report, Withdrawn
 from trimtab.runtime.errors import UserError
@@ -23,7 +24,8 @@ def _parameters(model: type[Settings]) -> list[inspect.Parameter]:
     parameters: list[inspect.Parameter] = []
     for name, field in model.model_fields.items():
         limits = [limit for limit in field.metadata if not isinstance(limit, OnCommandLine)]
-        annotation = Annotated[field.annotation, pydantic.Field(description=field.description), *limits]  # type: ignore[name-defined]
+        described = pydantic.Field(description=field.description, json_schema_extra=field.json_schema_extra)
+        annotation = Annotated[field.annotation, described, *limits]  # type: ignore[name-defined]
         default = inspect.Parameter.empty if field.is_required() else field.default
         if field.is_required() and any(earlier.default is not earlier.empty for earlier in parameters):
             default = ""  # Python wants one here, and the model refuses it
@@ -52,6 +54,7 @@ def flow_of(model: type[Model], name: str) -> Callable[[Callable[[Model], object
         signature = inspect.Signature(_parameters(model))
 
         def run(*arguments: Any, **named: Any) -> object:
+            tidy_logs()
             given = signature.bind(*arguments, **named).arguments
             return _final_state(lambda: body(model.of(**given)))
 

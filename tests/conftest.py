@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 from command_line import ALWAYS_WITH
-from helpers import BIN, Sample
+from helpers import BIN, Sample, publish_at_random
 from hypothesis import settings
 
 from trimtab.cli.server import NO_TELEMETRY, own_server
@@ -83,6 +83,13 @@ def server(private_home):
 @pytest.fixture
 def sample(tmp_path):
     return Sample(tmp_path / "my project")
+
+
+@pytest.fixture
+def published(sample, tmp_path, monkeypatch):
+    """The objects of a workspace that the launcher is told of."""
+    monkeypatch.setenv("TRIMTAB_WORKSPACE", str(tmp_path / "workspace"))
+    return list(publish_at_random(sample.database, tmp_path / "workspace").values())
 
 
 @pytest.fixture

@@ -29,6 +29,8 @@ from trimtab.workspace.publish import Choice, Result, publish
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent
+BARE_PYTHONS = [ROOT / ".tools" / f"python-{version}" / "bin" / "python3" for version in ("3.9", "3.15")]
+"""`make test` installs them, with no packages."""
 FLAGS = ["-Oz", "-ffunction-sections", "-fdata-sections", "-Iinclude"]
 
 # -Oz keeps each `once<N>` as a function, though it has one caller. `shared` has a caller in two modules.
@@ -114,6 +116,11 @@ def publish_at_random(source, folder, seed=3, **options):
     return objects
 
 
+def with_only(python):
+    """The environment of a machine that has the compilers and this Python, and no trimtab."""
+    return {"PATH": f"{python.parent}:/usr/bin:/bin", "PYTHONNOUSERSITE": 1, "TRIMTAB_WORKSPACE": ""}
+
+
 def faulty_compiler(path, fault):
     """Real clang, except that it runs the shell code `fault` when advised on a module marked with MARK."""
     path.write_text(f'#!/bin/sh\ncase "$*" in *{MARK}*channel-base*|*channel-base*{MARK}*) {fault};; esac\n'
@@ -123,6 +130,10 @@ def faulty_compiler(path, fault):
 
 
 MARK = "-frandom-seed=faulty"
+
+
+def objects(folder):
+    return [path.read_bytes() for path in sorted(folder.glob("*.o"))]
 
 
 def snapshot(folder):

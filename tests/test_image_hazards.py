@@ -8,8 +8,8 @@ from whole_builds import options_of
 
 from trimtab.objects.demands import Demands, Examined
 from trimtab.objects.image_guarantees import ImageGuarantees
-from trimtab.objects.linked import ram_of
 from trimtab.runtime.safeguards.programs import ProgramGuarantees
+from trimtab.runtime.sizes.measure import ram_of
 
 HAZARDS = {
     "ram_function.c": (CASES / "ram_function.c").read_text(),

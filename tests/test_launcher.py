@@ -1,12 +1,11 @@
 import dataclasses
-import json
 import os
 import shutil
 import sys
 
 import pytest
 from command_line import ran, run
-from helpers import FLAGS, MARK, SOURCES, Sample, compiled, faulty_compiler, publish_at_random, snapshot
+from helpers import FLAGS, MARK, SOURCES, Sample, compiled, faulty_compiler, objects, publish_at_random
 
 from trimtab.objects.linked import loadable_size
 from trimtab.runtime.advisors import Greedy
@@ -20,16 +19,6 @@ std::map<int, std::vector<long>> table;
 int count(int key) { table[key].push_back(key); return table.size(); }
 static int counted = count(1);
 """
-
-
-@pytest.fixture
-def published(sample, tmp_path, monkeypatch):
-    monkeypatch.setenv("TRIMTAB_WORKSPACE", str(tmp_path / "workspace"))
-    return list(publish_at_random(sample.database, tmp_path / "workspace").values())
-
-
-def objects(folder):
-    return [path.read_bytes() for path in sorted(folder.glob("*.o"))]
 
 
 def by_policy(sample, folder):
@@ -99,9 +88,13 @@ def test_diagnostics_status_and_dependencies_are_the_compilers(sample, published
     outcomes = []
     for launcher in ([], ["trimtab-cc"]):
         done = run(*launcher, "clang++-22", *FLAGS, "-Wall", "-MD", "-c", "main.cc", cwd=sample.folder)
-        outcomes.append((done.returncode, done.stdout, done.stderr, (sample.folder / "main.d").read_text()))
+        outcomes.append(
+            (done.returncode, done.stdout, done.stderr, set((sample.folder / "main.d").read_text().split()))
+        )
         (sample.folder / "main.d").unlink()
-    assert outcomes[0] == outcomes[1]
+    stamp = f"{os.environ['TRIMTAB_WORKSPACE']}/published/current.txt"
+    assert outcomes[0][:3] == outcomes[1][:3]
+    assert outcomes[0][3] | (set() if ending else {"\\", stamp, f"{stamp}:"}) == outcomes[1][3]
     assert "unused variable" in outcomes[0][2]
 
 
@@ -130,6 +123,14 @@ def test_replay_imports_nothing_heavy(sample, published):
     imported = {line.split("|")[-1].strip() for line in run(*argv, cwd=sample.folder).stderr.splitlines()}
     assert "trimtab.runtime.launcher" in imported
     assert not imported & {"prefect", "tensorflow", "numpy", "pydantic"}
+
+
+@pytest.mark.parametrize("line", ["clang-22 --version", "gcc -Os -E main.cc", "gcc -O2 -c", "clang-22 -Oz -flto -c"])
+def test_passing_a_command_through_loads_no_parser(sample, line):
+    argv = [sys.executable, "-X", "importtime", shutil.which("trimtab-cc"), *line.split(), "-Iinclude", "emit.cc"]
+    imported = {line.split("|")[-1].strip() for line in ran(*argv, cwd=sample.folder).splitlines()}
+    assert "trimtab.runtime.entry" in imported
+    assert not imported & {"trimtab.runtime.launcher", "dataclasses", "subprocess"}
 
 
 def test_object_that_records_its_command_line_is_the_same_each_time(sample, published):
@@ -208,47 +209,6 @@ def test_ccache_in_the_compilers_place_is_looked_through(sample, tmp_path, publi
 def test_ccache_in_front_gets_a_warning(sample, tmp_path, published):
     variables = {"CCACHE_PREFIX": "trimtab-cc", "CCACHE_DIR": tmp_path / "cache"}
     assert "stale objects" in ran("ccache", *sample.entries[0]["arguments"], cwd=sample.folder, **variables)
-
-
-def test_bundle_holds_no_code_or_path_and_gives_the_same_objects(sample, tmp_path, published):
-    workspace, bundle = tmp_path / "workspace", tmp_path / "my bundle"
-    sample.add("part.cc", '#include "sample.h"\nint top(int x) { return once<7>(x) + once<8>(x) + shared(x); }')
-    sample.add("gone.cc", "int gone() { return 1; }", f"-fdebug-prefix-map={tmp_path}=.")
-    for seed in (5, 6):
-        expected = list(publish_at_random(sample.database, workspace, seed).values())
-        ran("trimtab", "export", "--workspace", workspace, "--out", bundle)
-        held = b"".join(filter(None, snapshot(bundle).values()))
-        assert not any(part in held for part in (tmp_path.name.encode(), b"BC\xc0\xde", b"\x7fELF", b"emit("))
-        assert (b"gone.cc" in held) == (seed == 5)
-        sample.entries[5:] = []
-        sample.save()
-    shutil.rmtree(workspace)
-    sample.folder = sample.folder.rename(tmp_path / "checkout in CI")
-    sample.build("trimtab-cc", TRIMTAB_WORKSPACE=bundle)
-    assert objects(sample.folder) == expected
-    other = "clang++-19", *sample.entries[0]["arguments"][1:]
-    assert "another compiler" in ran("trimtab-cc", *other, cwd=sample.folder, TRIMTAB_WORKSPACE=bundle)
-
-
-def test_bundle_tells_a_path_from_one_that_it_ends(sample, tmp_path):
-    sample.entries = []
-    sample.add("util/a.cc", '#include "sample.h"\nint outer(int x) { return once<1>(x) + once<2>(x); }')
-    sample.add("util/util/a.cc", "int inner;")
-    publish_at_random(sample.database, tmp_path / "workspace")
-    ran("trimtab", "export", "--workspace", tmp_path / "workspace", "--out", tmp_path / "bundle")
-    (path,) = (tmp_path / "bundle").glob("trajectories/*")
-    assert [entry["source"] for entry in json.loads(path.read_text())] == [
-        "my project/util/a.cc",
-        "my project/util/util/a.cc",
-    ]
-
-
-def test_export_leaves_other_folders_alone(sample, tmp_path, published):
-    before = snapshot(sample.folder)
-    for form in ("trimtab", "mlgo"):
-        done = run("trimtab", "export", "--workspace", tmp_path / "workspace", "--out", sample.folder, "--format", form)
-        assert (done.returncode, "is not empty" in done.stderr) == (2, True)
-    assert snapshot(sample.folder) == before
 
 
 def test_workspace_copied_without_its_links_still_serves_and_rolls_back(sample, tmp_path, published):

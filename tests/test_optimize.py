@@ -70,7 +70,8 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     before = snapshot(workspace)
     sample.write("emit.cc", "int emit(int x) { return x; }")
     done = trimtab("optimize", sample.folder, "--workspace", workspace, *options)
-    assert (done.returncode, snapshot(workspace)) == (2, before)
+    page = {workspace / "report.html": (workspace / "report.html").read_bytes()}
+    assert (done.returncode, snapshot(workspace)) == (2, before | page)
     assert "--check command exited with status 1" in done.stderr
 
 
@@ -142,6 +143,9 @@ def test_nightly_deployment_runs_on_a_worker(sample, tmp_path, server, monkeypat
     httpx.post(f"{server['PREFECT_API_URL']}/deployments/{deployment['id']}/pause_deployment").raise_for_status()
     assert httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/pretrain-encoder/on-demand").is_success
     assert httpx.get(f"{server['PREFECT_API_URL']}/deployments/name/tune-flags/on-demand").is_success
+    creating = f"{server['PREFECT_API_URL']}/deployments/{deployment['id']}/create_flow_run"
+    refused = httpx.post(creating, json={"parameters": {"budget": "5"}})
+    assert (refused.is_client_error, "budget" in refused.text) == (True, True)
     given = {"source": str(sample.folder), "workspace": "nightly", "rounds": 1, "link": sample.link}
     (tmp_path / "tasks.py").write_text("raise SystemExit('a file of the project was imported')")
     with tethered(["prefect", "worker", "start", "--pool", "trimtab"], cwd=tmp_path):

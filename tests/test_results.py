@@ -2,14 +2,12 @@ import threading
 
 import numpy as np
 from command_line import run
-from markdown_it import MarkdownIt
 
 from trimtab.build.units import LinkInput
 from trimtab.data.best import BestTrajectories
 from trimtab.data.episode import Episode
 from trimtab.data.state import SavedState
 from trimtab.execution.compiled import Compiled
-from trimtab.report.pages import Section, html_page
 from trimtab.runtime.published import Published, Query
 from trimtab.workspace.folder import Workspace
 from trimtab.workspace.publish import RESULTS_KEPT, Choice, Result, publish
@@ -49,12 +47,3 @@ def test_rollback_goes_back_through_the_results_that_are_kept(tmp_path):
     assert "4, 5, 6, 7, 8" in done.stderr
     assert replayed_steps(Published.current(tmp_path)) == 4
     assert BestTrajectories.load(tmp_path / "best.json").get(UNIT.key, "default").actions == (1, 1, 1, 1)
-
-
-def test_names_stay_text_in_the_pages():
-    name = "<script>x</script> | *a* _b_ [c](d) `e` &amp; # f\\"
-    section = Section("key", "Title", [name], ("module",), [(name,)])
-    tokens = MarkdownIt("commonmark").enable("table").parse(section.markdown())
-    inline = [[(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"]
-    assert inline == [[("text", text)] for text in (name, "module", name)]
-    assert "<script>" not in html_page(name, [section])

@@ -27,8 +27,9 @@ CHECK = "if [ -e hold ]; then touch waiting; while [ -e hold ]; do sleep 0.2; do
 
 
 class Served(contextlib.ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, login=None):
         super().__init__()
+        self.login = login
         self.project, self.port = Project(folder, "clang++-22 -Oz -ffunction-sections", TEMPLATES), free_port()
         self.api, self.mark, self.home = f"http://127.0.0.1:{self.port}/api", f"serve-{self.port}", folder / "prefect"
         (self.project.folder / "flows").mkdir()
@@ -62,7 +63,11 @@ class Served(contextlib.ExitStack):
 
     def ask(self, method, path, **body):
         with contextlib.suppress(httpx.HTTPError):
-            return httpx.request(method, f"{self.api}/{path}", json=body, timeout=30).raise_for_status().json()
+            return (
+                httpx.request(method, f"{self.api}/{path}", json=body, auth=self.login, timeout=30)
+                .raise_for_status()
+                .json()
+            )
         return None
 
     def runs(self, *states):
@@ -165,6 +170,33 @@ def test_killed_run_is_crashed_and_ctrl_c_cancels_and_the_next_start_goes_on(ser
     assert served.becomes(stopped, "CANCELLED")
     assert served.becomes(served.new_run(), "COMPLETED")
     assert served.runs("RUNNING", "PENDING") == []
+
+
+@pytest.mark.long
+def test_an_automation_acts_on_a_published_result(served):
+    trigger = {"type": "event", "expect": ["trimtab.published"], "posture": "Reactive", "threshold": 1, "within": 0}
+    action = {"type": "pause-deployment", "source": "selected", "deployment_id": served.deployment["id"]}
+    assert served.ask("POST", "automations/", name="on a new result", trigger=trigger, actions=[action])
+    shutil.rmtree(served.project.workspace, ignore_errors=True)
+    assert not served.ask("GET", f"deployments/{served.deployment['id']}")["paused"]
+    assert served.becomes(served.new_run(), "COMPLETED")
+    assert eventually(lambda: served.ask("GET", f"deployments/{served.deployment['id']}")["paused"], PATIENCE)
+
+
+@pytest.mark.long
+def test_a_password_guards_the_api_and_the_ui_and_runs_still_work(tmp_path, monkeypatch):
+    for name in ("PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING"):
+        monkeypatch.setenv(name, "admin:secret")
+    with Served(tmp_path, ("admin", "secret")) as guarded, sync_playwright() as playwright:
+        guarded.start("0 2 29 2 *")
+        assert httpx.post(f"{guarded.api}/flow_runs/filter").status_code == 401
+        assert guarded.becomes(guarded.new_run(), "COMPLETED")
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.route(lambda url: "127.0.0.1" not in url, lambda route: route.abort())
+        page.goto(f"http://127.0.0.1:{guarded.port}/deployments")
+        page.locator("input[type=password]").fill("admin:secret", timeout=120_000)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("nightly").first).to_be_visible(timeout=120_000)
 
 
 def test_bad_schedule_is_refused(sample, tmp_path):

@@ -1,14 +1,18 @@
 """A run with --build, from night to night."""
 
+import json
 import shutil
 import signal
 import subprocess
 
 import pytest
 from command_line import ran, run, trimtab
-from helpers import eventually
+from helpers import BARE_PYTHONS, eventually, with_only
 from scenarios import files_in, size_of
 from whole_builds import CXX, PRICED, SAME_OUTPUT, Whole, options_of
+
+from trimtab.report.build_models import BuildReport
+from trimtab.report.summary import summary_sections
 
 STOCK = "-Oz -ffunction-sections -fdata-sections"
 STOCK_LINK = "-fuse-ld=lld -Wl,--gc-sections,--icf=safe,-O2"
@@ -102,6 +106,9 @@ def test_the_next_run_says_what_an_edit_wore_off(project, report):
     assert report["wear"] is None
     project.write("main.cc", "int main() {}")
     project.denied = ()
+    ran("trimtab", "export", "--workspace", project.workspace, "--out", project.folder / "bundle")
+    (project.folder / "bundle" / "launcher" / "trimtab" / "runtime" / "launcher.py").unlink()  # the run's own is used
+    project.command = "make -B CXX='bundle/trimtab-cc clang++-22'"
     wear = project.night("--problem", "inlining")["wear"]
     assert wear["last_run_bytes"] == report["stock_bytes"] - report["optimized_bytes"]
     assert wear["today_bytes"] < wear["last_run_bytes"] / 2
@@ -116,6 +123,28 @@ def test_a_bundle_and_ccache_give_the_same_bytes(project, report, tmp_path):
     for _ in range(2):
         assert project.build(command="make -B CXX='trimtab-cc ccache clang++-22'", **cache) == report["optimized_bytes"]
     assert "direct_cache_hit\t2" in ran("ccache", "--print-stats", **cache)
+
+
+@pytest.mark.parametrize("python", BARE_PYTHONS, ids=["oldest", "newest"])
+def test_a_bundle_gives_the_reported_bytes_with_nothing_installed(project, report, tmp_path, python):
+    ran("trimtab", "export", "--workspace", project.workspace, "--out", tmp_path / "bundle")
+    launcher, log = tmp_path / "bundle" / "trimtab-cc", tmp_path / "log"
+    options = {"cwd": project.folder, "TRIMTAB_STRICT": 1, "TRIMTAB_LOG": log, **with_only(python)}
+    ran("make", "-B", f"CXX={launcher} clang++-22", **options)
+    assert size_of(project.folder / "program") == report["optimized_bytes"]
+    assert [json.loads(line)["outcome"] for line in log.read_text().splitlines()] == ["replayed"] * 3
+    for variable, cause in (("FLAGS=-Os", "the command has -Os"), (f"CXX={launcher} clang++-19", "another compiler")):
+        done = run("make", "-B", f"CXX={launcher} clang++-22", variable, **options)
+        assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_the_summary_accounts_for_every_byte_and_names_functions(first_night):
+    report = BuildReport.model_validate(first_night[1])
+    sections = {section.title: section for section in summary_sections(report)}
+    earned = {what: int(saved.replace(",", "")) for what, saved in sections["What earned the bytes"].rows}
+    assert sum(earned.values()) == report.baseline_bytes - report.optimized_bytes
+    assert earned["The usual size flags"] == report.baseline_bytes - report.stock_bytes
+    assert any("<" in name for name, *_ in sections["The functions that changed most"].rows)
 
 
 def test_a_debug_build_is_left_alone(project):

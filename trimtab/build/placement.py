@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from trimtab.build.link_inputs import LinkedObject
 from trimtab.build.recorded import Recorded
-from trimtab.objects.linked_file import source_name
 from trimtab.runtime.elf import ALLOC, EXECUTABLE, FUNCTION, OBJECT, WEAK, Elf, Symbol, reading_elf
 from trimtab.runtime.safeguards.objects import guarantees_of, is_users_code, is_users_data
 from trimtab.runtime.safeguards.reference import PLACES_OR_IS_FORTIFIED
+from trimtab.runtime.sizes.measure import source_name
 
 _WORD = re.compile(r"""([^\s(){},;"]+)"?\s*(\(?)""")
 _OWN_SECTION = re.compile(

@@ -8,8 +8,8 @@ from trimtab.build.placement import Placement, read_placement
 from trimtab.build.recorded import Shipped
 from trimtab.objects.demands import RAM, STACK, Demands, Examined
 from trimtab.objects.image_guarantees import ImageGuarantees
-from trimtab.objects.linked import ram_of
 from trimtab.runtime.safeguards.programs import ProgramGuarantees
+from trimtab.runtime.sizes.measure import Sizes, ram_of
 from trimtab.settings.models import IMAGE_STACK_GROWTH
 
 _EXPORTS_ALL = r"-shared|-rdynamic|.*(-export-dynamic|,-E\b).*|-Bshareable"
@@ -23,6 +23,7 @@ class PlainProgram:
     """Read only for an image, and for what GCC links."""
     is_stripped: bool
     """Known only for an image."""
+    sizes: Sizes
 
     @property
     def is_image(self) -> bool:
@@ -54,4 +55,4 @@ def study(program: Shipped, allowed: Collection[str], most_stack_growth: int | N
         most_ram=ram_of(plain.linked.elf) if script and RAM not in allowed else None,
         most_stack_growth=most_stack_growth,
     )
-    return PlainProgram(demands, placement, objects, is_stripped)
+    return PlainProgram(demands, placement, objects, is_stripped, Sizes.of(plain.content))

@@ -12,7 +12,6 @@ from trimtab.build.placement import Placement
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import Component, Recorded, RecordedBuild, Shipped
 from trimtab.build.tuning import THE_LINK, Tuning
-from trimtab.objects.linked_file import source_name
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.rules import Lto, Rule, setting_of
 from trimtab.runtime.commands.command import is_level
@@ -22,6 +21,7 @@ from trimtab.runtime.probe import Compiler, locate
 from trimtab.runtime.process import run
 from trimtab.runtime.safeguards.flags import Breach, FlagRules
 from trimtab.runtime.safeguards.protections import Protections, protections_of
+from trimtab.runtime.sizes.measure import source_name
 
 _TIME_LIMIT = 30
 _FAT_OBJECTS = "-ffat-lto-objects"

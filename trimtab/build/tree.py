@@ -12,7 +12,8 @@ from pathlib import Path
 
 from trimtab.build.link import run_script
 from trimtab.runtime.builds import janitor
-from trimtab.runtime.builds.journal import VARIABLE, Journal
+from trimtab.runtime.builds.journal import Journal
+from trimtab.runtime.environment import JOURNAL, RECORDER
 
 
 class BuildTree:
@@ -47,9 +48,10 @@ class BuildTree:
 
     def _run(self, option: str, command: str, journal: Journal, time_limit: float) -> None:
         # A compiler cache would hide compiles from the launcher, and might keep a candidate's objects.
-        variables = {VARIABLE: str(journal.folder), "CCACHE_DISABLE": "1"}
+        launcher = Path(sys.executable).with_name("trimtab-cc")
+        variables = {JOURNAL: str(journal.folder), RECORDER: str(launcher), "CCACHE_DISABLE": "1"}
         exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
-        launchers_folder = shlex.quote(str(Path(sys.executable).parent))
+        launchers_folder = shlex.quote(str(launcher.parent))
         script = f'{exports}PATH="$PATH":{launchers_folder}; unset MAKEFLAGS MAKELEVEL; {command}'
         run_script(option, script, self._folder / "command.sh", self.start, time_limit)
 

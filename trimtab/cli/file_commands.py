@@ -104,7 +104,7 @@ def export(
     ] = Format.TRIMTAB,
     **given: Any,
 ) -> None:
-    """Write the published result as a small bundle, with no corpus or source, to commit and use in CI."""
+    """Write the published result as a bundle, with its own trimtab-cc and trimtab-size, to commit and use in CI."""
     folder = out.expanduser().absolute()
     if form is Format.MLGO:
         agreement = export_for_mlgo(workspace_in(given), folder, cores())
@@ -115,8 +115,8 @@ def export(
     else:
         size = write_bundle(workspace_in(given), folder)
         terminal.output.print(
-            f"Wrote {size:,} bytes to {out}. To use them, build through trimtab-cc with the very same compiler:\n"
-            f"  export TRIMTAB_WORKSPACE={shlex.quote(str(folder))}"
+            f"Wrote {size:,} bytes to {out}. To use them, put this in front of the very same compiler:\n"
+            f"  {shlex.quote(str(folder / 'trimtab-cc'))}"
         )
 
 

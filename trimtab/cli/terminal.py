@@ -13,6 +13,8 @@ from trimtab.build.plain_flags import MAKEFILE
 from trimtab.execution.progress import Progress
 from trimtab.report.build_models import BuildReport
 from trimtab.report.models import EncoderReport, FlagsReport, Report
+from trimtab.report.sections import is_number
+from trimtab.report.summary import summary_sections
 from trimtab.runtime.published import CURRENT
 
 _SKIPPED_SHOWN = 10
@@ -46,10 +48,18 @@ def show_skipped(skipped: list[tuple[str, str]]) -> None:
 
 
 def _show_rows(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(*(Column(title, overflow="fold") for title in header))
-    for row in rows:
-        table.add_row(*row)
+    """A number is never broken."""
+    are_numbers = (all(is_number(row[place]) or not row[place] for row in rows) for place in range(len(header)))
+    columns = (
+        Column(title, justify="right", min_width=max(len(row[place]) for row in rows))
+        if numbers
+        else Column(title, overflow="fold")
+        for place, (title, numbers) in enumerate(zip(header, are_numbers, strict=True))
+    )
     if rows:
+        table = Table(*columns)
+        for row in rows:
+            table.add_row(*row)
         output.print(table)
 
 
@@ -62,30 +72,20 @@ def show_encoder(report: EncoderReport) -> None:
 def show_flags(report: FlagsReport) -> None:
     for name, own in (report.benchmarks or {"": report}).items():
         output.print(f"\n{name}: {own.search_summary()}" if name else own.search_summary())
-        if own.flags:
-            table = Table("flag")
-            table.add_column("bytes that it saves", justify="right")
-            for row in own.flag_rows():
-                table.add_row(*row)
-            output.print(table)
         show_report(own)
         if own.flags:
             output.print(f"Or take the flags from flags.rsp or flags.cmake in {Path(own.workspace) / CURRENT}.")
 
 
 def show_report(report: Report) -> None:
-    table = Table(f"{report.modules} modules")
-    table.add_column(f"{report.measured} bytes", justify="right")
-    table.add_column("change", justify="right")
-    for row in report.rows():
-        table.add_row(*row)
-    output.print(table)
-    for part in report.tables() if isinstance(report, BuildReport) else ():
-        _show_rows(part.header, part.rows)
-        for sentence in part.text:
+    result, *details = summary_sections(report)
+    for section in (*details, result):  # in a terminal, the end is what is read
+        output.print(f"\n{section.title}", style="bold")
+        for sentence in section.text:
             output.print(sentence)
-    show_skipped([(skipped.module, skipped.reason) for skipped in report.skipped])
-    output.print(report.verdict())
+        _show_rows(section.header, section.rows)
+        for command in section.commands:
+            output.print(f"  {command}")
     if report.optimized_bytes >= report.baseline_bytes or (isinstance(report, BuildReport) and not report.fits):
         return
     if isinstance(report, BuildReport):

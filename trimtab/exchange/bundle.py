@@ -1,20 +1,25 @@
-"""A bundle: the published result alone, in a small folder that a team can commit and give to the launcher."""
+"""A bundle: the published result and the launcher, in a small folder that a team can commit."""
 
+import json
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from trimtab.build.plain_flags import MAKEFILE
+from trimtab.exchange.bundled_programs import CODE, SCRIPTS, program_files
 from trimtab.runtime.builds.rules import RULES
 from trimtab.runtime.errors import UserError
-from trimtab.runtime.files import is_marked, read_json, write_atomically, write_json
-from trimtab.runtime.published import BUNDLE, MANIFEST, POLICY_FILES, TRAJECTORIES, portable
+from trimtab.runtime.files import digest, is_marked, read_json, write_if_changed, write_json
+from trimtab.runtime.published import BUNDLE, MANIFEST, POLICY_FILES, TRAJECTORIES, Published, portable
 from trimtab.workspace.folder import Workspace
 from trimtab.workspace.publish import FLAG_FILES
 from trimtab.workspace.results import sound_current
 
 _MARK = {"kind": BUNDLE}
+_COPIED = (*POLICY_FILES.values(), *FLAG_FILES, MAKEFILE)
+_NUMBERS = re.compile(r"\[\n[-+.,e\d\n]+\]")
 
 
 def _ends(path: str) -> list[str]:
@@ -43,6 +48,30 @@ def _without_local_paths(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return entries
 
 
+def _in_lines(value: object) -> bytes:
+    """JSON with a line for each name and decision, so that a diff shows what changed. A trajectory is one line."""
+    return _NUMBERS.sub(lambda found: "".join(found[0].split()), json.dumps(value, indent=0)).encode() + b"\n"
+
+
+def _with_sorted_sites(rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    for lto in (rule["lto"] for rule in rules if rule["lto"] and rule["lto"]["sites"]):
+        lto["sites"] = dict(sorted(lto["sites"].items()))
+    return rules
+
+
+def _contents(published: Published) -> dict[str, bytes]:
+    """By path. The manifest comes last, and has a digest of the rest, so it changes whenever anything does."""
+    result, files = published.folder, program_files()
+    for path in result.glob(TRAJECTORIES):
+        files[str(path.relative_to(result))] = _in_lines(_without_local_paths(read_json(path)))
+    for name in published.facts.get("rules", ()):
+        files[name] = _in_lines(_with_sorted_sites(read_json(result / name)))
+    files |= {name: (result / name).read_bytes() for name in _COPIED if (result / name).exists()}
+    facts = {key: value for key, value in published.facts.items() if key != "selections"}
+    of_the_rest = digest(*(part for pair in sorted(files.items()) for part in pair))
+    return files | {MANIFEST: _in_lines(facts | _MARK | {"digest": of_the_rest})}
+
+
 def write_bundle(workspace: Workspace, folder: Path) -> int:
     """Write a new bundle, or bring an earlier one up to date. Returns its size in bytes."""
     workspace.require_existing()
@@ -50,18 +79,15 @@ def write_bundle(workspace: Workspace, folder: Path) -> int:
         raise UserError(f"{workspace.folder} has published nothing, so there is nothing to export.")
     if any(folder.glob("*")) and not is_marked(folder / MANIFEST, _MARK):
         raise UserError(f"{folder} is not empty and is not a bundle. Name a new folder.")
-    result = published.folder
-    files = {str(path.relative_to(result)): _without_local_paths(read_json(path)) for path in result.glob(TRAJECTORIES)}
-    files |= {name: read_json(result / name) for name in published.facts.get("rules", ())}
-    write_json(folder / MANIFEST, {key: value for key, value in published.facts.items() if key != "selections"} | _MARK)
-    for path in (*folder.glob(TRAJECTORIES), *folder.glob(RULES)):
-        if str(path.relative_to(folder)) not in files:
-            path.unlink()
-    for name, entries in files.items():
-        write_json(folder / name, entries)
-    for name in (*POLICY_FILES.values(), *FLAG_FILES, MAKEFILE):
-        if (result / name).exists():
-            write_atomically(folder / name, (result / name).read_bytes())
-        else:
-            (folder / name).unlink(missing_ok=True)
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    files = _contents(published)
+    if not (folder / MANIFEST).exists():  # so that an export which is cut short can be repeated
+        write_json(folder / MANIFEST, _MARK)
+    for pattern in (TRAJECTORIES, RULES, f"{CODE}/**/*.py", *_COPIED):
+        for path in folder.glob(pattern):
+            if str(path.relative_to(folder)) not in files:
+                path.unlink()
+    for name, content in files.items():
+        write_if_changed(folder / name, content)
+    for name in SCRIPTS:
+        (folder / name).chmod(0o755)
+    return sum(map(len, files.values()))

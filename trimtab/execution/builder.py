@@ -27,6 +27,7 @@ from trimtab.runtime.builds.journal import Journal, Step
 from trimtab.runtime.errors import CompileError, UserError
 from trimtab.runtime.files import digest
 from trimtab.runtime.process import PATIENT_SECONDS
+from trimtab.runtime.sizes.measure import Sizes
 
 _LTO_SECONDS = 60.0
 """What LTO may add to a build, however quick that is without it, before it counts as hung."""
@@ -170,6 +171,11 @@ class Builder:
             if region.lack > plain_lacks.get(region.name, 0):
                 return Loss(f"{region.name} would overflow by {region.lack:,} bytes")
         return None
+
+    def sizes_of(self, program: Shipped, built: Built) -> Sizes:
+        if built is self.plain:
+            return self.programs[program].sizes
+        return Sizes.of(_copy_of(program, built.journal).read_bytes())
 
     def stack_of(self, program: Shipped, built: Built) -> Stack | None:
         demands = self.programs[program].demands

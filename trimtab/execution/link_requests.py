@@ -136,7 +136,8 @@ class MeasureLinkFunctions(Request[dict[str, FunctionCost]]):
                     printed = log.read()
                 return Attempt((status, printed), status, printed)
 
-            (status, printed), _, numbering = run_switched(generation, attempt, NUMBERINGS.get(code_name))
+            switched = run_switched(generation, attempt, NUMBERINGS.get(code_name))
+            status, printed = switched.value
             _require_success(status, without_chatter(printed) if status else b"", scratch)
-            NUMBERINGS.put(code_name, numbering)
+            NUMBERINGS.put(code_name, switched.numbering)
             return function_costs(output.read_bytes())

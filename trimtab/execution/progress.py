@@ -1,9 +1,14 @@
 """How a run tells of its progress."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+
+def time_left(seconds: float) -> str:
+    return f"at most {math.ceil(seconds / 60):,} min left" if seconds > 0 else "finishing"
 
 
 class Artifact(NamedTuple):
@@ -17,6 +22,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.run_name: str | None = None
 
     def say(self, message: str) -> None:
         """Report one line."""
@@ -41,5 +47,10 @@ class Progress:
     def event(self, name: str, **facts: object) -> None:
         """Announce something that an automation may act on."""
 
-    def budget_spent(self, share: float, saved_bytes: int) -> None:
+    @contextlib.contextmanager
+    def counting_down(self, budget_seconds: float, started: float | None) -> Iterator[None]:
+        """Show how long is left, while the block runs. `started` is when the budget began, if that was earlier."""
+        yield
+
+    def saved_so_far(self, saved_bytes: int) -> None:
         """Say how far the run has come."""

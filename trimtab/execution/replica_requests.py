@@ -13,11 +13,11 @@ from trimtab.build.replica import LinkStep, Replica, with_replaced
 from trimtab.execution.requests import Request
 from trimtab.objects.demands import Examined
 from trimtab.objects.function_costs import FunctionCost
-from trimtab.objects.linked import loadable_of
 from trimtab.runtime.builds.regions import has_other_errors, lack_of, read_regions
 from trimtab.runtime.errors import CompileError, first_error
 from trimtab.runtime.files import digest, write_atomically
 from trimtab.runtime.process import run
+from trimtab.runtime.sizes.measure import loadable_of
 
 _ONLY_FOR_THE_REAL_BUILD = ("-ffat-lto-objects",)
 _LACK_WEIGHT = 8

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from trimtab.objects.call_graph import CallGraph, read_call_graph
 from trimtab.objects.image_guarantees import ImageGuarantees, Loss
-from trimtab.objects.linked import ram_of
 from trimtab.objects.linked_file import LinkedFile
 from trimtab.objects.stack import Chain, Stack, most_grown, read_stack
 from trimtab.runtime.safeguards.programs import ProgramGuarantees
+from trimtab.runtime.sizes.measure import ram_of
 
 RAM, STACK = "ram", "stack"
 """The groups by which --allow lifts the two limits."""

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from trimtab.objects.call_graph import CallGraph
-from trimtab.objects.linked_file import LinkedFile, source_name
+from trimtab.objects.linked_file import LinkedFile
 from trimtab.runtime.elf import FUNCTION, GLOBAL, OBJECT, WEAK, WRITE, Symbol
+from trimtab.runtime.sizes.measure import source_name
 
 Names = frozenset[str]
 _MADE_BY_THE_LINKER = (".ARM.", ".rel", ".got", ".eh_frame", ".glue", ".vfp11", ".v4_bx", ".iplt", ".igot", ".note")

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from trimtab.objects.atoms import Atom, ObjectGraph, read_atoms
 from trimtab.objects.demands import Demands
-from trimtab.objects.linked import loadable_of
 from trimtab.runtime.elf import FUNCTION, Elf, reading_elf
+from trimtab.runtime.sizes.measure import loadable_of
 
 SCOPE = "link"
 _BLAME, _PER_BYTE_OF_EXCESS = 200, 16

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from elftools.elf.elffile import ELFFile
 
 from trimtab.objects.linked_file import LinkedFile
-from trimtab.runtime.elf import ALLOC, NOBITS, WRITE, Elf
+from trimtab.runtime.sizes.measure import loadable_of, ram_of
 
 
 class Footprint(NamedTuple):
@@ -23,16 +23,6 @@ def footprint(path: Path) -> Footprint:
     content = path.read_bytes()
     machine, elf = machine_of(content), LinkedFile(content).elf
     return Footprint(loadable_of(elf), len(content), ram_of(elf), machine)
-
-
-def loadable_of(elf: Elf) -> int:
-    return sum(section.size for section in elf.sections if section.flags & ALLOC and section.type != NOBITS)
-
-
-def ram_of(elf: Elf) -> int:
-    """lld ends the data that becomes read-only with padding up to a page, which holds nothing."""
-    sections = (section for name, section in zip(elf.names, elf.sections, strict=True) if name != ".relro_padding")
-    return sum(section.size for section in sections if section.flags & ALLOC and section.flags & WRITE)
 
 
 def machine_of(elf: bytes) -> str:

@@ -8,14 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trimtab.runtime.elf import AARCH64, ALLOC, ARM, EXECUTABLE, FUNCTION, NOBITS, Elf, Section, Symbol, reading_elf
+from trimtab.runtime.sizes.measure import source_name
 
 DATA, CODE = "$d", "$x"
 _CORE_VECTORS, _MOST_VECTORS = 16, 512
-
-
-def source_name(symbol: str) -> str:
-    """Without what a compiler appends to a clone, or LTO to a static symbol."""
-    return symbol.partition(".")[0] or symbol
 
 
 class Stretch(NamedTuple):

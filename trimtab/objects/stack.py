@@ -12,7 +12,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.objects.call_graph import CallGraph, Routine
-from trimtab.objects.linked_file import LinkedFile, source_name
+from trimtab.objects.linked_file import LinkedFile
+from trimtab.runtime.sizes.measure import source_name
 
 _EXCEPTION_FRAME, _EXCEPTION_FRAME_WITH_FLOATS = 36, 108
 """What a Cortex-M pushes before it runs a handler, with a word to align it."""

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+from trimtab.data.monitor import distribution
 from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Batch, Collector
 from trimtab.settings.choices import Agent
@@ -33,6 +34,11 @@ def draw_units(names: Sequence[str], collector: Collector, budget: Budget, chanc
 
 def reward(cost: float, baseline: float) -> float:
     return max(1 - (cost + 0.01) / (baseline + 0.01), -1.0)
+
+
+def reward_facts(rewards: Sequence[float]) -> dict[str, float]:
+    """Each percentile is the sample below it, so of a few samples none is the best."""
+    return distribution(rewards) | ({"best": float(max(rewards))} if rewards else {})
 
 
 def gate_facts(batch: Batch[Any]) -> dict[str, float]:

@@ -24,7 +24,7 @@ from trimtab.pipeline.inputs import require_plugin, run_options
 from trimtab.pipeline.plain import extract_corpus
 from trimtab.pipeline.summary import skipped_modules
 from trimtab.report.models import EncoderReport
-from trimtab.report.pages import Section
+from trimtab.report.sections import Section
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.allocator import Plan
 from trimtab.runtime.errors import UserError
@@ -161,6 +161,6 @@ def pretrain_encoder(settings: EncoderSettings, host: Host) -> EncoderReport:
         )
         trained.model.export().save(workspace.encoder)
         write_json(workspace.encoder.with_suffix(".json"), report.model_dump())
-        section = Section("encoder", "The encoder", [report.verdict()], report.HEADER, report.rows())
-        services.progress.show([Artifact(section.key, section.title, section.markdown())])
+        section = Section("The encoder", [report.verdict()], report.HEADER, report.rows())
+        services.progress.show([Artifact("encoder", section.title, section.markdown())])
         return report

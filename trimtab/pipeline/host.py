@@ -71,6 +71,7 @@ def held(options: RunOptions, host: Host, compilers: Sequence[Compiler] = ()) ->
     workspace, progress = Workspace(options.folder), host.new_progress()
     with workspace.opened(progress.note) as state, contextlib.ExitStack() as stack:
         progress.holding(workspace.folder)
+        stack.enter_context(progress.counting_down(options.seconds, host.started))
         workers: Workers
         workers = local = stack.enter_context(contextlib.closing(Pool(options.workers, scratch=workspace.scratch)))
         if host.dask_client:

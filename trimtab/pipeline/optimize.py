@@ -12,21 +12,27 @@ from trimtab.pipeline.baseline import Starting, measure_start
 from trimtab.pipeline.host import Host, opened
 from trimtab.pipeline.improve import Plan, improve
 from trimtab.pipeline.inputs import named_policy, require_plugin, run_options, with_demo_build
-from trimtab.pipeline.summary import summarise, write_report
+from trimtab.pipeline.reporting import failure_on_the_page, write_report
+from trimtab.pipeline.summary import summarise
 from trimtab.pipeline.whole_build.run import optimize_build
 from trimtab.report.models import Report
 from trimtab.runtime.advisors import Default, Greedy
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.settings.choices import Group, Objective, Problem
-from trimtab.settings.models import FlagSettings, OptimizeSettings
+from trimtab.settings.models import FlagSettings, OptimizeSettings, RunOptions
 
 _FLAG_CANDIDATES, _CANDIDATES_A_ROUND = 2000, 8
 
 
 def optimize(settings: OptimizeSettings, host: Host) -> Report:
-    settings = with_demo_build(settings)
-    if settings.build:
-        return optimize_build(settings, host, optimize_modules=optimize)
+    with failure_on_the_page(settings.pick(RunOptions).folder, host):
+        settings = with_demo_build(settings)
+        return (
+            optimize_build(settings, host, _optimize_modules) if settings.build else _optimize_modules(settings, host)
+        )
+
+
+def _optimize_modules(settings: OptimizeSettings, host: Host) -> Report:
     options = run_options(settings)
     budget, first_policy = host.budget(options), named_policy(settings.start, options)
     with opened(options, host) as run:

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Collector
+from trimtab.execution.progress import time_left
 from trimtab.optimizers.services import Services
 from trimtab.report.models import Round
 from trimtab.runtime.questions import inlining
@@ -67,10 +68,11 @@ class RoundLog:
         progress, kind = self._services.progress, done.stage
         sizes = {"program": {"estimated_bytes": done.estimated_bytes}, kind: {"saved_bytes": done.saved_bytes}}
         self._services.board.write(done.number, {**sizes, "reward": done.rewards, "gate": done.gate})
-        progress.budget_spent(min(done.ended / self._budget.total, 0.99), self._plain_size - done.estimated_bytes)
+        progress.saved_so_far(self._plain_size - done.estimated_bytes)
         is_plain_name = done.problem in (inlining.NAME, kind) or kind in ("follow", "stock", "options")
         work = f" with {done.compiles} compiles" if done.problem != LINK_OPTIONS else ""
         progress.say(
             f"Round {done.number}, {kind if is_plain_name else f'{done.problem} {kind}'}:"
-            f" saved {done.saved_bytes:,} bytes{work} in {done.seconds:.0f} s"
+            f" saved {done.saved_bytes:,} bytes{work} in {done.seconds:.0f} s;"
+            f" {time_left(self._budget.total - done.ended)}"
         )

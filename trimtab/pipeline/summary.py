@@ -1,28 +1,21 @@
-"""Gather what a run has to report, and write it into the workspace."""
+"""Gather what a run on a SOURCE has to report."""
 
 import heapq
 import shlex
 from collections.abc import Mapping
-from typing import TypeVar
 
 from trimtab.build.corpus import Corpus, held_out
 from trimtab.data.problem_files import ProblemFiles
 from trimtab.execution.budget import Budget
-from trimtab.execution.progress import Artifact
 from trimtab.optimizers.program import Program
 from trimtab.pipeline.baseline import Starting
-from trimtab.pipeline.failures import save_failures
-from trimtab.pipeline.host import Held, Opened
+from trimtab.pipeline.host import Opened
 from trimtab.pipeline.improve import Improvement, Plan
-from trimtab.report import pages
-from trimtab.report.history import record_night
-from trimtab.report.models import HeldOut, Report, Skipped
-from trimtab.runtime.files import write_atomically, write_json
+from trimtab.report.models import HeldOut, Report, Skipped, earned_by
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions import inlining
 
 _WINNERS = 10
-AnyReport = TypeVar("AnyReport", bound=Report)
 
 
 def skipped_modules(corpus: Corpus, set_aside: Mapping[str, str]) -> list[Skipped]:
@@ -44,6 +37,8 @@ def summarise(run: Opened, starting: Starting, plan: Plan, improvement: Improvem
         reproduce={one.module: command for one in skipped if (command := _reproduce(run, starting, one.module))},
         baseline_bytes=plain.size,
         optimized_bytes=evaluation.best.size,
+        previous_bytes=evaluation.incumbent.size if evaluation.incumbent else None,
+        earned=earned_by(improvement.rounds),
         measured="linked" if linker else "estimated",
         check="passed" if linker and linker.check_command else "none",
         published=improvement.publication.is_new,
@@ -78,17 +73,3 @@ def _reproduce(run: Opened, starting: Starting, name: str) -> str | None:
     if name in starting.plain.units and starting.plain.units[name].compiler.is_clang:
         return shlex.join(["trimtab", "reproduce", "--workspace", str(run.workspace.folder), "--", name])
     return run.build.shell_command(name)
-
-
-def write_report(run: Held, report: AnyReport) -> AnyReport:
-    folder, collector, progress = run.workspace.folder, run.services.collector, run.services.progress
-    save_failures(run.workspace, collector.failing_advice, collector.time_limit)
-    nights = record_night(folder / "history.json", report, progress.note)
-    report = report.model_copy(update={"notes": list(progress.notes)})
-    write_json(folder / "report.json", report.model_dump())
-    sections = pages.sections(report, nights)
-    page = pages.html_page(f"trimtab: {folder.name}", sections)
-    write_atomically(folder / "report.html", page.encode(errors="replace"))
-    progress.budget_spent(1, report.baseline_bytes - report.optimized_bytes)
-    progress.show(Artifact(section.key, section.title, section.markdown()) for section in sections)
-    return report

@@ -17,7 +17,8 @@ from trimtab.pipeline.baseline import Starting, measure_start
 from trimtab.pipeline.benchmarks import list_benchmarks, shared_options
 from trimtab.pipeline.host import Host, opened
 from trimtab.pipeline.improve import Plan, improve
-from trimtab.pipeline.summary import summarise, write_report
+from trimtab.pipeline.reporting import failure_on_the_page, write_report
+from trimtab.pipeline.summary import summarise
 from trimtab.report.models import FlagsReport, combine
 from trimtab.runtime.advisors import Default, Greedy
 from trimtab.runtime.files import write_atomically
@@ -45,7 +46,7 @@ def tune_flags(settings: FlagSettings, host: Host) -> FlagsReport:
 def _tune(
     options: RunOptions, search: SearchOptions, winners: Sequence[Flags], host: Host, budget: Budget
 ) -> FlagsReport:
-    with opened(options, host) as run:
+    with failure_on_the_page(options.folder, host), opened(options, host) as run:
         services, starting = run.services, measure_start(run, options, budget, allowed=search.allow)
         baseline, policy = starting.baseline, starting.earlier.policies.get(inlining.NAME)
         flags = FlagsOptimizer(baseline, services, search, Greedy(policy) if policy else Default(), winners)

@@ -1,12 +1,8 @@
 """What a run with --build reports."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
-
 import pydantic
 
-from trimtab.report.models import Report, change
-from trimtab.report.program_models import ProgramSizes
+from trimtab.report.models import Report
 
 
 class MenuItem(pydantic.BaseModel):
@@ -41,14 +37,6 @@ class Wear(pydantic.BaseModel):
         return f"Since the last run, {lost:,} bytes ({share}) of the gain beyond the stock best had worn off."
 
 
-class Table(NamedTuple):
-    key: str
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    text: Sequence[str] = ()
-
-
 class BuildReport(Report):
     build: str
     stock_bytes: int
@@ -62,18 +50,6 @@ class BuildReport(Report):
     plain_flags: PlainFlags | None = None
     wear: Wear | None = None
     """None unless the last run left the same result, with a gain beyond the stock best."""
-
-    def rows(self) -> list[tuple[str, str, str]]:
-        sizes = {"Stock best": self.stock_bytes, "Link options": self.options_bytes}
-        if self.plain_flags:
-            sizes["Plain flags, with no launcher" + " (does not fit)" * (not self.plain_flags.fits)] = (
-                self.plain_flags.bytes
-            )
-        sizes["trimtab"] = self.optimized_bytes
-        changed = [(label, f"{size:,}", change(size, self.baseline_bytes)) for label, size in sizes.items()]
-        saved = self.stock_bytes - self.optimized_bytes
-        beyond = "trimtab, against the stock best", f"{-saved:+,}", change(self.optimized_bytes, self.stock_bytes)
-        return [("The build as it stands", f"{self.baseline_bytes:,}", ""), *changed, beyond]
 
     def verdict(self) -> str:
         regions = [(program, region) for program in self.programs for region in program.regions]
@@ -99,41 +75,3 @@ class BuildReport(Report):
             way_on,
         )
         return " ".join(filter(None, sentences))
-
-    def tables(self) -> list[Table]:
-        """What follows the closing table. Some may have no rows."""
-        programs = "program", "as built", "stock best", "trimtab", "RAM", "stack", "link options"
-        regions = "program", "region", "size", "as built", "trimtab", "free"
-        menu = "--allow", "bytes that it would save", "what it gives up"
-        flags = sorted(self.flag_bytes.items(), key=lambda pair: -(pair[1] or 0))
-        return [
-            Table("programs", "Programs", programs, list(map(_program_row, self.programs)), list(self._on_the_stack())),
-            Table("regions", "Memory regions", regions, list(self._region_rows())),
-            Table("flags", "Flags", ("flag", "bytes that it saves"), [(flag, _bytes(saved)) for flag, saved in flags]),
-            Table("menu", "What more is on offer", menu, list(map(_menu_row, self.menu))),
-        ]
-
-    def _on_the_stack(self) -> Iterator[str]:
-        for program in self.programs:
-            if program.stack and (caveats := " ".join(program.stack.caveats())):
-                yield f"The stack of {program.path}: {caveats}"
-
-    def _region_rows(self) -> Iterator[tuple[str, ...]]:
-        for program in self.programs:
-            for one in program.regions:
-                sizes = one.size, one.baseline, one.optimized, one.size - one.optimized
-                yield program.path, one.name, *map(_bytes, sizes)
-
-
-def _bytes(count: int | None) -> str:
-    return "not measured" if count is None else f"{count:,}"
-
-
-def _program_row(one: ProgramSizes) -> tuple[str, ...]:
-    sizes = map(_bytes, (one.baseline_bytes, one.stock_bytes, one.optimized_bytes))
-    stack = " to ".join(map(_bytes, one.stack_bytes.values())) if one.stack else _bytes(None)
-    return one.path, *sizes, str(one.ram_bytes), stack, ", ".join(one.options)
-
-
-def _menu_row(item: MenuItem) -> tuple[str, ...]:
-    return item.allow, _bytes(item.saved_bytes) + ", which closes the gap" * item.closes_gap, item.gives_up

@@ -1,14 +1,17 @@
 """The report's charts, as PNG."""
 
 import io
+import math
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import StrMethodFormatter
 
-from trimtab.report.history import Night
+from trimtab.report.history import Night, comparable
 from trimtab.report.models import Report
+
+_MOST_DATES = 5
 
 
 def _axes(x_label: str) -> Axes:
@@ -29,7 +32,7 @@ def _png(axes: Axes) -> bytes:
 
 def size_against_time(report: Report) -> bytes:
     axes = _axes("minutes into the run")
-    axes.axhline(report.baseline_bytes, color="grey", linestyle="--", label="the build as it stands")
+    axes.axhline(report.baseline_bytes, color="grey", linestyle="--", label="as built")
     if report.stock_bytes:
         axes.axhline(report.stock_bytes, color="grey", linestyle=":", label="the stock best")
     minutes, sizes = [done.ended / 60 for done in report.rounds], [done.estimated_bytes for done in report.rounds]
@@ -38,10 +41,12 @@ def size_against_time(report: Report) -> bytes:
     return _png(axes)
 
 
-def size_across_nights(nights: Sequence[Night]) -> bytes:
-    axes = _axes(f"runs since {nights[0].finished[:10]}")
-    numbers = range(1, len(nights) + 1)
-    axes.plot(numbers, [night.baseline_bytes for night in nights], ".--", color="grey", label="the build as it stands")
-    axes.plot(numbers, [night.optimized_bytes for night in nights], ".-", label="through trimtab-cc")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+def size_across_nights(every: Sequence[Night]) -> bytes:
+    nights = comparable(every)
+    axes = _axes(f"runs with {nights[-1].measured} sizes, by date (UTC)")
+    places = range(len(nights))
+    axes.plot(places, [night.baseline_bytes for night in nights], ".--", color="grey", label="as built")
+    axes.plot(places, [night.optimized_bytes for night in nights], ".-", label="through trimtab-cc")
+    dated = places[:: -math.ceil(len(nights) / _MOST_DATES)]
+    axes.set_xticks(dated, [nights[place].finished[:10] for place in dated])
     return _png(axes)

@@ -1,6 +1,7 @@
 """One line for each run on a workspace."""
 
 import datetime
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,16 @@ class Night(NamedTuple):
     finished: str
     baseline_bytes: int
     optimized_bytes: int
+    measured: str = "linked"
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def comparable(nights: Sequence[Night]) -> list[Night]:
+    """Those that were measured as the last was. An estimate leaves out the libraries, and would look like a drop."""
+    return [night for night in nights if night.measured == nights[-1].measured]
 
 
 def record_night(path: Path, report: Report, note: Note) -> list[Night]:
@@ -25,7 +36,7 @@ def record_night(path: Path, report: Report, note: Note) -> list[Night]:
     except Damaged as damage:
         note(f"{damage} It is now {move_aside(path).name}, and the chart across runs starts again.")
         nights = []
-    now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    nights = [*nights, Night(now, report.baseline_bytes, report.optimized_bytes)][-NIGHTS_KEPT:]
+    night = Night(report.finished or now(), report.baseline_bytes, report.optimized_bytes, report.measured)
+    nights = [*nights, night][-NIGHTS_KEPT:]
     write_json(path, nights)
     return nights

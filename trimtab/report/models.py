@@ -1,6 +1,7 @@
 """What a run reports."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Literal
 
 import pydantic
@@ -40,6 +41,14 @@ class Round(pydantic.BaseModel):
     """In register allocation, by the objective. It counts even while a module is still behind the compiler's."""
 
 
+def earned_by(rounds: Iterable[Round]) -> dict[str, int]:
+    earned = Counter[str]()
+    for done in rounds:
+        if done.stage not in ("stock", "options", "start"):
+            earned[done.problem] += done.saved_bytes
+    return dict(earned)
+
+
 def change(size: int, baseline: int) -> str:
     return f"{size / baseline - 1:+.2%}" if baseline else ""
 
@@ -76,21 +85,14 @@ class Report(pydantic.BaseModel):
     stock_bytes: int | None = None
     """The least that the usual size flags give. Only a run with --build can measure that, or its programs."""
     programs: list[ProgramSizes] = []
-
-    def rows(self) -> list[tuple[str, str, str]]:
-        """The closing table: what was measured, its bytes, and its change from the baseline."""
-
-        def row(label: str, size: int, baseline: int) -> tuple[str, str, str]:
-            return label, f"{size:,}", change(size, baseline)
-
-        rows = [("The build as it stands", f"{self.baseline_bytes:,}", "")]
-        if self.policy_bytes is not None:
-            rows.append(row("Policy alone", self.policy_bytes, self.baseline_bytes))
-        if held := self.held_out:
-            rows.append(
-                row(f"Policy on {held.modules} held-out module(s), estimated", held.policy_bytes, held.baseline_bytes)
-            )
-        return [*rows, row("Policy and best trajectories", self.optimized_bytes, self.baseline_bytes)]
+    previous_bytes: int | None = None
+    """What the published result gave on today's code before this run searched. None if there was none to use."""
+    earned: dict[str, int] = {}
+    """By problem, the bytes that this run's searches saved beyond where they started, by their own estimates."""
+    run: str | None = None
+    """Its name in Prefect."""
+    finished: str | None = None
+    """In ISO 8601, UTC."""
 
     def verdict(self) -> str:
         checked = "It passed the check." if self.check == "passed" else "It is unchecked: no --check was given."
@@ -125,14 +127,6 @@ class FlagsReport(Report):
     benchmarks: dict[str, "FlagsReport"] = {}
     """Each one's own report, if there are several. The numbers here are then their sums."""
 
-    def rows(self) -> list[tuple[str, str, str]]:
-        first, *_, (_, size, percent) = super().rows()
-        return [first, ("With the flags", size, percent)]
-
-    def flag_rows(self) -> list[tuple[str, str]]:
-        ordered = sorted(self.flag_bytes.items(), key=lambda pair: -(pair[1] or 0))
-        return [(flag, "not measured" if saved is None else f"{saved:,}") for flag, saved in ordered]
-
     def search_summary(self) -> str:
         return (
             f"{self.search} tried {self.candidates} sets of {self.options} options, of which {self.failed_candidates}"
@@ -152,8 +146,9 @@ def combine(reports: Mapping[str, FlagsReport], workspace: str) -> FlagsReport:
     return first.model_copy(
         update=totals
         | {name: [] for name in ("flags", "rounds", "notes")}
-        | {name: {} for name in ("flag_bytes", "winners", "reproduce")}
+        | {name: {} for name in ("flag_bytes", "winners", "reproduce", "earned")}
         | {
+            "previous_bytes": sum(one.previous_bytes or one.baseline_bytes for one in every),
             "skipped": [skipped for one in every for skipped in one.skipped],
             "measured": "linked" if all(one.measured == "linked" for one in every) else "estimated",
             "check": "passed" if all(one.check == "passed" for one in every) else "none",

@@ -88,5 +88,7 @@ class ProgramSizes(pydantic.BaseModel):
     """`baseline` and `optimized`. None where the code cannot be read."""
     stack: StackDetails | None = None
     regions: list[RegionSizes] = []
+    functions: dict[str, Change] = {}
+    """The bytes of those that changed most, by their demangled names."""
     options: list[str]
     """The link options that are published for it."""

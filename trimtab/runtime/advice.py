@@ -1,5 +1,7 @@
 """Advice: all that trimtab changes about one unit."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
 

@@ -3,6 +3,8 @@
 The launcher imports this file, and most of its compiles only replay, so NumPy loads when a policy is needed.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import random
@@ -15,6 +17,8 @@ from trimtab.runtime.questions.layout import Action, Decide, Layout
 
 if TYPE_CHECKING:
     from trimtab.runtime.inference.policy import Policy
+
+_CALLEE_SIZES = ("call_penalty", "unsimplified_common_instructions")
 
 
 class Advisor(Protocol):
@@ -34,10 +38,10 @@ class Default:
 class Greedy:
     """A policy's best-scored action."""
 
-    policy: "Policy | Path"
+    policy: Policy | Path
 
     @functools.cached_property
-    def loaded(self) -> "Policy":
+    def loaded(self) -> Policy:
         from trimtab.runtime.inference.policy import Policy
 
         return Policy.load(self.policy) if isinstance(self.policy, Path) else self.policy
@@ -47,10 +51,30 @@ class Greedy:
 
 
 @dataclasses.dataclass(frozen=True)
+class Cautious(Greedy):
+    """The same for inlining, except that the compiler decides on a callee larger than 99% of those in training.
+
+    The policy sees a feature's rank, and so cannot tell a large function from an enormous one.
+    """
+
+    def start(self, layout: Layout) -> Decide:
+        policy, by_policy = self.loaded, super().start(layout)
+        known = (name for name in _CALLEE_SIZES if name in layout.features)
+        limits = {layout.features.index(name): float(policy.edges[policy.features.index(name), -2]) for name in known}
+
+        def decide(observation: bytes) -> Action:
+            row = memoryview(observation).cast("q")
+            is_unfamiliar = any(row[index] > limit for index, limit in limits.items())
+            return layout.default(observation) if is_unfamiliar else by_policy(observation)
+
+        return decide
+
+
+@dataclasses.dataclass(frozen=True)
 class Explore:
     """A draw from a policy's distribution or, given `epsilon`, its best action with that share of arbitrary ones."""
 
-    policy: "Policy"
+    policy: Policy
     seed: int
     epsilon: float | None = None
 
@@ -81,6 +105,11 @@ class Replay:
 
     trajectories: Sequence[Trajectory]
     otherwise: Advisor = dataclasses.field(default_factory=Default)
+
+    def covers(self, observations: Sequence[bytes]) -> bool:
+        """Whether one trajectory had the answers to all these questions about inlining."""
+        asked = list(map(checksum, observations))
+        return not asked or any(list(known.checksums or ())[: len(asked)] == asked for known in self.trajectories)
 
     def start(self, layout: Layout) -> Decide:
         fitting, step = list(self.trajectories), 0

@@ -1,5 +1,7 @@
 """Advise the register allocator during one compile, with an episode for each function."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 from collections.abc import Mapping

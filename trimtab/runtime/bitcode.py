@@ -1,8 +1,11 @@
 """Read what an LTO object says of itself: its symbol table, and the attributes that its functions have."""
 
+from __future__ import annotations
+
 import dataclasses
 import struct
 from collections.abc import Iterator, Mapping
+from typing import Union
 
 MAGIC = b"BC\xc0\xde"
 MINSIZE, OPTSIZE, UNWIND_TABLE, OPTNONE = 6, 19, 33, 37
@@ -21,7 +24,7 @@ _IS_UNDEFINED, _IS_FUNCTION = 1 << 3, 1 << 13
 _FULL_LTO_FLAG = b"ThinLTO"
 """The name of a module flag, which clang sets to 0 for full LTO and otherwise leaves out."""
 
-Attributes = Mapping[int | str, str]
+Attributes = Mapping[Union[int, str], str]
 """By LLVM's number, or by name. Only those with a name have their value here."""
 
 
@@ -80,7 +83,7 @@ class _Block:
     width: int
     content: bytes
 
-    def entries(self) -> Iterator["_Block | list[int]"]:
+    def entries(self) -> Iterator[_Block | list[int]]:
         """Its blocks, and its records without their codes, as far as the first abbreviation."""
         bits = _Bits(self.content)
         while bits.bytes_left and (entry := bits.fixed(self.width)) in (_ENTER_BLOCK, _PLAIN_RECORD):
@@ -92,7 +95,7 @@ class _Block:
                 _, count = bits.variable(6), bits.variable(6)
                 yield [bits.variable(6) for _ in range(count)]
 
-    def blocks(self) -> dict[int, "_Block"]:
+    def blocks(self) -> dict[int, _Block]:
         return {entry.kind: entry for entry in self.entries() if isinstance(entry, _Block)}
 
     def blob(self) -> bytes:
@@ -116,7 +119,7 @@ def _read(blocks: Mapping[int, _Block]) -> Bitcode:
     version, *places = _TABLE_HEADER.unpack_from(table)
     if version != _TABLE_VERSION:
         raise ValueError("the symbol table has another layout")
-    producer, symbols, uncommon, triple = zip(places[::2], places[1::2], strict=True)
+    producer, symbols, uncommon, triple = zip(places[::2], places[1::2])
 
     def text(start: int, length: int) -> str:
         return strings[start : start + length].decode(errors="replace")

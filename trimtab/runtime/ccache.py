@@ -20,10 +20,11 @@ def can_hash(files: Sequence[Path]) -> bool:
 def call(argv: Sequence[str], advice: Sequence[Path], variables: Mapping[str, str]) -> int:
     """Run the ccache that `argv` names. It hashes the `advice` files too, and calls the launcher back on a miss."""
     asked = subprocess.run([argv[0], "--get-config", "extra_files_to_hash"], capture_output=True, check=True)
-    launcher = Path(sys.argv[0]).absolute()  # named through PATH, since ccache splits its prefix at spaces
+    launcher = Path(sys.argv[0]).absolute()
+    is_named_whole = " " not in str(launcher)  # ccache splits its prefix at spaces, so any other goes through PATH
     ours = {
         "CCACHE_EXTRAFILES": os.pathsep.join(filter(None, [os.fsdecode(asked.stdout).strip(), *map(str, advice)])),
-        "CCACHE_PREFIX": launcher.name,
+        "CCACHE_PREFIX": str(launcher) if is_named_whole else launcher.name,
         "PATH": os.pathsep.join([*os.get_exec_path(), str(launcher.parent)]),
         _CALLED_BACK: "1",
     }

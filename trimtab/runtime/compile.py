@@ -1,5 +1,7 @@
 """The advised compile. The workers and the launcher both use it, which is why they give the same bytes."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import os
@@ -87,9 +89,13 @@ def compile_with(
             transcript = _compile(edited, switches, invocation, probes)
         return Attempt(transcript, transcript.status, transcript.diagnostics)
 
-    transcript, generation, numbering = run_switched(advice.generation, attempt, known)
-    diagnostics = without_chatter(transcript.diagnostics)
-    return dataclasses.replace(transcript, diagnostics=diagnostics, generation=generation, numbering=numbering)
+    switched = run_switched(advice.generation, attempt, known)
+    return dataclasses.replace(
+        switched.value,
+        diagnostics=without_chatter(switched.value.diagnostics),
+        generation=switched.generation,
+        numbering=switched.numbering,
+    )
 
 
 def _compile(advice: Advice, switches: Switches, invocation: Invocation, probes: Probes) -> Transcript:
@@ -141,9 +147,7 @@ def _past_the_driver(flags: Sequence[str]) -> list[str]:
     """Clang's driver refuses -mllvm beside -fembed-bitcode."""
     words = [word for flag in flags for word in (flag.split("=", 1) if flag.startswith("-mllvm=") else [flag])]
     is_llvms = ["-mllvm" in words[max(index - 1, 0) : index + 1] for index in range(len(words))]
-    return [
-        part for word, hide in zip(words, is_llvms, strict=True) for part in (["-Xclang", word] if hide else [word])
-    ]
+    return [part for word, hide in zip(words, is_llvms) for part in (["-Xclang", word] if hide else [word])]
 
 
 def _layout(header: Header, invocation: Invocation) -> inlining.Inlining:

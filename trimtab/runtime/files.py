@@ -1,5 +1,7 @@
 """Atomic writes, content digests and versioned JSON."""
 
+from __future__ import annotations
+
 import hashlib
 import itertools
 import json
@@ -27,7 +29,7 @@ def digest(*parts: bytes | str) -> str:
 
 def common_tail(path: str, known: str) -> tuple[int, int]:
     """How many last parts they share. Of known paths that share as many, the shorter is more alike."""
-    pairs = zip(reversed(path.split("/")), reversed(known.split("/")), strict=False)
+    pairs = zip(reversed(path.split("/")), reversed(known.split("/")))
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))), -known.count("/")
 
 
@@ -40,6 +42,12 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_if_changed(path: Path, data: bytes) -> None:
+    """For a file whose time a build tool may look at."""
+    if not (path.is_file() and path.read_bytes() == data):
+        write_atomically(path, data)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -1,23 +1,10 @@
-"""The streams and the environment that the launcher was given, which the compiler must find as they were."""
+"""The streams that the launcher was given, which the compiler must find as they were."""
 
 import contextlib
 import io
 import os
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
-
-
-def restore() -> None:
-    """Undo what Python's start-up changed, and keep our files from taking the number of a closed stream."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:  # it is not inherited, so a child finds it closed
-        pass
-    os.close(descriptor)
-    # In the C locale Python sets LC_CTYPE, which changes the quotes in GCC's messages.
-    with contextlib.suppress(OSError):
-        given = dict(entry.partition(b"=")[::2] for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
-        os.environb.pop(b"LC_CTYPE", None)
-        os.environb.update({name: value for name, value in given.items() if name == b"LC_CTYPE"})
 
 
 def wants_colour() -> bool:

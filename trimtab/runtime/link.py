@@ -1,5 +1,7 @@
 """The advised link, in which lld asks about inlining. The workers and the launcher both use it."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import re
@@ -69,11 +71,10 @@ def link_with(
     Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status.
     """
     advice = Advice(inlining=advisor or Default(), sites=lto.sites or {})
-    (transcript, printed), generation, _ = run_switched(
-        lto.generation, lambda switches: _link(lto, advice, switches, invocation, names_calls)
-    )
+    switched = run_switched(lto.generation, lambda switches: _link(lto, advice, switches, invocation, names_calls))
+    transcript, printed = switched.value
     diagnostics = without_chatter(transcript.diagnostics)
-    return Linked(dataclasses.replace(transcript, diagnostics=diagnostics, generation=generation), printed)
+    return Linked(dataclasses.replace(transcript, diagnostics=diagnostics, generation=switched.generation), printed)
 
 
 def _link(

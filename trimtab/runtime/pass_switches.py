@@ -4,13 +4,15 @@ LLVM numbers each run of an optional pass on a function, and -opt-bisect takes t
 happen. An edit shifts the numbers. So the compiler is made to print them, and is run again if they have moved.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from trimtab.runtime.code_generation import CodeGeneration
 
@@ -53,7 +55,7 @@ class Numbering:
     """Whether a pass of the code generator has a number for each loop. Other added passes may then shift them."""
 
     @classmethod
-    def read(cls, log: bytes) -> "Numbering":
+    def read(cls, log: bytes) -> Numbering:
         start = _FIRST_OF_OURS.search(log)
         added: dict[str, range] = {}
         generating: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -87,7 +89,7 @@ class Numbering:
     def _skipped(self, generation: CodeGeneration) -> Iterator[int]:
         users = [set(functions) for passes, functions in generation.added_passes.items() for _ in passes.split(",")]
         for function, numbers in self.added.items():
-            yield from (number for number, own in zip(numbers, users, strict=False) if function not in own)
+            yield from (number for number, own in zip(numbers, users) if function not in own)
         for name, functions in generation.skipped_passes.items():
             numbers_of = self.generating.get(name, {})
             yield from (number for function in functions for number in numbers_of.get(function, ()))
@@ -126,13 +128,15 @@ class Switches:
         return [f"-mllvm={option}" for option in options]
 
 
-class Attempt(NamedTuple, Generic[Value]):
+@dataclasses.dataclass(frozen=True)
+class Attempt(Generic[Value]):
     value: Value
     status: int
     log: bytes
 
 
-class Switched(NamedTuple, Generic[Value]):
+@dataclasses.dataclass(frozen=True)
+class Switched(Generic[Value]):
     value: Value
     generation: CodeGeneration
     """What was applied, with the intervals that did it."""
@@ -157,7 +161,8 @@ def run_switched(
     for _ in range(_MOST_ATTEMPTS):
         switches = Switches(generation, intervals or _EVERYTHING, is_survey=not intervals)
         has_surveyed |= switches.is_survey
-        value, status, log = attempt(switches)
+        attempted = attempt(switches)
+        value, status, log = attempted.value, attempted.status, attempted.log
         if status and has_surveyed:
             return Switched(value, generation)
         numbering, first_skipped = Numbering.read(log), _FIRST_SKIPPED.search(log)

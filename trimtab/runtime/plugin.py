@@ -1,5 +1,7 @@
 """Build the plugin for a compiler, test it, and keep it."""
 
+from __future__ import annotations
+
 import contextlib
 import fcntl
 import functools

@@ -1,5 +1,7 @@
 """Find out by experiment what a compiler can do. Version numbers are not trusted."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import os

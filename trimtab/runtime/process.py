@@ -1,12 +1,16 @@
 """Child processes that cannot outlive their owner."""
 
+from __future__ import annotations
+
 import contextlib
 import fcntl
 import os
 import select
 import signal
 import subprocess
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +19,11 @@ from trimtab.runtime.errors import TimedOut
 
 PATIENT_SECONDS = 600.0
 """The time limit of a compile that there is no doing without."""
+_OWN_GROUP: dict[str, Any] = {"process_group": 0} if sys.version_info >= (3, 11) else {"preexec_fn": os.setpgrp}
 
 
 @contextlib.contextmanager
-def tethered(argv: Sequence[str], pass_fds: Sequence[int] = (), **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def tethered(argv: Sequence[str], pass_fds: Sequence[int] = (), **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Start a process group that is killed when the block ends or this process dies.
 
     The child inherits the read end of a pipe whose only write end stays here. The kernel is told to
@@ -27,7 +32,7 @@ def tethered(argv: Sequence[str], pass_fds: Sequence[int] = (), **options: Any) 
     """
     watched, held = os.pipe()
     try:
-        child = subprocess.Popen(argv, pass_fds=(watched, *pass_fds), process_group=0, **options)
+        child = subprocess.Popen(argv, pass_fds=(watched, *pass_fds), **_OWN_GROUP, **options)
         try:
             fcntl.fcntl(watched, fcntl.F_SETOWN, -child.pid)
             fcntl.fcntl(watched, fcntl.F_SETSIG, signal.SIGKILL)
@@ -43,13 +48,20 @@ def tethered(argv: Sequence[str], pass_fds: Sequence[int] = (), **options: Any) 
 
 
 @contextlib.contextmanager
-def exit_signal(child: "subprocess.Popen[bytes]") -> Iterator[int]:
-    """A descriptor that becomes readable when the child ends."""
-    descriptor = os.pidfd_open(child.pid)
+def exit_signal(child: subprocess.Popen[bytes]) -> Iterator[int]:
+    """A descriptor that wakes a poll when the child ends. Conda's Pythons, among others, have no `pidfd_open`."""
+    watched, held = os.pipe()
+
+    def close_at_the_end() -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        os.close(held)
+
+    threading.Thread(target=close_at_the_end, daemon=True).start()
     try:
-        yield descriptor
+        yield watched
     finally:
-        os.close(descriptor)
+        os.close(watched)
 
 
 class Finished(NamedTuple):

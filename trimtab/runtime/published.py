@@ -1,10 +1,13 @@
 """Read a published result, or a bundle: the advice that the launcher is to give each source."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
+import importlib.util
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Default, Greedy, Refuse, Replay, Trajectory
@@ -12,6 +15,8 @@ from trimtab.runtime.allocator import Plan, Plans
 from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import parse
 from trimtab.runtime.commands.names import without_taken
+from trimtab.runtime.environment import WORKSPACE
+from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import common_tail, digest, read_json, read_versioned
 from trimtab.runtime.questions import ALLOCATION, inlining
 from trimtab.runtime.safeguards.protections import Protections, protections_of
@@ -33,6 +38,7 @@ TRAJECTORIES = "trajectories/*.json"
 BUNDLE = "trimtab-bundle"
 """The `kind` in the manifest of a result that has been exported."""
 POLICY_FILES = {inlining.NAME: "policy.npz"} | {problem: f"{problem}.npz" for problem in ALLOCATION}
+ANOTHER_COMPILER = "the result was made with another compiler"
 
 Entry = dict[str, Any]
 """One unit's advice as JSON, with what the launcher knows the unit by."""
@@ -98,7 +104,7 @@ class Published:
     """Never changed once it is published, so a reader sees one whole result."""
 
     @classmethod
-    def current(cls, workspace: Path) -> "Published | None":
+    def current(cls, workspace: Path) -> Published | None:
         folder = current_folder(workspace)
         return cls(folder) if folder else None
 
@@ -116,6 +122,9 @@ class Published:
         paths = {problem: self.folder / name for problem, name in POLICY_FILES.items()}
         return {p: path for p, path in paths.items() if path.exists() or p in self.facts.get("policies", ())}
 
+    def _usable_policies(self) -> dict[str, Path]:
+        return self.policies if importlib.util.find_spec("numpy") else {}
+
     def files(self, source: str) -> list[Path]:
         """All that the advice for a source depends on."""
         paths = self.folder / MANIFEST, self.folder / trajectory_file(source), *self.policies.values()
@@ -125,6 +134,10 @@ class Published:
     def is_of_build(self) -> bool:
         """Whether a run with --build made it. It then has rules, and advises no source that it does not know."""
         return "programs" in self.facts
+
+    @property
+    def is_bundle(self) -> bool:
+        return self.facts.get("kind") == BUNDLE
 
     def own_files(self, source: str) -> list[Path]:
         """All that a source's advice depends on, besides its rule. Empty if it has none."""
@@ -141,10 +154,18 @@ class Published:
         path = self.folder / trajectory_file(source)
         return list(read_json(path)) if path.exists() else []
 
-    def is_bundle_of_another(self, query: Query) -> bool:
-        """Whether this is a bundle that knows the source, but not with this compiler."""
-        known = self._namesakes(query.source) if self.facts.get("kind") == BUNDLE else []
-        return bool(known) and all(entry["compiler"] != query.compiler for entry in known)
+    def mismatch(self, query: Query, *, uses_lto: bool) -> str | None:
+        """Why a source's own advice does not hold for this compile. None also if it has none."""
+        namesakes = self._namesakes(query.source)
+        entry = max(namesakes, key=lambda one: (one["compiler"] == query.compiler, _likeness(query, one)), default=None)
+        if entry is None or entry["actions"] is None or (uses_lto and self.is_of_build):
+            return None
+        if entry["compiler"] != query.compiler:
+            return ANOTHER_COMPILER
+        level, own_level = parse(["cc", *entry["flags"]]).level, query.protections[0]
+        if level != own_level:
+            return f"the result was made at {level}, and the command has {own_level}"
+        return "the result was made without -flto" if uses_lto else None
 
     def flags_of(self, entry: Entry) -> tuple[str, ...]:
         """A unit has the result's flags unless its entry says otherwise."""
@@ -163,14 +184,14 @@ class Published:
         is_alike = tuple(vetted_for) == query.protections if vetted_for else level in self.facts.get("levels", ())
         return without_taken(self.flags_of(entry), query.flags) if is_alike else ()
 
-    def advice(self, query: Query, loaded: "Mapping[str, Policy] | None" = None) -> Advice:
+    def advice(self, query: Query, loaded: Mapping[str, Policy] | None = None) -> Advice:
         """`loaded` stands in for the policies' files."""
         entries = [entry for entry in self._namesakes(query.source) if entry["compiler"] == query.compiler]
         entries.sort(key=functools.partial(_likeness, query), reverse=True)
         if entries and entries[0]["actions"] is None:
             return Advice()
         known = [Trajectory(entry["actions"], entry["checksums"]) for entry in entries if entry["actions"]]
-        greedy = {problem: Greedy(policy) for problem, policy in (loaded or self.policies).items()}
+        greedy = {problem: Greedy(policy) for problem, policy in (loaded or self._usable_policies()).items()}
         replay = Replay(known, greedy.pop(inlining.NAME, Default()))
         by_policy = {problem: Plan({}, advisor) for problem, advisor in greedy.items()}
         return Advice(
@@ -180,3 +201,21 @@ class Published:
             allocation_if_edited=by_policy,
             generation=_generation(query, entries[0]) if entries else CodeGeneration(),
         )
+
+
+class NamedResult(NamedTuple):
+    result: Published | None
+    """None if the workspace has published nothing."""
+    stamp: Path
+    """A file that is written, or deleted, whenever another result takes its place."""
+
+
+def open_named(name: str) -> NamedResult:
+    """`name` is a workspace's or a bundle's."""
+    folder = Path(name).expanduser().absolute()
+    if (folder / WORKSPACE_FILE).exists():
+        number = folder / CURRENT_NUMBER
+        return NamedResult(Published.current(folder), number if number.exists() else folder / WORKSPACE_FILE)
+    if (folder / MANIFEST).exists():
+        return NamedResult(Published(folder), folder / MANIFEST)
+    raise UserError(f"{WORKSPACE} names {folder}, which is not a workspace or a bundle")

@@ -6,6 +6,8 @@ callee on standard error; such a site is known by those names. Any other site is
 and the last caller named. After the compile, the optimisation record names every step.
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
 import re

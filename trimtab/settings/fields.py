@@ -8,6 +8,8 @@ from pydantic import Field
 DEMO = "demo"
 PRETRAINED, SCRATCH = "pretrained", "scratch"
 _AMOUNT = r"(\d+(?:\.\d+)?) *(h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
+_HAS_UNITS = r"^\s*(\d+(\.\d+)? *[HMShms][A-Za-z]*\s*)+$"
+"""For Prefect's form and server, which can then refuse a bare number before there is a run."""
 _LONGEST_BUDGET = 14 * 86400
 
 
@@ -46,7 +48,11 @@ WorkspaceFolder = Annotated[
 ]
 Duration = Annotated[
     str,
-    option("Wall time for the whole run, evaluation included, such as 90s, 20m or 1h30m.", coerce_numbers_to_str=True),
+    option(
+        "Wall time for the whole run, evaluation included, such as 90s, 20m or 1h30m.",
+        coerce_numbers_to_str=True,
+        json_schema_extra={"pattern": _HAS_UNITS},
+    ),
     OnCommandLine("TIME"),
 ]
 Rounds = Annotated[

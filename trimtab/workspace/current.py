@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from trimtab.runtime.files import write_atomically
+from trimtab.runtime.files import write_if_changed
 from trimtab.runtime.published import CURRENT, CURRENT_NUMBER, MANIFEST, NUMBERED, current_folder
 
 
@@ -22,7 +22,7 @@ def make_current(folder: Path) -> None:
 
 def record_number(workspace: Path) -> None:
     if (workspace / CURRENT).is_symlink():
-        write_atomically(workspace / CURRENT_NUMBER, f"{(workspace / CURRENT).readlink().name}\n".encode())
+        write_if_changed(workspace / CURRENT_NUMBER, f"{(workspace / CURRENT).readlink().name}\n".encode())
 
 
 def restore_link(workspace: Path) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from trimtab.build.corpus import held_out
 from trimtab.data.episode import Episode, write_episodes
-from trimtab.data.monitor import distribution
 from trimtab.data.policies import untrained_for_allocation
 from trimtab.execution.budget import Budget
 from trimtab.execution.functions import Function, Recording
@@ -176,7 +175,7 @@ class AllocationTurn(LearningTurn):
         name = f"explore round {number}"
         batch = collector.collect(name, requests, self.budget, gated=True, expendable=True, sink=self._write_shard)
         self.keep_episodes(number, batch)
-        rewards = distribution([episode.reward for episode in self._rewarded(batch.answers)])
+        rewards = sampling.reward_facts([episode.reward for episode in self._rewarded(batch.answers)])
         played = self._played(program, self._take(batch.by_unit()))
         return dataclasses.replace(played, rewards=rewards, gate=sampling.gate_facts(batch))
 

@@ -7,10 +7,10 @@ from trimtab.build.tuning import EVERY_FILE, Tuning
 from trimtab.execution.budget import Budget
 from trimtab.execution.replica_requests import Trial
 from trimtab.execution.replica_trials import ReplicaTrials
-from trimtab.objects.linked_file import source_name
 from trimtab.optimizers.audit import Sized, audit
 from trimtab.optimizers.flags.replica_space import Change, ReplicaSpace
 from trimtab.optimizers.groups import GroupQueue
+from trimtab.runtime.sizes.measure import source_name
 
 _TRIALS_A_ROUND = 12
 _LEAST_PROMISE = 8

@@ -5,7 +5,6 @@ import random
 from collections.abc import Mapping
 
 from trimtab.build.units import Unit
-from trimtab.data.monitor import distribution
 from trimtab.execution.budget import Budget
 from trimtab.execution.collector import Collector
 from trimtab.execution.requests import Compile
@@ -50,4 +49,4 @@ def evolve(
     winners = {one.unit.name: sound[one] for one in largest_first if costs[one] < to_beat[one.unit.name]}
     traced = [Compile(units[name], compiled.inlining_advice()) for name, compiled in winners.items()]
     improved = program.improved_by(collector.collect(f"keep round {number}", traced, budget).by_unit())
-    return Played(improved, rewards=distribution(rewards), gate=sampling.gate_facts(batch))
+    return Played(improved, rewards=sampling.reward_facts(rewards), gate=sampling.gate_facts(batch))

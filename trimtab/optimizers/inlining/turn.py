@@ -8,7 +8,6 @@ from trimtab.build.corpus import held_out
 from trimtab.build.units import Unit
 from trimtab.data.best import BestTrajectories
 from trimtab.data.episode import write_episodes
-from trimtab.data.monitor import distribution
 from trimtab.data.policies import untrained_for_inlining
 from trimtab.execution.budget import Budget
 from trimtab.execution.compiled import Compiled
@@ -189,7 +188,9 @@ class InliningTurn(LearningTurn):
             averages[self._units[name].key] = average
         services.state.put(baselines=averages)
         self.keep_episodes(number, batch)
-        rewards = distribution([sampling.reward(program.cost_of(one), usual_cost[n]) for n, one in sampled.items()])
+        rewards = sampling.reward_facts(
+            [sampling.reward(program.cost_of(one), usual_cost[n]) for n, one in sampled.items()]
+        )
         improved = self._merge_best(number, program, sampled, [files[_BEST] for files in batch.files if files])
         return Played(improved, rewards=rewards, gate=sampling.gate_facts(batch))
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from trimtab.build.link_options import Options
 from trimtab.build.recorded import Component
 from trimtab.build.tuning import Tuning
-from trimtab.objects.linked_file import source_name
 from trimtab.optimizers.flags.replica_space import ReplicaSpace, read_space
 from trimtab.optimizers.passes.gcc import gcc_tweaks
 from trimtab.optimizers.passes.tweaks import Tweak
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime.commands.command import grouped, is_level
 from trimtab.runtime.commands.names import named_by
+from trimtab.runtime.sizes.measure import source_name
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,19 +8,19 @@ from trimtab.build.database import DATABASE
 from trimtab.build.recorded import Component, Recorded
 from trimtab.execution.budget import Budget
 from trimtab.execution.progress import Progress
-from trimtab.objects.linked import loadable_of
 from trimtab.optimizers.link_options.standing import size_of
 from trimtab.optimizers.services import Services
 from trimtab.pipeline.host import Host, read_build
 from trimtab.pipeline.whole_build.facts import changes_code_generation
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
-from trimtab.report.models import Report
+from trimtab.report.models import Report, Round
 from trimtab.runtime.commands.command import with_flags
 from trimtab.runtime.elf import Elf
 from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import write_json
 from trimtab.runtime.published import current_folder
+from trimtab.runtime.sizes.measure import loadable_of
 from trimtab.settings.choices import Group, Problem
 from trimtab.settings.models import OptimizeSettings
 from trimtab.workspace.current import withdraw
@@ -52,8 +52,8 @@ def advised_modules(
     services: Services,
     budget: Budget,
     optimize: OptimizeModules,
-) -> Path | None:
-    """The inner run's result. Its share of the budget is its programs' share of the bytes."""
+) -> tuple[Path | None, list[Round]]:
+    """The inner run's result and rounds. Its share of the budget is its programs' share of the bytes."""
     rule_maker, entries, size = start.builder.rule_maker, [], 0
     by_script = {one for own in start.builder.programs.values() for one in own.placement.named_by_script}
     for component, measured in chosen.best.items():
@@ -65,7 +65,7 @@ def advised_modules(
         weights = _weights(start, component)
         size += measured.size * sum(map(weights.__getitem__, own)) // max(sum(weights.values()), 1)
     if not entries or size < _LEAST_SHARE * size_of(chosen.best):
-        return None
+        return None, []
     database, workspace = services.scratch / DATABASE, Workspace(services.folder).modules
     write_json(database, entries)
     seconds = max(budget.left * size / size_of(chosen.best), 1)
@@ -77,10 +77,11 @@ def advised_modules(
         host, new_progress=lambda: _Within(services.progress), started=None, read_build=read_build
     )
     try:
-        optimize(settings.model_copy(update=inner), inner_host)
+        rounds = optimize(settings.model_copy(update=inner), inner_host).rounds
     except UserError as error:
         services.progress.note(f"The search over single modules ended early, in its share of the budget. {error}")
-    return current_folder(workspace)
+        rounds = []
+    return current_folder(workspace), rounds
 
 
 def _weights(start: Start, component: Component) -> dict[Recorded, int]:

@@ -8,8 +8,8 @@ from trimtab.build.recipe import Recipe
 from trimtab.build.tree import guarded_tree
 from trimtab.pipeline.host import Host, held
 from trimtab.pipeline.inputs import named_policy
+from trimtab.pipeline.reporting import write_report
 from trimtab.pipeline.rounds import RoundLog
-from trimtab.pipeline.summary import write_report
 from trimtab.pipeline.whole_build.facts import flag_facts
 from trimtab.pipeline.whole_build.gcc import TunedComponents, tune_components
 from trimtab.pipeline.whole_build.links import AdvisedLinks, advise_links
@@ -20,6 +20,7 @@ from trimtab.pipeline.whole_build.start import measure_start
 from trimtab.pipeline.whole_build.summary import Outcome, summarise
 from trimtab.pipeline.whole_build.wear import remember_gain
 from trimtab.report.build_models import BuildReport
+from trimtab.report.models import earned_by
 from trimtab.settings.models import OptimizeSettings, RunOptions
 
 
@@ -37,7 +38,7 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
 
         searching = budget.less(options_turn.later_seconds + chosen.closing_seconds)
         tuned = tune_components(start, chosen, settings, services, log, searching)
-        modules = advised_modules(start, chosen, settings, host, services, searching, optimize_modules)
+        modules, module_rounds = advised_modules(start, chosen, settings, host, services, searching, optimize_modules)
         links = advise_links(start, chosen, settings, services, log, searching, first_policy)
         advised, chosen = _contenders(chosen.recipe, tuned, links, modules), options_turn.complete()
 
@@ -51,6 +52,7 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
         stage("restore the tree", start.builder.leave_plain_files)
         outcome = Outcome(publication, in_use, closest=min(in_use, best.built, key=lambda built: built.rank))
         report = summarise(start, chosen, outcome, log.rounds, services, budget)
+        report.earned = earned_by([*log.rounds, *module_rounds])
         remember_gain(report, services)
         return stage("report", lambda: write_report(run, report))
 

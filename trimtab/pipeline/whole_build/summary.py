@@ -6,6 +6,7 @@ from typing import NamedTuple
 from trimtab.build.link_options import OPTIONS
 from trimtab.build.recorded import Shipped
 from trimtab.execution.budget import Budget
+from trimtab.execution.builder import Builder
 from trimtab.execution.built import Built
 from trimtab.objects.stack import Stack, most_grown
 from trimtab.optimizers.link_options.standing import size_of
@@ -20,6 +21,7 @@ from trimtab.report.program_models import Change, ProgramSizes, RegionSizes, Sta
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import Published
+from trimtab.runtime.sizes.measure import function_changes
 
 _NAMES = 50
 """The most functions in one list."""
@@ -50,6 +52,7 @@ def summarise(
         stock_bytes=size_of(chosen.stock),
         options_bytes=size_of(chosen.best),
         optimized_bytes=in_use.size,
+        previous_bytes=start.incumbent.built.size if start.incumbent.built else None,
         programs=_programs(start, chosen, outcome, current),
         menu=[
             MenuItem(
@@ -105,10 +108,16 @@ def _programs(start: Start, chosen: ChosenOptions, outcome: Outcome, current: Pu
                 ),
                 stack=_stack_details(*stacks),
                 regions=_regions(program, builder.plain, outcome),
+                functions=_changed_functions(builder, program, outcome.in_use),
                 options=[name for name in OPTIONS if name in options.get(program.name, ())],
             )
             programs.append(sizes)
     return sorted(programs, key=lambda sizes: sizes.path)
+
+
+def _changed_functions(builder: Builder, program: Shipped, in_use: Built) -> dict[str, Change]:
+    changed = function_changes(builder.programs[program].sizes, builder.sizes_of(program, in_use))
+    return {one.name: Change(baseline=one.before, optimized=one.after) for one in changed[:_NAMES]}
 
 
 def _regions(program: Shipped, plain: Built, outcome: Outcome) -> list[RegionSizes]:

@@ -1,5 +1,7 @@
 """Run a compile or a link as its rule says, and record it if a run is listening."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import os
@@ -8,13 +10,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trimtab.runtime import inherited
+from trimtab.runtime.account import Account, say
 from trimtab.runtime.advisors import Advisor
 from trimtab.runtime.builds.journal import Journal, Outcome, Step
 from trimtab.runtime.builds.object_cache import through_cache
 from trimtab.runtime.builds.recording import completed
 from trimtab.runtime.builds.regions import MeasuringLink, lack_of, may_have_regions
-from trimtab.runtime.builds.rules import Lto, Rule, find_rule
-from trimtab.runtime.builds.shipped import ShippedLink
+from trimtab.runtime.builds.rules import Lto, Rule, nearest_rule
 from trimtab.runtime.commands.command import Command, with_flags
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, is_link, link_output
 from trimtab.runtime.commands.response_files import expand
@@ -42,6 +44,7 @@ class BuildCommand:
     compiler: Compiler
     run: Run
     """Runs a command line with whatever advice its sources have of their own."""
+    account: Account
     measuring: MeasuringLink | None = None
     advisor: Advisor | None = None
     """What answers a link's questions, where its rule does not."""
@@ -55,9 +58,13 @@ class BuildCommand:
         name = link_output(self.command) if self.command.links else self.command.object_path(".")
         return os.path.normpath(Path(name).absolute())
 
-    def rule_in(self, result: Published) -> Rule | None:
-        rule = find_rule(result, self._source, self._output, self.command, self.compiler)
-        return rule if rule and (rule.flags or rule.link_flags or rule.lto) else None
+    def rule_in(self, result: Published) -> tuple[Rule | None, str | None]:
+        """The rule that changes this command, or else why the one that would does not hold."""
+        rule = nearest_rule(result, self._source, self._output)
+        if not (rule and (rule.flags or rule.link_flags or rule.lto)):
+            return None, None
+        mismatch = rule.mismatch(self.command, self.compiler)
+        return None if mismatch else rule, mismatch
 
     def follow(self, rule: Rule | None, replica: Path | None = None) -> tuple[int, Outcome]:
         """A command that fails with its rule is run again as it is."""
@@ -78,16 +85,11 @@ class BuildCommand:
             return 0, Outcome()
         cause = first_error(held.getvalue().decode(errors="replace"))
         if (status := self._run_with(None, self.argv)) == 0:
-            warning = f"trimtab-cc: warning: {self._output} is built plainly, as it fails with its advice: {cause}\n"
-            inherited.print_error(os.fsencode(warning))
+            failure = f"it fails with its advice: {cause}"
+            self.account.fail(failure, f"{self._output} is built plainly, as {failure}")
         elif "overflowed by" in cause:
-            inherited.print_error(os.fsencode(f"trimtab-cc: it does not fit with its advice either: {cause}\n"))
+            say(f"it does not fit with its advice either: {cause}")
         return status, Outcome(cause, has_failed=True)
-
-    def follow_shipped(self, shipped: ShippedLink, default_slot: str) -> int:
-        lto = Lto("full", default_slot, shipped.program.is_cxx).advised(shipped.advice)
-        rule = Rule(None, self._output, self.compiler.identity, (), lto=lto)
-        return dataclasses.replace(self, advisor=shipped.advice.inlining).follow(rule)[0]
 
     def _run_with(self, rule: Rule | None, argv: Sequence[str]) -> int:
         lto = rule.lto if rule else None

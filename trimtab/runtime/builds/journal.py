@@ -1,5 +1,7 @@
 """The journal of a build that a run starts: a file for each compile and link, written by the launcher."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 import time
@@ -7,10 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.runtime.builds.regions import Region
+from trimtab.runtime.environment import JOURNAL
 from trimtab.runtime.files import read_json, write_json
-
-VARIABLE = "TRIMTAB_JOURNAL"
-"""Names the journal's folder. Only a run sets it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Journal:
     """Those of one run lie side by side."""
 
     @classmethod
-    def current(cls) -> "Journal | None":
-        return cls(Path(os.environ[VARIABLE])) if os.environ.get(VARIABLE) else None
+    def current(cls) -> Journal | None:
+        return cls(Path(os.environ[JOURNAL])) if os.environ.get(JOURNAL) else None
 
     @property
     def result(self) -> Path:

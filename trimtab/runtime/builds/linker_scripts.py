@@ -18,7 +18,7 @@ NO_OVERLAP_CHECK = "--no-check-sections"
 
 def script_names(words: Sequence[str]) -> Iterator[str]:
     """As the linker's arguments give them."""
-    for word, following in zip(words, [*words[1:], ""], strict=True):
+    for word, following in zip(words, [*words[1:], ""]):
         if found := SCRIPT_OPTION.fullmatch(word):
             yield found[1] or found[2] or following
         elif word.endswith(SCRIPT_SUFFIXES) and not word.startswith("-"):

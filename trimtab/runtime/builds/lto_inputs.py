@@ -1,5 +1,7 @@
 """What kind of program a link's LTO objects make, if it is one that advice learnt elsewhere can be trusted with."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path

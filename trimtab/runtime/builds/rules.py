@@ -1,5 +1,7 @@
 """Rules: what a result of --build changes about each command of the build."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections import defaultdict
@@ -13,7 +15,7 @@ from trimtab.runtime.commands.command import Command
 from trimtab.runtime.commands.links import has_linker_script, linker_words
 from trimtab.runtime.files import common_tail, digest, read_json, write_json
 from trimtab.runtime.probe import Compiler
-from trimtab.runtime.published import Published
+from trimtab.runtime.published import ANOTHER_COMPILER, Published
 from trimtab.runtime.safeguards.protections import protections_of
 
 RULES = "commands/*.json"
@@ -54,11 +56,11 @@ class Lto:
     def advice(self) -> Advice:
         return Advice(sites=self.sites or {}, generation=self.generation)
 
-    def advised(self, advice: Advice) -> "Lto":
+    def advised(self, advice: Advice) -> Lto:
         return dataclasses.replace(self, sites=advice.sites, generation=advice.generation)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Lto":
+    def from_json(cls, stored: dict[str, Any]) -> Lto:
         sites = stored["sites"] and {int(site): int(bool(action)) for site, action in stored["sites"].items()}
         generation = CodeGeneration.from_json(stored["generation"])
         return cls(stored["kind"], stored["default_slot"], bool(stored["is_cxx"]), sites, generation)
@@ -80,10 +82,18 @@ class Rule:
     lto: Lto | None = None
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Rule":
+    def from_json(cls, stored: dict[str, Any]) -> Rule:
         lists: dict[str, Any] = {name: tuple(stored[name]) for name in ("setting", "flags", "link_flags")}
         lto: Any = stored["lto"] and Lto.from_json(stored["lto"])
         return cls(**stored | lists | {"lto": lto})
+
+    def mismatch(self, command: Command, compiler: Compiler) -> str | None:
+        """Why it does not hold for this command."""
+        if self.compiler != compiler.identity:
+            return ANOTHER_COMPILER
+        own = setting_of(command, compiler)
+        difference = f"the result was made with {' '.join(self.setting)}, and the command has {' '.join(own)}"
+        return difference if own != self.setting else None
 
 
 def _file_of(source: str | None, output: str) -> str:
@@ -105,8 +115,8 @@ def read_rules(path: Path) -> list[Rule]:
     return [Rule.from_json(stored) for stored in read_json(path)]
 
 
-def find_rule(result: Published, source: str | None, output: str, command: Command, compiler: Compiler) -> Rule | None:
-    """That of the known command whose paths end most like these, if the compiler and the setting are the same."""
+def nearest_rule(result: Published, source: str | None, output: str) -> Rule | None:
+    """That of the known command whose paths end most like these."""
     name = _file_of(source, output)
     filed = read_rules(result.folder / name) if name in result.facts.get("rules", ()) else []
     namesakes = [rule for rule in filed if bool(rule.source) == bool(source)]
@@ -114,7 +124,4 @@ def find_rule(result: Published, source: str | None, output: str, command: Comma
     def likeness(rule: Rule) -> tuple[int, ...]:
         return *common_tail(source or "", rule.source or ""), *common_tail(*map(without_version, (output, rule.output)))
 
-    rule = max(namesakes, key=likeness, default=None)
-    return (
-        rule if rule and (rule.compiler, rule.setting) == (compiler.identity, setting_of(command, compiler)) else None
-    )
+    return max(namesakes, key=likeness, default=None)

@@ -1,5 +1,7 @@
 """The advice for an LTO link that no run has seen. It was learnt on other programs of the same kind."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections.abc import Mapping
@@ -7,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.advisors import Default, Greedy
+from trimtab.runtime.advisors import Cautious, Default
 from trimtab.runtime.builds.lto_inputs import LtoProgram, lto_program
 from trimtab.runtime.code_generation import WITH_FRAME_POINTER, CodeGeneration, can_be_named
 from trimtab.runtime.commands.command import Command
@@ -19,7 +21,8 @@ from trimtab.runtime.inference import LINK_POLICY, LINK_PROFILES
 # A function that is exported stays after its last call has been inlined, and the policy cannot tell.
 _EXPORTS = r"--?shared|-Bshareable|-rdynamic|-E|--?export-dynamic|--?dynamic-list.*"
 _STEERS_LTO = r"--?mllvm.*|--?lto-.*|--?plugin-opt.*|-f(sanitize|profile|cs-profile|fat-lto|unified-lto).*"
-_NOT_LEARNT = re.compile(f"{_EXPORTS}|{_STEERS_LTO}")
+_HIDES_OPTIONS = r"@.*"
+_NOT_LEARNT = re.compile(f"{_EXPORTS}|{_STEERS_LTO}|{_HIDES_OPTIONS}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Profile:
     def advice(self, program: LtoProgram, policy: Path = LINK_POLICY) -> Advice:
         attributes = {WITH_FRAME_POINTER: tuple(filter(can_be_named, program.functions))}
         generation = CodeGeneration(self.options, self.passes, attributes if self.has_frame_pointer else {})
-        return Advice(inlining=Greedy(policy) if self.has_policy else Default(), generation=generation)
+        return Advice(inlining=Cautious(policy) if self.has_policy else Default(), generation=generation)
 
 
 def read_profiles() -> dict[str, Profile]:

@@ -1,5 +1,7 @@
 """Take a compiler's command line apart."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import os

@@ -54,7 +54,7 @@ def has_linker_script(command: Command) -> bool:
 
 
 def values_of(words: Sequence[str], flag: str) -> Iterator[str]:
-    for word, following in zip(words, [*words[1:], ""], strict=False):
+    for word, following in zip(words, [*words[1:], ""]):
         if word.startswith(flag):
             yield word.removeprefix(flag) or following
 

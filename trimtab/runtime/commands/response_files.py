@@ -1,5 +1,7 @@
 """Expand `@file` arguments as GCC and clang do, and read clang's config files."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,18 +13,25 @@ MAX_FILES = 64
 MAX_BYTES = 8 << 20
 """Of those files together."""
 
-# Unlike in a shell, a backslash escapes any character within either kind of quotes, and a quote may stay open.
-_QUOTED = r"""\\(.)|'((?:[^'\\]++|\\.)*+)'?|"((?:[^"\\]++|\\.)*+)"?"""
-_WORD = re.compile(rf"""(?:[^\s'"\\]++|{_QUOTED})++""", re.DOTALL | re.ASCII)
-_QUOTING, _ESCAPE = re.compile(_QUOTED, re.DOTALL), re.compile(r"\\(.)", re.DOTALL)
-
-
-def _unquoted(found: re.Match[str]) -> str:
-    return found[1] or _ESCAPE.sub(r"\1", found[2] or found[3] or "")
+_PIECE = re.compile(r"""\\(.)|(['"])|(\s+)|([^\s'"\\]+)""", re.DOTALL | re.ASCII)
 
 
 def split(text: str) -> list[str]:
-    return [_QUOTING.sub(_unquoted, word[0]) for word in _WORD.finditer(text)]
+    """Unlike in a shell, a backslash escapes any character within either kind of quotes, and a quote may stay open."""
+    words: list[str] = []
+    parts: list[str] = []
+    open_quote = ""
+    for piece in _PIECE.finditer(text):
+        escaped, quote, space, _ = piece.groups()
+        if space and not open_quote:
+            words += ["".join(parts)] if parts else []
+            parts = []
+        elif quote and open_quote in ("", quote):
+            open_quote = "" if open_quote else quote
+            parts.append("")  # empty quotes are a word too
+        else:
+            parts.append(escaped or piece[0])
+    return [*words, "".join(parts)] if parts else words
 
 
 class _Allowance:

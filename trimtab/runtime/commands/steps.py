@@ -1,5 +1,7 @@
 """Break a command of several inputs into the compiles, and the link, that its driver would run."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections.abc import Sequence

@@ -1,7 +1,8 @@
 """A trained policy as plain arrays, and its inference."""
 
+from __future__ import annotations
+
 import dataclasses
-import itertools
 import re
 import struct
 from collections.abc import Sequence
@@ -78,7 +79,7 @@ class Policy:
         save_arrays(path, FORMAT, *self.weights, **named, **(self.encoder.arrays() if self.encoder else {}))
 
     @classmethod
-    def load(cls, path: Path) -> "Policy":
+    def load(cls, path: Path) -> Policy:
         with stored_arrays(path, FORMAT, "policy") as stored:
             count = sum(name.startswith("arr_") for name in stored)
             weights = tuple(stored[f"arr_{index}"] for index in range(count))
@@ -125,7 +126,7 @@ def untrained(features: Sequence[str], edges: Floats, seed: int, outputs: int = 
     random = np.random.default_rng(seed)
     widths = (len(features) * BASIS.shape[1], *_HIDDEN)
     weights = []
-    for inputs, units in itertools.pairwise(widths):
+    for inputs, units in zip(widths, widths[1:]):
         weights += [random.normal(0, (2 / inputs) ** 0.5, (inputs, units)), np.zeros(units)]
     weights += [np.zeros((widths[-1], outputs)), np.zeros(outputs)]
     return Policy(tuple(features), edges, tuple(array.astype(np.float32) for array in weights))

@@ -41,5 +41,5 @@ def fit_edges(
 def normalise(rows: NDArray[np.generic], edges: NDArray[np.float32]) -> NDArray[np.float32]:
     """Inputs [row, feature * EXPANSION]. NaN ranks lowest, and infinities at their ends."""
     values = np.where(np.isnan(rows), -np.inf, rows).astype(np.float32)
-    reached = [np.searchsorted(edge, column, side="right") for edge, column in zip(edges, values.T, strict=True)]
+    reached = [np.searchsorted(edge, column, side="right") for edge, column in zip(edges, values.T)]
     return np.asarray(BASIS[np.stack(reached, axis=1)].reshape(len(rows), len(edges) * EXPANSION))

@@ -59,7 +59,7 @@ class Eviction(AllocationLayout):
     def opcodes(self, observation: bytes) -> list[str]:
         """Each candidate's opcode names, joined by spaces. Those of an illegal one are left out."""
         told = self.note(observation).decode().split(";")[1:] or [""] * CANDIDATES
-        return [names if allowed else "" for names, allowed in zip(told, self._mask(observation), strict=True)]
+        return [names if allowed else "" for names, allowed in zip(told, self._mask(observation))]
 
     def make_legal(self, observation: bytes, action: Action) -> Action:
         legal = self.legal(observation)

@@ -1,5 +1,7 @@
 """The rules on added flags. What a set of flags gives up is found by asking the user's own compiler."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import os

@@ -1,5 +1,7 @@
 """The groups that --allow can name, and the options that belong to each by their name alone."""
 
+from __future__ import annotations
+
 import re
 from typing import NamedTuple
 

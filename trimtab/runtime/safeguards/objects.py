@@ -4,6 +4,8 @@ Every advised object is compared with the plain build's. The rules are strict wh
 enough, since a false alarm costs only one unit's gain.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections import Counter, defaultdict
@@ -64,7 +66,7 @@ class Guarantees:
         """How an advised object breaks the rules, or None if it keeps them."""
         return next(self._breaches(_read(object_code)), None)
 
-    def _breaches(self, advised: "Guarantees") -> Iterator[str]:
+    def _breaches(self, advised: Guarantees) -> Iterator[str]:
         for section, names in self.placed.items():
             now = advised.placed.get(section, ())
             yield from (f"{name} would leave the section {section}" for name in names if name not in now)

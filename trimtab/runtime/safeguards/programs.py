@@ -1,5 +1,7 @@
 """The rules that are checked on linked files: their exports, their hardening, and the sections that the user named."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 
@@ -22,10 +24,10 @@ class ProgramGuarantees:
     """The size of each that the user named."""
 
     @classmethod
-    def of(cls, linked: bytes, placed: Collection[str]) -> "ProgramGuarantees":
+    def of(cls, linked: bytes, placed: Collection[str]) -> ProgramGuarantees:
         with reading_elf():
             elf = Elf(linked)
-            loaded = {name: s for name, s in zip(elf.names, elf.sections, strict=True) if s.flags & ALLOC}
+            loaded = {name: s for name, s in zip(elf.names, elf.sections) if s.flags & ALLOC}
             dynamic = (symbol for s in elf.sections if s.type == _DYNSYM for symbol in elf.symbols_in(s))
             exports = frozenset(
                 symbol.name

@@ -1,5 +1,7 @@
 """The plain compile that the launcher holds an advised one against, for the few sources that need it."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 import tempfile

@@ -1,0 +1,40 @@
+"""The trimtab-cc and trimtab-size that a bundle carries. They need Python 3.9, and no package."""
+
+from pathlib import Path
+
+import trimtab
+from trimtab import runtime
+
+CODE = "launcher"
+"""The folder with their code."""
+_SCRIPT = """#!/bin/sh
+''':'
+# This is a shell script up to the closing quotes, and a Python one from there. -E ignores a build's own PYTHONPATH.
+exec "${{TRIMTAB_PYTHON:-python3}}" -E "$0" "$@"
+'''
+import os
+import sys
+
+if sys.version_info < (3, 9):
+    sys.stderr.write("{name}: Python 3.9 or later is needed. Name one in TRIMTAB_PYTHON.\\n")
+    sys.exit(2)
+bundle = os.path.dirname(os.path.realpath(__file__))
+sys.path.insert(0, os.path.join(bundle, "{code}"))
+
+from trimtab.runtime.{module} import main
+
+main({argument})
+"""
+SCRIPTS = {
+    "trimtab-cc": _SCRIPT.format(name="trimtab-cc", code=CODE, module="entry", argument="bundle"),
+    "trimtab-size": _SCRIPT.format(name="trimtab-size", code=CODE, module="sizes.command", argument=""),
+}
+_FOR_GIT = {".gitignore": "__pycache__/\n", ".gitattributes": "* -text\n"}
+
+
+def program_files() -> dict[str, bytes]:
+    """By their paths in the bundle. The shipped weights stay out, as a bundle has its own."""
+    package = Path(runtime.__file__).parent
+    paths = [Path(trimtab.__file__), *package.rglob("*.py"), *package.rglob("*.cpp")]
+    code = {f"{CODE}/{path.relative_to(package.parents[1])}": path.read_bytes() for path in paths}
+    return code | {name: text.encode() for name, text in (SCRIPTS | _FOR_GIT).items()}

@@ -1,0 +1,144 @@
+"""The summary for the owner of the program. The terminal, the Prefect artifact and report.html all show this one."""
+
+from collections.abc import Iterator
+
+from trimtab.report.build_models import BuildReport, MenuItem
+from trimtab.report.models import FlagsReport, Report, change
+from trimtab.report.program_models import ProgramSizes
+from trimtab.report.sections import Section
+
+_ROWS, _FUNCTIONS, _LONGEST_NAME = 20, 10, 120
+_SEARCHES = {
+    "inlining": "Inlining",
+    "flags": "Compiler flags",
+    "code-generation": "Settings of the code generator",
+    "passes": "Passes, chosen by function",
+    "priority": "Register allocation: priority",
+    "eviction": "Register allocation: eviction",
+}
+
+
+def summary_sections(report: Report) -> list[Section]:
+    """Those that have something to show."""
+    found = [_result(report), _earnings(report)]
+    if isinstance(report, BuildReport):
+        found += [_programs(report), _regions(report), _functions(report)]
+    if isinstance(report, BuildReport | FlagsReport):
+        found.append(flags_section(report))
+    winners = [(name, f"{saved:,}") for name, saved in report.winners.items()]
+    found += [Section("The modules that shrank most", (), ("module", "bytes saved, estimated"), winners)]
+    found += [_skipped(report), *([_menu(report)] if isinstance(report, BuildReport) else [])]
+    return [section for section in found if section.rows] + [Section("Notes", report.notes[:_ROWS])] * bool(
+        report.notes
+    )
+
+
+def run_label(run: str | None, ended: str) -> str:
+    return f"{f'Run {run},' if run else 'The run'} of {ended[:10]} {ended[11:16]} UTC{',' * bool(run)}"
+
+
+def _bytes(count: int | None) -> str:
+    return "not measured" if count is None else f"{count:,}"
+
+
+def _result(report: Report) -> Section:
+    sizes = {"As built": report.baseline_bytes, "Stock best": report.stock_bytes}
+    if isinstance(report, BuildReport) and report.plain_flags:
+        sizes["Plain flags, with no launcher" + " (does not fit)" * (not report.plain_flags.fits)] = (
+            report.plain_flags.bytes
+        )
+    sizes |= {"Before this run": report.previous_bytes, "Now": report.optimized_bytes}
+    bases = {"against as built": report.baseline_bytes}
+    bases |= {"against the stock best": report.stock_bytes} if report.stock_bytes else {}
+    rows = [
+        (label, f"{size:,}", *(change(size, base) if size != base else "" for base in bases.values()))
+        for label, size in sizes.items()
+        if size is not None
+    ]
+    text = [report.verdict()]
+    if report.finished:
+        total = report.baseline_bytes - report.optimized_bytes
+        own = (report.previous_bytes or report.baseline_bytes) - report.optimized_bytes
+        text.append(f"{run_label(report.run, report.finished)} saved {own:,} bytes. The total is {total:,}.")
+    return Section("Result", text, (f"{report.modules} modules", f"{report.measured} bytes", *bases), rows)
+
+
+def _earnings(report: Report) -> Section:
+    """The rows add up to the total."""
+    total, rows = report.baseline_bytes - report.optimized_bytes, dict[str, int]()
+    if isinstance(report, BuildReport) and report.options_bytes <= report.stock_bytes:
+        rows["The usual size flags"] = report.baseline_bytes - report.stock_bytes
+        rows["More link options"] = report.stock_bytes - report.options_bytes
+    elif isinstance(report, BuildReport):
+        rows["The link options that are allowed"] = report.baseline_bytes - report.options_bytes
+    if report.published:
+        rows |= {f"{_SEARCHES.get(name, name)}, in this run": saved for name, saved in report.earned.items()}
+    rows["What the searches started from, and the estimates' error"] = total - sum(rows.values())
+    text = [
+        "A search starts from earlier runs and from what was learnt on other programs. Its own gain is an estimate."
+    ]
+    cells = [(label, f"{saved:,}") for label, saved in rows.items() if saved and total]
+    return Section("What earned the bytes", text, ("what", "bytes saved"), cells)
+
+
+def _programs(report: BuildReport) -> Section:
+    header = "program", "as built", "stock best", "now", "RAM", "stack", "link options"
+    return Section("Programs", list(_on_the_stack(report)), header, list(map(_program_row, report.programs)))
+
+
+def _program_row(one: ProgramSizes) -> tuple[str, ...]:
+    sizes = map(_bytes, (one.baseline_bytes, one.stock_bytes, one.optimized_bytes))
+    stack = " to ".join(map(_bytes, one.stack_bytes.values())) if one.stack else _bytes(None)
+    return one.path, *sizes, str(one.ram_bytes), stack, ", ".join(one.options)
+
+
+def _on_the_stack(report: BuildReport) -> Iterator[str]:
+    for program in report.programs:
+        if program.stack and (caveats := " ".join(program.stack.caveats())):
+            yield f"The stack of {program.path}: {caveats}"
+
+
+def _regions(report: BuildReport) -> Section:
+    rows = [
+        (program.path, one.name, *map(_bytes, (one.size, one.baseline, one.optimized, one.size - one.optimized)))
+        for program in report.programs
+        for one in program.regions
+    ]
+    return Section("Memory regions", (), ("program", "region", "size", "as built", "now", "free"), rows)
+
+
+def _functions(report: BuildReport) -> Section:
+    changed = [(program, name, sizes) for program in report.programs for name, sizes in program.functions.items()]
+    changed.sort(key=lambda one: -abs(one[2].optimized - one[2].baseline))
+    rows = []
+    for program, name, sizes in changed[:_FUNCTIONS]:
+        label = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
+        label += f", in {program.path}" * (len(report.programs) > 1)
+        rows.append((label, f"{sizes.baseline:,}", f"{sizes.optimized:,}", f"{sizes.optimized - sizes.baseline:+,}"))
+    text = [
+        "A function grows when others are inlined into it, and has 0 bytes when it is inlined everywhere or unused."
+    ]
+    return Section("The functions that changed most", text, ("function", "as built", "now", "change"), rows)
+
+
+def flags_section(report: BuildReport | FlagsReport) -> Section:
+    ordered = sorted(report.flag_bytes.items(), key=lambda pair: -(pair[1] or 0))
+    return Section("Flags", (), ("flag", "bytes that it saves"), [(flag, _bytes(saved)) for flag, saved in ordered])
+
+
+def _skipped(report: Report) -> Section:
+    shown, more = report.skipped[:_ROWS], len(report.skipped) - _ROWS
+    commands = [report.reproduce[one.module] for one in shown if one.module in report.reproduce]
+    text = [
+        "These are compiled as your build has them." + " The commands below repeat their compiles." * bool(commands)
+    ]
+    text += [f"report.json in the workspace lists {more:,} more."] if more > 0 else []
+    return Section("Skipped", text, ("module", "reason"), [(one.module, one.reason) for one in shown], commands)
+
+
+def _menu(report: BuildReport) -> Section:
+    def row(item: MenuItem) -> tuple[str, ...]:
+        return item.allow, _bytes(item.saved_bytes) + ", which closes the gap" * item.closes_gap, item.gives_up
+
+    header = "--allow", "bytes that it would save", "what it gives up"
+    return Section("What more is on offer", (), header, list(map(row, report.menu)))

@@ -1,0 +1,80 @@
+"""Where trimtab-cc starts. A command that is plainly not ours goes to the compiler before anything slow is imported."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+
+from trimtab.runtime import environment
+from trimtab.runtime.environment import JOURNAL, LOG, RECORDER, WORKSPACE
+
+USAGE = """usage: trimtab-cc COMPILER ARG...
+       trimtab-cc --stats [LOG]     sum up a log
+
+TRIMTAB_WORKSPACE=DIR   the workspace or bundle to use; a bundle's own trimtab-cc needs none
+TRIMTAB_LOG=FILE        add a line to this file for each command
+TRIMTAB_STRICT=1        fail when the result cannot be applied
+"""
+_MAKES_NO_CODE = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "--version", "-dumpmachine", "-dumpversion"}
+_HIDES_OPTIONS = ("@", "--config", "--optimize", "-X")
+
+
+def main(bundle: str | None = None) -> None:
+    """`bundle` is the folder that this launcher lies in, if that is one."""
+    environment.restore()
+    argv = sys.argv[1:]
+    if not argv or argv[0].startswith("-"):
+        sys.exit(_own_command(argv))
+    if bundle and os.access(os.environ.get(RECORDER, ""), os.X_OK):
+        _become([os.environ[RECORDER], *argv])
+    if bundle:
+        os.environ[WORKSPACE] = bundle
+    if os.environ.get(LOG) or not is_plainly_not_ours(argv):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            from trimtab.runtime.launcher import launch
+
+            if (status := launch(argv)) is not None:
+                sys.exit(status if status >= 0 else 128 - status)
+        except KeyboardInterrupt:
+            sys.exit(130)
+    _become(argv)
+
+
+def is_plainly_not_ours(argv: list[str]) -> bool:
+    """By a glance at the words. Whatever is in doubt gets the whole parser."""
+    words = set(argv)
+    may_be_linker = any("ld" in word.rpartition("/")[2] for word in argv[:2])  # to which -E and -S mean other things
+    if ("-c" not in words and may_be_linker) or any(word.startswith(_HIDES_OPTIONS) for word in argv):
+        return False
+    if words & _MAKES_NO_CODE:
+        return True
+    if os.environ.get(WORKSPACE) or os.environ.get(JOURNAL) or environment.is_strict():
+        return False
+    is_for_size = bool(words & {"-Os", "-Oz"})
+    if "-c" in words:
+        return not is_for_size or (bool(words & {"-flto", "-flto=full", "-flto=thin"}) and "-fno-lto" not in words)
+    return not is_for_size and not any("lld" in word for word in argv)
+
+
+def _own_command(argv: list[str]) -> int:
+    if argv[:1] == ["--stats"] and len(argv) <= 2:
+        from trimtab.runtime.account import print_stats
+
+        return print_stats(argv[1] if argv[1:] else os.environ.get(LOG))
+    is_asked = argv[:1] in (["-h"], ["--help"])
+    os.write(1 if is_asked else 2, USAGE.encode())
+    return 0 if is_asked else 2
+
+
+def _become(argv: list[str]) -> None:
+    try:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores these, and a program inherits that
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        from trimtab.runtime.inherited import print_error
+
+        print_error(os.fsencode(f"trimtab-cc: cannot run {argv[0]}: {error.strerror}\n"))
+        sys.exit(127)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from benchmarks.common import WORK, compile_all, local_collector, print_table
+from benchmarks.common import WORK, local_collector, print_table
 from benchmarks.training_projects import PROJECTS
 from trimtab.build.projects import FASTTEXT, Project
 from trimtab.build.source import Build
@@ -48,11 +48,14 @@ class Modules:
         self._collector = collector
 
     def compile(self, advisors: Mapping[str, Advisor]) -> dict[str, Compiled]:
+        """Without those that fail, as clang now and then does when it is advised by chance."""
         requests = [Compile(self.units[name], Advice(inlining=advisor)) for name, advisor in advisors.items()]
-        return dict(zip(advisors, compile_all(self._collector, requests), strict=True))
+        return self._collector.collect("", requests, Budget(), expendable=True).by_unit()
 
     def program(self, policy: Policy) -> Program:
         compiles = self.compile(dict.fromkeys(self.units, Greedy(policy)))
+        if failed := self.units.keys() - compiles.keys():
+            raise SystemExit(f"Compiles failed: {failed}")
         return Program(compiles, assume_linkage([compiled.graph for compiled in compiles.values()]))
 
 
@@ -76,7 +79,8 @@ def _by_evolution(
     episodes = [one.episode for program in programs.values() for one in program.compiles.values() if len(one.episode)]
     evolution, chance = Evolution(start, episodes), random.Random(seed)
     for number, (modules, program) in enumerate(itertools.cycle(programs.items())):
-        evolve(evolution, modules.units, program, collector, Budget(), number, chance)
+        units = {name: unit for name, unit in modules.units.items() if name not in collector.set_aside}
+        evolve(evolution, units, program, collector, Budget(), number, chance)
         yield evolution.policy
 
 

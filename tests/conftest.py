@@ -33,6 +33,9 @@ LONGEST_FIRST = (
     "test_evaluation",
     "test_cluster",
     "test_safeguards",
+    "test_account",
+    "test_report",
+    "test_bundles",
 )
 SHARED_SERVER = "TESTS_PREFECT_API_URL"
 

@@ -88,7 +88,9 @@ def outcome(argv, folder, workspace):
     for name, content in files_in(folder).items():
         is_elf = content.startswith(b"\x7fELF")
         symbols = run("llvm-nm-22", "-gj", "--defined-only", folder / name).stdout if is_elf else None
-        files[name] = symbols, without_temporary_names(content.decode()) if SAME_BYTES.match(str(name)) else None
+        text = without_temporary_names(content.decode()) if SAME_BYTES.match(str(name)) else None
+        stamp = f"{workspace}/published/current.txt"  # the one entry that the launcher may add
+        files[name] = symbols, text and text.replace(f" \\\n {stamp}", "").replace(f"{stamp}:\n", "")
     diagnostics = [line for line in done.stderr.splitlines() if "can be advised only if it has one input" not in line]
     return done.returncode, done.stdout, without_temporary_names("\n".join(diagnostics)), files
 

@@ -102,6 +102,7 @@ def test_an_edit_costs_only_the_decisions_near_it(project, report):
     assert unadvised - edited > 0.8 * (report["options_bytes"] - report["optimized_bytes"])
 
 
+@pytest.mark.long
 def test_the_next_run_says_what_an_edit_wore_off(project, report):
     assert report["wear"] is None
     project.write("main.cc", "int main() {}")

@@ -32,7 +32,9 @@ class Evolution:
         hidden = np.concatenate([policy.hidden(one.features, one.observations[:_MOST_ROWS]) for one in episodes])
         inputs = np.column_stack([hidden, np.ones(len(hidden))])
         variances, axes = np.linalg.eigh(inputs.T @ inputs / len(inputs))
-        self._whitening = axes * _NOISE / np.sqrt(len(variances) * (variances + _RIDGE * variances.mean()))
+        padded = variances + _RIDGE * variances.mean()
+        axes_in_use = (variances / padded).sum()
+        self._whitening = axes * _NOISE / np.sqrt(axes_in_use * padded)
         self.policy = policy
         self.lineage = {policy.identity}
         """The policies that it has passed through."""

@@ -29,14 +29,12 @@ from trimtab.pipeline.whole_build.link_turn import LinkTurn
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.advisors import Cautious
 from trimtab.runtime.builds.rules import RULES, Lto, read_rules, without_version
 from trimtab.runtime.errors import CompileError, Damaged
 from trimtab.runtime.files import digest, read_json, write_json
-from trimtab.runtime.inference import LINK_POLICY, PRETRAINED_POLICY
+from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Problem
-from trimtab.settings.fields import PRETRAINED
 from trimtab.settings.models import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 
@@ -116,8 +114,7 @@ def advise_links(
         try:
             earlier = list(_earlier_advice(start, program, saved))
             turn.passes.resume(advice.generation for advice in reversed(earlier))
-            tries_policy = Problem.INLINING in problems and _suits_link_policy(settings, built, program, unit)
-            known = _first_advice(earlier, space, tries_likely=SETTINGS in problems, tries_policy=tries_policy)
+            known = _first_advice(earlier, space, tries_likely=SETTINGS in problems)
             turn.play(known, problems, own_budget, settings.rounds or math.inf)
         except CompileError as error:
             services.progress.note(f"The link of {program.name} cannot be advised: {error}.")
@@ -176,15 +173,9 @@ def _earlier_advice(start: Start, program: Shipped, saved: Path) -> Iterator[Adv
             yield Lto.from_json(read_json(saved)).advice
 
 
-def _suits_link_policy(settings: OptimizeSettings, built: Built, program: Shipped, unit: LinkUnit) -> bool:
-    """Whether it is the kind of link that the shipped policy for links was trained on."""
-    return settings.start == PRETRAINED and unit.lto.kind == "full" and built.sizes[program].machine == "EM_X86_64"
-
-
-def _first_advice(earlier: Iterable[Advice], space: Space, *, tries_likely: bool, tries_policy: bool) -> list[Advice]:
+def _first_advice(earlier: Iterable[Advice], space: Space, *, tries_likely: bool) -> list[Advice]:
     """What a turn chooses its start from, each once."""
     usable = [Advice(sites=advice.sites, generation=space.within(advice.generation)) for advice in earlier]
     fresh = [*([Advice(generation=space.likely())] if tries_likely else []), *([] if usable else [Advice()])]
     distinct = {(frozenset(advice.sites.items()), repr(advice.generation)): advice for advice in (*usable, *fresh)}
-    by_policy = [dataclasses.replace(fresh[0], inlining=Cautious(LINK_POLICY))] if tries_policy and not usable else []
-    return [*by_policy, *distinct.values()]
+    return list(distinct.values())

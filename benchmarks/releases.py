@@ -61,7 +61,7 @@ def measure(project: Project, first_budget: str, second_budget: str) -> list[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", default="5m", help="on the earlier release")
-    parser.add_argument("--again", default="3m", help="the budget on the later release")
+    parser.add_argument("--again", default="5m", help="the budget on the later release")
     arguments = parser.parse_args()
     os.environ["PATH"] = os.pathsep.join([str(TRIMTAB.parent), *os.get_exec_path()])
     rows = [measure(project, arguments.budget, arguments.again) for project in _EARLIER]

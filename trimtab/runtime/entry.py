@@ -36,7 +36,8 @@ def main(bundle: str | None = None) -> None:
             from trimtab.runtime.launcher import launch
 
             if (status := launch(argv)) is not None:
-                sys.exit(status if status >= 0 else 128 - status)
+                # All is written and closed, so Python's slow clean-up at exit has nothing to do for us.
+                os._exit(status if status >= 0 else 128 - status)
         except KeyboardInterrupt:
             sys.exit(130)
     _become(argv)

@@ -5,6 +5,7 @@ from command_line import run, trimtab
 from helpers import Sample, snapshot
 
 from benchmarks.limits import refusal
+from trimtab.runtime.errors import first_error
 from trimtab.workspace.folder import Workspace
 
 
@@ -107,6 +108,19 @@ def test_busy_workspace(sample, tmp_path):
 def test_doctor_says_what_each_compiler_can_do():
     done = run("trimtab", "doctor")
     assert done.returncode == 0
-    assert done.stdout.count("self-test byte-identical") >= 2
-    assert "its default arrives in callee_basic_block_count" in done.stdout
-    assert "no advisor channel" in done.stdout
+    assert done.stdout.count("the self-test passed") >= 2
+    assert "with a workaround" in done.stdout
+    assert "not its inlining by call" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("last_lines", "cause"),
+    [
+        ("", "No rule to make target 'lost'"),
+        ("lost:\n\t$(error the SDK is not there)\n", "the SDK is not there"),
+        ("lost:\n\t@echo 'tool: error: no licence' >&2; false\n", "no licence"),
+    ],
+)
+def test_a_failed_make_is_quoted_by_its_cause(tmp_path, last_lines, cause):
+    (tmp_path / "Makefile").write_text(f"all: made lost\nmade:\n\ttrue\n{last_lines}")
+    assert cause in first_error(run("sh", "-c", "make 2>&1; echo cc -c later.c", cwd=tmp_path).stdout)

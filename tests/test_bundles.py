@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import shutil
+import sys
 
 import pytest
 from command_line import ran, run
@@ -69,18 +70,27 @@ def test_an_export_repeats_its_bytes_and_writes_only_what_changed(sample, tmp_pa
 
 
 def test_the_manuals_ci_job_passes_a_small_change_and_fails_a_large_one(sample, bundle):
-    job = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)[-1]
+    job = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)[-2]
     job = job.replace("clang-22", "clang++-22")
     shutil.copytree(bundle, sample.folder / "size-bundle")
     compiles = "".join(f"\t$(CC) {' '.join(entry['arguments'][1:])}\n" for entry in sample.entries)
     sample.write("Makefile", f"myapp:\n{compiles}\t$(CC) *.o -o $@\n")
+    sample.write(".gitignore", "build*/\n*.json\n*.npz\n")  # each also matches a part of the bundle
     folder = sample.folder.rename(sample.folder.with_name("checkout"))
     ran("sh", "-c", "git init -q && git add . && git -c user.name=t -c user.email=t commit -qm base", cwd=folder)
     for table_bytes, status in ((100, 0), (2000, 1)):
         (folder / "emit.cc").write_text(f"char table[{table_bytes}] = {{1}}; int emit(int x) {{ return table[x]; }}")
         done = run("sh", "-c", job, cwd=folder, BASE="HEAD", **with_only(BARE_PYTHONS[0]))
         assert (done.returncode, "| emit(int) |" in done.stdout) == (status, True), done.stderr
-    assert "size-bundle" not in ran("git", "status", "--short", cwd=folder)
+    left_out = ran("git", "status", "--short", "--ignored", "size-bundle", cwd=folder).splitlines()
+    assert [line for line in left_out if not (line.startswith("!!") and "__pycache__" in line)] == []
+
+
+def test_a_bundle_that_lacks_a_file_says_so(sample, published, bundle):
+    (bundle / "launcher" / "trimtab" / "runtime" / "inference" / "policy.py").unlink()
+    sample.write("new.cc", '#include "sample.h"\nint added(int x) { return once<9>(x) + once<8>(x); }')
+    argv = bundle / "trimtab-cc", "clang++-22", *FLAGS, "-c", "new.cc"
+    assert "export and commit it again" in ran(*argv, cwd=sample.folder, TRIMTAB_PYTHON=sys.executable)
 
 
 def test_bundle_holds_no_code_or_path_and_gives_the_same_objects(sample, tmp_path, published):

@@ -1,6 +1,7 @@
 """A run with --build, from night to night."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,9 @@ from helpers import BARE_PYTHONS, eventually, with_only
 from scenarios import files_in, size_of
 from whole_builds import CXX, PRICED, SAME_OUTPUT, Whole, options_of
 
+from trimtab.pipeline.whole_build.summary import too_short_to_search
 from trimtab.report.build_models import BuildReport
+from trimtab.report.models import Round
 from trimtab.report.summary import summary_sections
 
 STOCK = "-Oz -ffunction-sections -fdata-sections"
@@ -134,9 +137,29 @@ def test_a_bundle_gives_the_reported_bytes_with_nothing_installed(project, repor
     ran("make", "-B", f"CXX={launcher} clang++-22", **options)
     assert size_of(project.folder / "program") == report["optimized_bytes"]
     assert [json.loads(line)["outcome"] for line in log.read_text().splitlines()] == ["replayed"] * 3
-    for variable, cause in (("FLAGS=-Os", "the command has -Os"), (f"CXX={launcher} clang++-19", "another compiler")):
+    causes = {"FLAGS=-Os": "the command has -Os", f"CXX={launcher} clang++-19": r"version 19\..* needs .*version 22\."}
+    for variable, cause in causes.items():
         done = run("make", "-B", f"CXX={launcher} clang++-22", variable, **options)
-        assert (done.returncode, cause in done.stderr) == (2, True)
+        assert (done.returncode, bool(re.search(cause, done.stderr))) == (2, True)
+
+
+def test_stats_tell_when_compiles_or_links_go_around_the_launcher(project, report, tmp_path):
+    log = tmp_path / "log"
+    project.build(TRIMTAB_LOG=log)
+    *compiles, link = log.read_text().splitlines(keepends=True)
+    for lines, complaint in (([*compiles, link], ""), (compiles, "has no link"), ([link], "has no compile")):
+        log.write_text("".join(lines))
+        for is_strict in (0, 1):
+            done = run("trimtab-cc", "--stats", log, TRIMTAB_WORKSPACE=project.workspace, TRIMTAB_STRICT=is_strict)
+            assert done.returncode == 2 * is_strict * bool(complaint)
+            assert complaint in done.stderr if complaint else not done.stderr
+
+
+def test_a_budget_that_leaves_no_search_is_named_with_one_that_would():
+    stock, search = (Round(stage=stage, seconds=1, compiles=0, saved_bytes=0) for stage in ("stock", "search"))
+    assert "--budget 12m" in too_short_to_search([stock], build_seconds=36, budget_seconds=180)
+    assert too_short_to_search([stock, search], build_seconds=36, budget_seconds=180) is None
+    assert too_short_to_search([stock], build_seconds=36, budget_seconds=720) is None
 
 
 def test_the_summary_accounts_for_every_byte_and_names_functions(first_night):

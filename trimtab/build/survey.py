@@ -31,8 +31,8 @@ def usable_clang() -> Path:
 
 def describe(compiler: Compiler) -> str:
     if compiler.is_gcc:
-        return "no advisor channel; `trimtab flags` can search its flags"
+        return "trimtab can choose its link options, flags and passes, but not its inlining by call"
     if compiler.default_slot is None:
-        return "no advisor channel: trimtab-cc passes its compiles through"
-    quirk = "" if compiler.default_slot == "inlining_default" else f" (its default arrives in {compiler.default_slot})"
-    return f"inlining: self-test byte-identical{quirk}"
+        return "trimtab cannot choose its inlining, as it has no advisor channel"
+    quirk = "" if compiler.default_slot == "inlining_default" else ", with a workaround for a bug of this version"
+    return f"trimtab can choose its inlining: the self-test passed{quirk}"

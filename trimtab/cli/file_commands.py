@@ -115,7 +115,8 @@ def export(
     else:
         size = write_bundle(workspace_in(given), folder)
         terminal.output.print(
-            f"Wrote {size:,} bytes to {out}. To use them, put this in front of the very same compiler:\n"
+            f"The bundle {out} is up to date, and has {size:,} bytes. Commit all of it, and put this in front of the"
+            " very same compiler:\n"
             f"  {shlex.quote(str(folder / 'trimtab-cc'))}"
         )
 

@@ -90,7 +90,7 @@ def show_report(report: Report) -> None:
         return
     if isinstance(report, BuildReport):
         output.print(f"\nTo use it, rebuild from clean:\n  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}")
-        output.print(f"  {report.build}")
+        output.print(f"  {report.build}\nFor a build that uses a bundle, `trimtab export` brings that up to date.")
         if report.plain_flags and report.plain_flags.fits and report.plain_flags.bytes < report.baseline_bytes:
             output.print(f"Or take the plain flags from {Path(report.workspace) / CURRENT / MAKEFILE}.")
     else:

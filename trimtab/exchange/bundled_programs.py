@@ -29,7 +29,8 @@ SCRIPTS = {
     "trimtab-cc": _SCRIPT.format(name="trimtab-cc", code=CODE, module="entry", argument="bundle"),
     "trimtab-size": _SCRIPT.format(name="trimtab-size", code=CODE, module="sizes.command", argument=""),
 }
-_FOR_GIT = {".gitignore": "__pycache__/\n", ".gitattributes": "* -text\n"}
+_FOR_GIT = {".gitignore": "!*\n__pycache__/\n", ".gitattributes": "* -text\n"}
+"""A project's own patterns, such as `build*/` or `*.json`, must not keep a part of the bundle from being committed."""
 
 
 def program_files() -> dict[str, bytes]:

@@ -106,6 +106,7 @@ def _publish(starting: Starting, evaluation: Evaluation, services: Services) -> 
     keys = tuple(linked.key for linked in inputs.values())
     own = Selection(keys, is_linked=bool(linker), is_checked=bool(linker and linker.check_command))
     facts = {"baseline_bytes": starting.plain.size, "optimized_bytes": best.size, "allow": sorted(starting.allowed)}
+    facts["compiler_versions"] = sorted({unit.compiler.version for unit in starting.plain.units.values()})
     result = Result(
         [*choices, *_carried_over(starting)], evaluation.policies, facts, [*starting.earlier.others, own], best.file
     )

@@ -51,21 +51,21 @@ class StackDetails(pydantic.BaseModel):
             yield f"{self.interrupt_bytes.optimized:,} bytes of it are for interrupts, which are all taken to nest."
         if self.recursion:
             yield (
-                f"It is open, since recursion in {_some(self.recursion)} is counted once."
+                f"It may be more, since recursion in {_some(self.recursion)} is counted once."
                 f" Each turn went from {self.recursion_bytes} bytes."
             )
         if self.indirect_callers:
             yield (
-                f"Indirect calls in {_some(self.indirect_callers)} leave it open: each is taken to reach any function"
-                f" whose address is taken, but none twice. With one such call and no interrupt, the deepest chain"
-                f" went from {self.one_pointer_bytes} bytes."
+                f"Indirect calls in {_some(self.indirect_callers)} have unknown targets, so the figure assumes the"
+                " deepest chain through the functions whose address is taken, each called once. A chain with only one"
+                f" such call, and no interrupt, went from {self.one_pointer_bytes} bytes."
             )
         if self.largest_open_frame.baseline != self.largest_open_frame.optimized:
             yield f"The largest frame on those paths went from {self.largest_open_frame} bytes."
         for function, frame in self.most_grown_frame.items():
             yield f"On them, the frame that grew most is that of {_some([function])}, from {frame} bytes."
         if self.dynamic_frames:
-            yield f"It is open, since the frame of {_some(self.dynamic_frames)} is sized at run time."
+            yield f"It may be more, since the frame of {_some(self.dynamic_frames)} is sized at run time."
         if self.calls_libraries:
             yield "What shared libraries use is not counted."
 

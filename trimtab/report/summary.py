@@ -1,5 +1,6 @@
 """The summary for the owner of the program. The terminal, the Prefect artifact and report.html all show this one."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from trimtab.report.build_models import BuildReport, MenuItem
@@ -73,23 +74,30 @@ def _earnings(report: Report) -> Section:
         rows["The link options that are allowed"] = report.baseline_bytes - report.options_bytes
     if report.published:
         rows |= {f"{_SEARCHES.get(name, name)}, in this run": saved for name, saved in report.earned.items()}
-    rows["What the searches started from, and the estimates' error"] = total - sum(rows.values())
-    text = [
-        "A search starts from earlier runs and from what was learnt on other programs. Its own gain is an estimate."
-    ]
+    rows["Earlier runs, and what was learnt on other programs"] = total - sum(rows.values())
+    text = ["The rows for this run's searches are estimates, and the last row takes up their error."]
+    text *= bool(report.published and report.earned)
     cells = [(label, f"{saved:,}") for label, saved in rows.items() if saved and total]
     return Section("What earned the bytes", text, ("what", "bytes saved"), cells)
 
 
 def _programs(report: BuildReport) -> Section:
-    header = "program", "as built", "stock best", "now", "RAM", "stack", "link options"
-    return Section("Programs", list(_on_the_stack(report)), header, list(map(_program_row, report.programs)))
+    header = "program", "as built", "stock best", "now", "RAM", "stack"
+    text = [*_on_the_options(report), *_on_the_stack(report)]
+    return Section("Programs", text, header, list(map(_program_row, report.programs)))
 
 
 def _program_row(one: ProgramSizes) -> tuple[str, ...]:
     sizes = map(_bytes, (one.baseline_bytes, one.stock_bytes, one.optimized_bytes))
     stack = " to ".join(map(_bytes, one.stack_bytes.values())) if one.stack else _bytes(None)
-    return one.path, *sizes, str(one.ram_bytes), stack, ", ".join(one.options)
+    return one.path, *sizes, str(one.ram_bytes), stack
+
+
+def _on_the_options(report: BuildReport) -> Iterator[str]:
+    having = defaultdict(list)
+    for program in report.programs:
+        having[", ".join(program.options)].append(program.path)
+    return (f"The link options of {', '.join(paths)}: {options}." for options, paths in having.items() if options)
 
 
 def _on_the_stack(report: BuildReport) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What the launcher did with a command, and why: its warnings, its log, and the sum of that log."""
+"""What the launcher did with a command, and why: its warnings, and its log."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import time
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.runtime import ccache, inherited
@@ -15,7 +15,7 @@ from trimtab.runtime.environment import LOG, is_strict
 
 PLAIN, REPLAYED, POLICY = _OUTCOMES = "plain", "replayed", "policy"
 """A command with several parts gets the last of these that any part has."""
-_LONGEST_LINE = 1 << 20
+COMPILE, LINK = "compile", "link"
 
 
 def say(message: str) -> None:
@@ -47,13 +47,14 @@ class Account:
         if ccache.is_called_back():  # a plain object must not be kept as the advised one
             sys.exit(ccache.DO_NOT_CACHE)
 
-    def add_to_log(self, output: str | None) -> None:
+    def add_to_log(self, output: str | None, steps: Sequence[str] = ()) -> None:
         """One write to the end of the file, so that the lines of a parallel build stay whole."""
         if not (log := os.environ.get(LOG)):
             return
         entry = {
             "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "output": output,
+            "steps": steps,
             "outcome": self.outcome,
             "reason": self.reason,
             "missed": self.has_missed,
@@ -63,43 +64,3 @@ class Account:
                 file.write(json.dumps(entry).encode() + b"\n")
         except OSError as error:
             say(f"warning: cannot write to the log {log}: {error.strerror}.")
-
-
-def print_stats(log: str | None) -> int:
-    """Gives the exit status."""
-    if not log:
-        say(f"name the log after --stats, or in {LOG}.")
-        return 2
-    try:
-        counts, unreadable = _count(Path(log).expanduser())
-    except OSError as error:
-        say(f"cannot read the log {log}: {error.strerror}. A build writes it when {LOG} names it.")
-        return 2
-    if unreadable and not counts:
-        say(f"{log} is not a log that {LOG} has named.")
-        return 2
-    total = sum(counts.values())
-    lines = [f"{'commands':10}{total:7,}"]
-    for outcome in (REPLAYED, POLICY, PLAIN):
-        own = [(count, reason) for (one, reason, _), count in counts.most_common() if one == outcome]
-        subtotal = sum(count for count, _ in own)
-        lines.append(f"{outcome:10}{subtotal:7,}  {subtotal / max(total, 1):.0%}")
-        lines += [f"{count:17,}  {reason}" for count, reason in own]
-    missed = sum(count for (_, _, has_missed), count in counts.items() if has_missed)
-    lines.append(f"{'missed':10}{missed:7,}  would fail a strict build")
-    lines += [f"{unreadable:,} line(s) could not be read."] if unreadable else []
-    sys.stdout.buffer.write(os.fsencode("\n".join(lines) + "\n"))
-    return 0
-
-
-def _count(log: Path) -> tuple[Counter[tuple[str, str, bool]], int]:
-    """The commands by outcome, reason and whether they missed, and the lines that are no entries."""
-    counts, unreadable = Counter[tuple[str, str, bool]](), 0
-    with log.open("rb") as file:
-        while line := file.readline(_LONGEST_LINE):
-            try:
-                entry = json.loads(line)
-                counts[str(entry["outcome"]), str(entry["reason"]), bool(entry["missed"])] += 1
-            except (ValueError, KeyError, TypeError, RecursionError):
-                unreadable += bool(line.strip())
-    return counts, unreadable

@@ -24,12 +24,12 @@ def main(bundle: str | None = None) -> None:
     """`bundle` is the folder that this launcher lies in, if that is one."""
     environment.restore()
     argv = sys.argv[1:]
+    if bundle:
+        os.environ[WORKSPACE] = bundle
     if not argv or argv[0].startswith("-"):
         sys.exit(_own_command(argv))
     if bundle and os.access(os.environ.get(RECORDER, ""), os.X_OK):
         _become([os.environ[RECORDER], *argv])
-    if bundle:
-        os.environ[WORKSPACE] = bundle
     if os.environ.get(LOG) or not is_plainly_not_ours(argv):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -61,7 +61,7 @@ def is_plainly_not_ours(argv: list[str]) -> bool:
 
 def _own_command(argv: list[str]) -> int:
     if argv[:1] == ["--stats"] and len(argv) <= 2:
-        from trimtab.runtime.account import print_stats
+        from trimtab.runtime.stats import print_stats
 
         return print_stats(argv[1] if argv[1:] else os.environ.get(LOG))
     is_asked = argv[:1] in (["-h"], ["--help"])

@@ -33,13 +33,22 @@ class WorkerBug(Exception):
     traceback: str = ""
 
 
+def cause_of(error: Exception) -> str:
+    """Of a failure in the launcher that nothing expected."""
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("trimtab."):
+        return f"this trimtab-cc lacks its module {error.name}. If it is a bundle's, export and commit it again"
+    return str(error) or type(error).__name__
+
+
 _ROUTINE = re.compile(
     r"^remark:|^\W*(ok|pass(ed)?|run)\b|\b(0|no) (errors?|fail\w*)\b(?!.*[1-9]\d* fail)", re.IGNORECASE
 )
-_SUMMARY = re.compile(r"ld returned \d+ exit status|linker command failed|errors? generated|^g?make.*\*\*\*")
+_SUMMARY = re.compile(
+    r"ld returned \d+ exit status|linker command failed|errors? generated|^g?make.*\*\*\* (\[|Waiting)"
+)
 _TELLING = (
-    re.compile(r"undefined (reference|symbol)|multiple definition|cannot find -l|will not fit"),
-    re.compile(r"\berror: |\bFAIL(ED|URE)?\b|^not ok\b|[Aa]ssertion|Segmentation fault"),
+    re.compile(r"undefined (reference|symbol)|multiple definition|cannot find -l|will not fit|No rule to make target"),
+    re.compile(r"\berror: |\bFAIL(ED|URE)?\b|^not ok\b|[Aa]ssertion|Segmentation fault|\*\*\* .* Stop\."),
     re.compile(r"\b(error|fail(s|ed|ure)?|fatal|cannot|undefined)\b", re.IGNORECASE),
 )
 

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.runtime import ccache
-from trimtab.runtime.account import PLAIN, REPLAYED, Account, say
+from trimtab.runtime.account import COMPILE, LINK, PLAIN, REPLAYED, Account, say
 from trimtab.runtime.commands.command import Command, parse
 from trimtab.runtime.commands.dependencies import add_dependency, dependency_files
-from trimtab.runtime.commands.links import is_bare_linker, link_output, names_lld
+from trimtab.runtime.commands.links import is_bare_linker, is_link, link_output, names_lld
 from trimtab.runtime.commands.options import Trait
+from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.commands.streams import can_be_repeated, uses_stream
 from trimtab.runtime.environment import JOURNAL, LOG, STRICT, WORKSPACE, is_strict
-from trimtab.runtime.errors import UserError
+from trimtab.runtime.errors import UserError, cause_of
 from trimtab.runtime.module_launcher import ModuleLauncher, run_plainly
 from trimtab.runtime.probe import locate, probe_once
 from trimtab.runtime.published import ANOTHER_COMPILER, NamedResult, Published, open_named
@@ -49,13 +50,19 @@ def launch(argv: Sequence[str]) -> int | None:
     status = launcher.run()
     if ccache.is_called_back():  # the launcher in front of ccache does the rest
         return status
-    account.add_to_log(launcher.output)
+    account.add_to_log(launcher.output, _steps_of(command))
     if account.has_missed and is_strict() and not status:
         if status == 0:  # or the next build would take it for up to date
             Path(launcher.output).unlink(missing_ok=True)
         say(f"error: {STRICT} is set, and the result cannot be applied to {launcher.output}: {account.reason}.")
         return _STRICT_STATUS
     return launcher.with_dependency(status)
+
+
+def _steps_of(command: Command) -> list[str]:
+    """One command may do both."""
+    compiles = not command.links or bool(sources(command))
+    return [step for step, does in ((COMPILE, compiles), (LINK, is_link(command))) if does]
 
 
 class _Launcher:
@@ -78,7 +85,7 @@ class _Launcher:
                 return None
             return self._with_shipped_advice(self._compiler)
         except Exception as error:  # whatever went wrong here, the build must go on
-            self._account.fail(str(error) or type(error).__name__)
+            self._account.fail(cause_of(error))
             return None
 
     def with_dependency(self, status: int | None) -> int | None:
@@ -109,7 +116,8 @@ class _Launcher:
             return step.record(journal, rule)
         if mismatch:
             is_warned_of = mismatch == ANOTHER_COMPILER and result.is_bundle
-            self._account.miss(mismatch, f"{mismatch}, so {self.output} gains less or nothing." * is_warned_of)
+            cause = result.in_full(mismatch, step.compiler.version)
+            self._account.miss(cause, f"{self.output} gains less or nothing, as {cause}." * is_warned_of)
         if not rule:
             return modules.run(self._argv)
         status, outcome = step.follow(rule)

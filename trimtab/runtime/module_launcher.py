@@ -22,7 +22,7 @@ from trimtab.runtime.commands.steps import sources, split_into_steps
 from trimtab.runtime.commands.streams import can_be_repeated
 from trimtab.runtime.compile import Invocation, compile_with
 from trimtab.runtime.environment import TIME_LIMIT, WORKSPACE
-from trimtab.runtime.errors import UserError
+from trimtab.runtime.errors import UserError, cause_of
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.probe import INSTALL_HINT, Compiler, locate, probe_once
 from trimtab.runtime.process import PATIENT_SECONDS
@@ -63,7 +63,7 @@ class ModuleLauncher:
         except InDoubt:
             self._account.tell(PLAIN, "it cannot be checked against the safeguards")
         except Exception as error:  # whatever went wrong here, the build must go on
-            self._account.fail(str(error) or type(error).__name__)
+            self._account.fail(cause_of(error))
         return None
 
     def run_to_the_end(self, argv: Sequence[str]) -> int:
@@ -116,10 +116,9 @@ class ModuleLauncher:
             protections=protections_of(command, is_gcc=compiler.is_gcc),
         )
         if mismatch := result.mismatch(query, uses_lto=command.uses_lto):
-            warning = (
-                f"the bundle was made with another compiler than this {compiler.version}, and gains less or nothing."
-            )
-            self._account.miss(mismatch, warning if mismatch == ANOTHER_COMPILER and result.is_bundle else None)
+            cause = result.in_full(mismatch, compiler.version)
+            is_warned_of = mismatch == ANOTHER_COMPILER and result.is_bundle
+            self._account.miss(cause, f"{query.source} gains less or nothing, as {cause}." * is_warned_of)
         return result.advice(query)
 
     def _through_cache(self, argv: Sequence[str], plan: _Plan) -> int | None:

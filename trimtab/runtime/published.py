@@ -139,6 +139,15 @@ class Published:
     def is_bundle(self) -> bool:
         return self.facts.get("kind") == BUNDLE
 
+    def in_full(self, mismatch: str, version: str) -> str:
+        """The mismatch, with the compilers' names if it is about them. `version` is that of the command's compiler."""
+        if mismatch != ANOTHER_COMPILER:
+            return mismatch
+        known = " and ".join(self.facts.get("compiler_versions", ()))
+        if version in known:
+            return f"{mismatch}, which is a different build of {version}"
+        return f"{mismatch} than this {version}" + f": it needs {known}" * bool(known)
+
     def own_files(self, source: str) -> list[Path]:
         """All that a source's advice depends on, besides its rule. Empty if it has none."""
         return self.files(source) if not self.is_of_build or (self.folder / trajectory_file(source)).exists() else []

@@ -34,6 +34,7 @@ def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
     }
     return {
         "programs": programs,
+        "compiler_versions": sorted({one.compiler.version for one in start.build.commands}),
         "groups": sorted(set(_groups_of(recipe))),
         "baseline_bytes": start.builder.plain.size,
         "optimized_bytes": size,

@@ -17,7 +17,7 @@ from trimtab.pipeline.whole_build.modules import OptimizeModules, advised_module
 from trimtab.pipeline.whole_build.options import OptionsTurn
 from trimtab.pipeline.whole_build.publishing import first_to_pass, in_plain_flags, publish_best
 from trimtab.pipeline.whole_build.start import measure_start
-from trimtab.pipeline.whole_build.summary import Outcome, summarise
+from trimtab.pipeline.whole_build.summary import Outcome, summarise, too_short_to_search
 from trimtab.pipeline.whole_build.wear import remember_gain
 from trimtab.report.build_models import BuildReport
 from trimtab.report.models import earned_by
@@ -51,6 +51,8 @@ def optimize_build(settings: OptimizeSettings, host: Host, optimize_modules: Opt
         tuned.keep(best.recipe)
         stage("restore the tree", start.builder.leave_plain_files)
         outcome = Outcome(publication, in_use, closest=min(in_use, best.built, key=lambda built: built.rank))
+        if complaint := too_short_to_search([*log.rounds, *module_rounds], start.builder.longest_seconds, budget.total):
+            services.progress.note(complaint)
         report = summarise(start, chosen, outcome, log.rounds, services, budget)
         report.earned = earned_by([*log.rounds, *module_rounds])
         remember_gain(report, services)

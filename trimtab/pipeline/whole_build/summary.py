@@ -1,5 +1,6 @@
 """Gather what a run with --build has to report."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from trimtab.runtime.sizes.measure import function_changes
 
 _NAMES = 50
 """The most functions in one list."""
+_BUILDS_A_RUN = 20
 
 
 class Outcome(NamedTuple):
@@ -80,6 +82,17 @@ def summarise(
         notes=services.progress.notes,
         workspace=str(services.folder),
         seconds=budget.elapsed,
+    )
+
+
+def too_short_to_search(rounds: Sequence[Round], build_seconds: float, budget_seconds: float) -> str | None:
+    """Without this note, a run that could try nothing would read like one that found nothing."""
+    enough_seconds = _BUILDS_A_RUN * build_seconds
+    if budget_seconds >= enough_seconds or any(done.stage in ("search", "flags") for done in rounds):
+        return None
+    return (
+        f"A build takes up to {build_seconds:.0f} s, so the budget left no time to search, and another as short will"
+        f" find no more. Give --budget {math.ceil(enough_seconds / 60)}m or more."
     )
 
 

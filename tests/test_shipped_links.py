@@ -21,6 +21,7 @@ PARTS = "long emit(long);\n" + "".join(
     " return emit(x * a) + emit(y * b) + emit(z * c) + x + y + z; }\n"
     for n in range(COUNT)
 )
+SIMPLE = "long work{0}(long a, long, long) {{ return emit(a) + {0} + 1; }}\n"
 MAIN = (
     "#include <stdio.h>\nvolatile long seen;\n__attribute__((noinline)) long emit(long x) { return seen += x % 7; }\n"
     + "".join(f"long work{n}(long, long, long);\n" for n in range(COUNT))
@@ -89,11 +90,20 @@ def test_it_stays_out_where_it_is_not_sure(tmp_path, flags, more, link):
     assert linked(tmp_path, f"trimtab-cc {LINK} {link}") == linked(tmp_path, f"{LINK} {link}")
 
 
+def test_only_functions_with_long_unwind_data_get_a_frame_pointer_stripped_or_not(tmp_path):
+    compile_all(tmp_path, parts=PARTS.replace("long work0(", "long unused(") + SIMPLE.format(0))
+    ran("trimtab-cc", *LINK.split(), cwd=tmp_path)
+    for function, has_one in (("_Z5work0lll", False), ("_Z5work1lll", True)):
+        code = ran("llvm-objdump-22", f"--disassemble-symbols={function}", tmp_path / "program")
+        assert ("callq" in code, "%rsp, %rbp" in code) == (True, has_one)
+    ran("trimtab-cc", *LINK.split(), "-s", "-Wl,-x", "-o", "stripped", cwd=tmp_path)
+    assert size_of(tmp_path / "stripped") == size_of(tmp_path / "program")
+
+
 def test_a_link_that_the_advice_would_make_larger_is_made_plainly(tmp_path):
-    """In a function that saves no register, a frame pointer only costs."""
-    parts = "".join(f"long work{n}(long a, long, long) {{ return emit(a) + {n + 1}; }}\n" for n in range(COUNT))
-    compile_all(tmp_path, parts=f"long emit(long);\n{parts}")
-    link = f"{LINK} -Wl,-Map=map"
+    """With no index of the unwind data, each function gets a frame pointer, which in these only costs."""
+    compile_all(tmp_path, parts="long emit(long);\n" + "".join(map(SIMPLE.format, range(COUNT))))
+    link = f"{LINK} -Wl,-Map=map,--no-eh-frame-hdr"
     plain = linked(tmp_path, link), (tmp_path / "map").read_text()
     assert (linked(tmp_path, f"env TRIMTAB_LOG=log trimtab-cc {link}"), (tmp_path / "map").read_text()) == plain
     assert "would not make this program smaller" in (tmp_path / "log").read_text()

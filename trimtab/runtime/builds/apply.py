@@ -28,7 +28,7 @@ from trimtab.runtime.probe import Compiler
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.reference import why_no_build_options
 
-_LINK_TIME_LIMIT = 6 * 3600.0
+LINK_TIME_LIMIT = 6 * 3600.0
 
 Run = Callable[[Sequence[str]], int]
 
@@ -98,7 +98,7 @@ class BuildCommand:
 
     def _link_with(self, lto: Lto, argv: Sequence[str]) -> int:
         try:
-            invocation = LinkInvocation(argv, is_bare_linker(self.command), _LINK_TIME_LIMIT)
+            invocation = LinkInvocation(argv, is_bare_linker(self.command), LINK_TIME_LIMIT)
             linked = link_with(lto, invocation, self.advisor)
         except (CompileError, OSError) as error:
             inherited.print_error(os.fsencode(f"error: {error}\n"))

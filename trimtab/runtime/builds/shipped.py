@@ -15,14 +15,18 @@ from trimtab.runtime.code_generation import WITH_FRAME_POINTER, CodeGeneration, 
 from trimtab.runtime.commands.command import Command
 from trimtab.runtime.commands.links import has_linker_script, input_files, is_link, linker_words
 from trimtab.runtime.commands.steps import sources
+from trimtab.runtime.elf import Elf
 from trimtab.runtime.files import read_json, write_json
 from trimtab.runtime.inference import LINK_POLICY, LINK_PROFILES
+from trimtab.runtime.unwind_records import unwind_bytes
 
 # A function that is exported stays after its last call has been inlined, and the policy cannot tell.
 _EXPORTS = r"--?shared|-Bshareable|-rdynamic|-E|--?export-dynamic|--?dynamic-list.*"
 _STEERS_LTO = r"--?mllvm.*|--?lto-.*|--?plugin-opt.*|-f(sanitize|profile|cs-profile|fat-lto|unified-lto).*"
 _HIDES_OPTIONS = r"@.*"
 _NOT_LEARNT = re.compile(f"{_EXPORTS}|{_STEERS_LTO}|{_HIDES_OPTIONS}")
+_SHORT_UNWIND_RECORD = 32
+"""In bytes, and about that of a function with a frame pointer. From 28 to 40, the training programs gain alike."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +58,13 @@ def write_profiles(profiles: Mapping[str, Profile]) -> None:
 
 class ShippedLink(NamedTuple):
     program: LtoProgram
-    advice: Advice
+    profile: Profile
+
+    def advice(self, plain: Elf) -> Advice:
+        """A frame pointer costs code, so it goes only where the plain program's unwind record is long, or unknown."""
+        short = {name for name, size in unwind_bytes(plain).items() if size <= _SHORT_UNWIND_RECORD}
+        others = tuple(name for name in self.program.functions if name not in short)
+        return self.profile.advice(self.program._replace(functions=others))
 
 
 def shipped_link(command: Command) -> ShippedLink | None:
@@ -65,4 +75,4 @@ def shipped_link(command: Command) -> ShippedLink | None:
         return None
     program = lto_program(input_files(command))
     profile = read_profiles().get(program.kind) if program else None
-    return ShippedLink(program, profile.advice(program)) if program and profile else None
+    return ShippedLink(program, profile) if program and profile else None

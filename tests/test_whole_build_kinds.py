@@ -117,7 +117,6 @@ def test_under_a_linker_script_nothing_is_dropped_unless_allowed(tmp_path):
     assert {one["module"] for one in allowed["skipped"]} == {"start.c", "ram_function.c"}
 
 
-@pytest.mark.long
 def test_gccs_dependency_files_stay_right(tmp_path):
     compile_it = "mkdir -p obj && for f in a b c main; do trimtab-cc g++ -Os -MMD -c $f.cc -o obj/$f.o; done"
     project = Whole(tmp_path, f"{compile_it} && trimtab-cc g++ obj/*.o -o program && cp program copy", check=None)

@@ -56,7 +56,7 @@ def launch(argv: Sequence[str]) -> int | None:
             Path(launcher.output).unlink(missing_ok=True)
         say(f"error: {STRICT} is set, and the result cannot be applied to {launcher.output}: {account.reason}.")
         return _STRICT_STATUS
-    return launcher.with_dependency(status)
+    return status if journal else launcher.with_dependency(status)  # a candidate's files are gone after the run
 
 
 def _steps_of(command: Command) -> list[str]:

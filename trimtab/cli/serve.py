@@ -55,6 +55,8 @@ class _Supervisor(contextlib.ExitStack):
                 self.close()
                 runs.end(client, runs.unfinished(client, id={"any_": [run]}), Crashed(message=runs.DIED))
                 self._running = None
+            elif not runs.unfinished(client, id={"any_": [run]}):
+                return  # it has its final state and is about to exit, so a run that is due waits for the next poll
         now = datetime.datetime.now(datetime.UTC)
         for due in client.get_scheduled_flow_runs_for_deployments([self._deployment], now):
             if self._running:

@@ -18,9 +18,9 @@ from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.commands.streams import can_be_repeated, uses_stream
 from trimtab.runtime.environment import JOURNAL, LOG, STRICT, WORKSPACE, is_strict
 from trimtab.runtime.errors import UserError, cause_of
-from trimtab.runtime.module_launcher import ModuleLauncher, run_plainly
+from trimtab.runtime.module_launcher import ModuleLauncher, run_plainly, tell_of_mismatch
 from trimtab.runtime.probe import locate, probe_once
-from trimtab.runtime.published import ANOTHER_COMPILER, NamedResult, Published, open_named
+from trimtab.runtime.published import NamedResult, Published, open_named
 
 if TYPE_CHECKING:
     from trimtab.runtime.builds.apply import BuildCommand
@@ -115,9 +115,7 @@ class _Launcher:
         if journal := Journal.current():
             return step.record(journal, rule)
         if mismatch:
-            is_warned_of = mismatch == ANOTHER_COMPILER and result.is_bundle
-            cause = result.in_full(mismatch, step.compiler.version)
-            self._account.miss(cause, f"{self.output} gains less or nothing, as {cause}." * is_warned_of)
+            tell_of_mismatch(self._account, result, mismatch, step.compiler, self.output)
         if not rule:
             return modules.run(self._argv)
         status, outcome = step.follow(rule)

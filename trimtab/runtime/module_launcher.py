@@ -43,6 +43,13 @@ def run_plainly(argv: Sequence[str]) -> int:
     return subprocess.call(argv, close_fds=False)
 
 
+def tell_of_mismatch(account: Account, result: Published, mismatch: str, compiler: Compiler, file: str) -> None:
+    """Every mismatch is a miss, but only a bundle that meets another compiler is warned of."""
+    cause = result.in_full(mismatch, compiler.version)
+    is_warned_of = mismatch == ANOTHER_COMPILER and result.is_bundle
+    account.miss(cause, f"{file} gains less or nothing, as {cause}." if is_warned_of else None)
+
+
 class ModuleLauncher:
     def __init__(self, result: Published | None, account: Account) -> None:
         """With no result, the shipped policy answers."""
@@ -116,9 +123,7 @@ class ModuleLauncher:
             protections=protections_of(command, is_gcc=compiler.is_gcc),
         )
         if mismatch := result.mismatch(query, uses_lto=command.uses_lto):
-            cause = result.in_full(mismatch, compiler.version)
-            is_warned_of = mismatch == ANOTHER_COMPILER and result.is_bundle
-            self._account.miss(cause, f"{query.source} gains less or nothing, as {cause}." * is_warned_of)
+            tell_of_mismatch(self._account, result, mismatch, compiler, query.source)
         return result.advice(query)
 
     def _through_cache(self, argv: Sequence[str], plan: _Plan) -> int | None:

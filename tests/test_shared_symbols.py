@@ -103,6 +103,18 @@ def test_a_header_reads_the_same_in_kept_and_advised_files(tmp_path, toolchain):
 
 
 @each_compiler
+def test_sources_that_each_test_the_level_still_agree(tmp_path, toolchain):
+    declared = "struct s {\n#ifndef __OPTIMIZE_SIZE__\nint cache[4];\n#endif\nint value; };\n"
+    sources = {
+        "data.c": f"{declared}{MARKED}struct s s = {{.value = 42}};",
+        "main.c": f"{declared}extern struct s s; int main(void) {{ return s.value; }}",
+    }
+    build = Edited(tmp_path, toolchain, sources)
+    assert build.assert_same() == (42, "")
+    build.assert_shrunk()
+
+
+@each_compiler
 @pytest.mark.parametrize(
     ("other", "expression", "flags"),
     [

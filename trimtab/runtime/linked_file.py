@@ -9,12 +9,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from trimtab.runtime.elf import AARCH64, ALLOC, ARM, EXECUTABLE, FUNCTION, NOBITS, Elf, Section, Symbol, reading_elf
+from trimtab.runtime.elf import (
+    AARCH64,
+    ALLOC,
+    ARM,
+    EXECUTABLE,
+    FILE,
+    FUNCTION,
+    NO_TYPE,
+    NOBITS,
+    Elf,
+    Section,
+    Symbol,
+    reading_elf,
+)
 from trimtab.runtime.sizes.measure import source_name
 
 DATA, CODE = "$d", "$x"
 _CORE_VECTORS, _MOST_VECTORS = 16, 512
-_NO_TYPE, _FILE = 0, 4
 _RELA, _REL = 4, 9
 
 
@@ -67,7 +79,7 @@ class LinkedFile:
         found = defaultdict(list)
         for symbol in self.symbols:
             is_in_code = self.elf.sections[symbol.section].flags & EXECUTABLE
-            if symbol.type == _NO_TYPE and is_in_code and self.section_at(symbol.value) == symbol.section:
+            if symbol.type == NO_TYPE and is_in_code and self.section_at(symbol.value) == symbol.section:
                 found[symbol.value].append(symbol)
         return dict(found)
 
@@ -85,7 +97,7 @@ class LinkedFile:
         """The source of each static function, by address. LTO makes up names for them."""
         found, file = {}, ""
         for symbol in self.elf.symbols:
-            if symbol.type == _FILE:
+            if symbol.type == FILE:
                 file = symbol.name
             elif symbol.type == FUNCTION and not symbol.binding:
                 found[self.address_of(symbol)] = file

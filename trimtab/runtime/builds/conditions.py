@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from trimtab.runtime.builds.archives import indexed_symbols
+from trimtab.runtime.builds.link_words import collects_sections
 from trimtab.runtime.builds.loaded import LinkInputs, Loaded, own_definitions, symbols_of_library
 from trimtab.runtime.builds.survey import Survey
-from trimtab.runtime.commands.command import Command
-from trimtab.runtime.commands.links import linker_words
+from trimtab.runtime.commands.command import Command, Option
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.elf import AARCH64, ARM, MIPS
 from trimtab.runtime.probe import Compiler
@@ -21,11 +21,13 @@ _SIZED_DELETE = re.compile(r"_Zd[la]Pv[jm].*")
 _FIRST_LLD_TO_FOLD_AARCH64_RIGHTLY = 22
 
 
-def unmet_conditions(survey: Survey, inputs: LinkInputs, link: Command, driver: Compiler) -> dict[str, str]:
+def unmet_conditions(
+    survey: Survey, inputs: LinkInputs, link: Command, options: Sequence[Option], driver: Compiler
+) -> dict[str, str]:
     """Each with the first reason that it does not hold."""
     reasons = {
         Condition.LLD: _against_lld(survey, inputs),
-        Condition.COLLECTION: _against_collection(survey, link),
+        Condition.COLLECTION: _against_collection(survey, options),
         Condition.FOLDING: _against_folding(survey.plain.elf.machine, driver),
         Condition.UNSIZED_DELETE: _against_unsized_delete(survey, inputs, link),
         Condition.NO_HARDENED_CALLS: _hardening(survey, link),
@@ -58,9 +60,9 @@ def _refers_to_its_own(one: Loaded, name: str) -> bool:
     return any(elf.symbols[row[1]].name == name for _, relocations in elf.relocated_sections() for row in relocations)
 
 
-def _against_collection(survey: Survey, link: Command) -> Iterator[str]:
+def _against_collection(survey: Survey, options: Sequence[Option]) -> Iterator[str]:
     """No section of an LTO object can be marked as one that must stay."""
-    if not any(re.fullmatch(r"--?gc-sections", word) for word in linker_words(link)):
+    if not collects_sections(options):
         for one in survey.objects:
             if one.record and one.record.has_own_lto and one.record.has_marks:
                 yield f"{one.name} marks something as used, which would be collected from the build's own LTO"

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from trimtab.runtime.builds.conditions import unmet_conditions
 from trimtab.runtime.builds.findings import Findings, LinkedObject
-from trimtab.runtime.builds.link_words import as_the_linker_sees, only_for_the_output, values_given
+from trimtab.runtime.builds.link_words import collects_sections, only_for_the_output, values_given
 from trimtab.runtime.builds.linker_scripts import script_of
 from trimtab.runtime.builds.linking import LinkAdvice, Linking
 from trimtab.runtime.builds.loaded import LinkInputs, Loaded
@@ -32,7 +31,6 @@ from trimtab.runtime.safeguards.placement import Script, users_sections
 from trimtab.runtime.sizes.measure import loadable_of, source_name
 
 _COLLECTS, _USES_LLD = "--gc-sections", "-fuse-ld=lld"
-_CHOOSES_COLLECTION = re.compile(r"--?(no-)?gc-sections")
 _IN_A_CLOSED_ARCHIVE = Kept(NO_FLAGS, PLACEMENT, "the link must see it as a member of its archive")
 
 
@@ -61,7 +59,7 @@ class LinkPlan:
                 survey.reasons[one].append(_IN_A_CLOSED_ARCHIVE)
         self._blamed: dict[Loaded, Kept] = {}
 
-        self.unmet = unmet_conditions(survey, self._inputs, command, linking.compiler)
+        self.unmet = unmet_conditions(survey, self._inputs, command, options, linking.compiler)
         heeds_behaviour = BEHAVIOUR not in result.lifted
         self._permit = Permit(result.allowed, self.unmet if heeds_behaviour else ())
         self.sieve = Sieve(self._permit)
@@ -73,6 +71,7 @@ class LinkPlan:
             plain, command, self._sections, self._marks, self._placed if self._is_image else None
         )
         self.comparison = comparison if heeds_behaviour else dataclasses.replace(comparison, behaviour=None)
+        self._kept = self._find_kept()
 
     @property
     def objects(self) -> Sequence[Loaded]:
@@ -87,7 +86,7 @@ class LinkPlan:
         is_refused = _USES_LLD in rule.link_flags and not self._permit.admits(Kind.FLAG, _USES_LLD)
         return self.unmet["lld"] if is_refused else None
 
-    def kept(self) -> dict[Loaded, Kept]:
+    def _find_kept(self) -> dict[Loaded, Kept]:
         lifted, kept = self._result.lifted, dict(self._blamed)
         for one, reasons in self._survey.reasons.items():
             if found := in_force([*reasons, *self._unadmitted(one), *filter(None, [kept.get(one)])], lifted):
@@ -128,7 +127,7 @@ class LinkPlan:
 
     def blame(self, loss: Loss) -> bool:
         """Keep the files that may have caused it, a step further. False if there are none."""
-        kept, blamed = self.kept(), {}
+        kept, blamed = self._kept, {}
         reason = f"with other code for it, {loss.reason}"
         for one in self._survey.definers(loss.symbols):
             if self._joins_lto(one, kept):
@@ -138,10 +137,11 @@ class LinkPlan:
             elif one.is_in_own_lto and not self._freezing(kept):
                 blamed[one] = Kept(NO_ADVICE, PLACEMENT, reason)
         self._blamed |= blamed
+        self._kept = self._find_kept()
         return bool(blamed)
 
     def advice(self, rule: Rule) -> LinkAdvice:
-        kept, is_bare = self.kept(), self._linking.is_bare
+        kept, is_bare = self._kept, self._linking.is_bare
         flags, lto = list(self.sieve.link_flags(rule.link_flags, self._level_with_pins, is_bare=is_bare)), rule.lto
         if self._freezing(kept):
             _, for_the_linker = split_link_flags(flags, is_bare=is_bare)
@@ -152,7 +152,7 @@ class LinkPlan:
         return LinkAdvice([*self._safeguarding_flags(rule), *flags], lto)
 
     def _safeguarding_flags(self, rule: Rule | None) -> list[str]:
-        kept = self.kept()
+        kept = self._kept
         for_lto = self._for_lto() if any(self._joins_lto(one, kept) for one in self.objects) else []
         return [*for_lto, *(self._for_collection() if rule and _COLLECTS in rule.link_flags else [])]
 
@@ -181,9 +181,8 @@ class LinkPlan:
         return self._linking.for_the_linker([f"--undefined={name}" for name in sorted(symbols) if self._is_image])
 
     def substitution(self, rule: Rule | None, folder: Path) -> Substitution:
-        kept, contents = self.kept(), {}
-        choices = [word for word in map(as_the_linker_sees, self._options) if _CHOOSES_COLLECTION.fullmatch(word)]
-        build_collects = bool(choices) and "no-" not in choices[-1]
+        kept, contents = self._kept, {}
+        build_collects = collects_sections(self._options)
         collects = build_collects or bool(rule and _COLLECTS in rule.link_flags)
         retains = collects and self.comparison.behaviour is not None
         is_for_lld = self._uses_lld or bool(rule and _USES_LLD in rule.link_flags)
@@ -211,7 +210,7 @@ class LinkPlan:
         return bool(is_usual) and one in kept and kept[one].extent == NO_ADVICE
 
     def findings(self, rule: Rule | None, substitution: Substitution) -> Findings:
-        kept, survey = self.kept(), self._survey
+        kept, survey = self._kept, self._survey
 
         def linked(one: Loaded) -> LinkedObject:
             assert one.record

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from trimtab.runtime.commands.command import Option, grouped, is_input
+from trimtab.runtime.commands.links import FOR_THE_LINKER
 from trimtab.runtime.commands.response_files import expand
 
-_FOR_THE_LINKER = "-Xlinker"
+_CHOOSES_COLLECTION = re.compile(r"--?(no-)?gc-sections")
 _STRIPS = re.compile(r"-s|-x|--?(strip|discard)-all")
 _WRITES_A_FILE = re.compile(r"--?(Map|out-implib|dependency-file|why-extract|print-archive-stats)(?:=(.*))?")
 
@@ -20,14 +21,14 @@ def link_options(arguments: Sequence[str]) -> list[Option]:
 def _unwrapped(arguments: Sequence[str]) -> Iterator[str]:
     for word in expand(arguments, "."):
         if word.startswith("-Wl,"):
-            yield from (part for own in expand(word.split(",")[1:], ".") for part in (_FOR_THE_LINKER, own))
+            yield from (part for own in expand(word.split(",")[1:], ".") for part in (FOR_THE_LINKER, own))
         else:
             yield word
 
 
 def as_the_linker_sees(option: Option) -> str:
     """With its value joined to it."""
-    return option[1] if option[0] == _FOR_THE_LINKER else "".join(option)
+    return option[1] if option[0] == FOR_THE_LINKER else "".join(option)
 
 
 def named_file(option: Option) -> str | None:
@@ -50,6 +51,11 @@ def values_given(options: Sequence[Option], name: str) -> list[str]:
         (re.fullmatch(rf"--?{name}(?:=(.*))?", word), following) for word, following in zip(words, [*words[1:], ""])
     )
     return [match[1] or following for match, following in found if match]
+
+
+def collects_sections(options: Sequence[Option]) -> bool:
+    choices = [word for word in map(as_the_linker_sees, options) if _CHOOSES_COLLECTION.fullmatch(word)]
+    return bool(choices) and "no-" not in choices[-1]
 
 
 def strips(options: Sequence[Option]) -> bool:

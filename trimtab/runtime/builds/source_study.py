@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trimtab.runtime.builds.object_cache import ObjectCache
 from trimtab.runtime.builds.variants import Record, Variants, digest_of_source
-from trimtab.runtime.commands.command import Command
+from trimtab.runtime.commands.command import SIZE_LEVELS, Command
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.elf import ALLOC, EXECUTABLE, MAGIC, NOBITS, Elf, reading_elf
 from trimtab.runtime.probe import Compiler
@@ -23,7 +23,7 @@ from trimtab.runtime.safeguards.library_functions import against_folding
 from trimtab.runtime.safeguards.objects import guarantees_of
 from trimtab.runtime.safeguards.own_options import not_carried_by_lto, optimisation_of, target_of
 from trimtab.runtime.safeguards.placement import is_for_bare_metal, users_sections
-from trimtab.runtime.safeguards.source_text import SourceText
+from trimtab.runtime.safeguards.source_text import SourceText, asks_for_the_level
 from trimtab.runtime.safeguards.sources import pins_of_the_level, reasons_in_text
 
 UNREADABLE = Kept(NO_ADVICE, PLACEMENT, "it cannot be checked against the safeguards")
@@ -67,14 +67,17 @@ class SourceStudy:
             return dataclasses.replace(record, reasons=[UNREADABLE])
         text = SourceText(self.preprocessed)
         in_text = reasons_in_text(command, self.compiler, text)
+        pins = pins_of_the_level(command, text, ".")
+        level_may_show = not pins and command.level not in SIZE_LEVELS
         return dataclasses.replace(
             record,
             reasons=[*_placed_or_fortified(native), *in_text, *self._fused(text, native), *self._of_the_command()],
-            argv=[*record.argv, *pins_of_the_level(command, text, "."), *self._against_folding(native)],
+            argv=[*record.argv, *pins, *self._against_folding(native)],
             target=record.target + " a pragma's target" * text.has_target_pragma,
             library_calls=sorted(text.library_calls),
             has_marks=text.has_marks,
             has_own_allocator=text.has_own_allocator,
+            reads_otherwise_for_size=level_may_show and asks_for_the_level(Path(record.source)),
             names_in_assembly=sorted(text.names_in_assembly()),
             native=variants.add(native) if command.uses_lto else None,
         )

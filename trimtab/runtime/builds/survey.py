@@ -27,7 +27,7 @@ from trimtab.runtime.safeguards.kept import (
 )
 from trimtab.runtime.safeguards.own_options import singled_out, usual_optimisation, usual_target
 from trimtab.runtime.safeguards.placement import Script, users_sections
-from trimtab.runtime.safeguards.sources import reasons_in_path
+from trimtab.runtime.safeguards.sources import PIN_OF_THE_LEVEL, reasons_in_path
 from trimtab.runtime.sizes.measure import source_name
 
 _HOOK = re.compile(r"_(?!Z).*|mem(cpy|move|set|cmp)|strlen|abort|exit|(m|c|re)alloc|free|puts|putchar|std(in|out|err)")
@@ -68,6 +68,7 @@ class Survey:
             symbol_hazards.overridden(objects, plain),
             symbol_hazards.preemptible(objects, plain),
             symbol_hazards.sharing_code_across_targets(objects, self.usual_target, inputs.variants),
+            self._agreeing_by_the_level(),
             self._named_in_assembly(),
             self._with_unseen_constructors(),
         )
@@ -159,6 +160,13 @@ class Survey:
         in_order = next((r.not_carried for r in records if set(map(tuple, r.not_carried)) == set(commonest)), ())
         is_gcc = all(record.is_gcc for record in records)
         return [list(option) for option in in_order if is_gcc or option[0].startswith("-mllvm")]
+
+    def _agreeing_by_the_level(self) -> Iterator[Finding]:
+        """Two files that each spell out a type under such a macro agree only while they see the same."""
+        reading = [one for one, record in self._compiled.items() if record.reads_otherwise_for_size]
+        has_pinned = any(PIN_OF_THE_LEVEL in record.argv for record in self._compiled.values())
+        for one in reading if len(reading) > 1 or has_pinned else ():
+            yield one, Kept(NO_FLAGS, BEHAVIOUR, "it tests a macro of the level, and so does another file")
 
     def _named_in_assembly(self) -> Iterator[Finding]:
         for user, record in self._compiled.items():

@@ -51,6 +51,8 @@ class Record:
     """For keeping it, as far as it shows them by itself."""
     has_marks: bool = False
     has_own_allocator: bool = False
+    reads_otherwise_for_size: bool = False
+    """Whether its own text tests a macro that a level for size would change."""
     names_in_assembly: Sequence[str] = ()
     library_calls: Sequence[str] = ()
     native: str | None = None

@@ -8,6 +8,7 @@ from trimtab.runtime.commands.command import HEADERS, Command, has_trait, words_
 from trimtab.runtime.commands.options import Trait
 
 _LINKER = re.compile(r"(.*-)?ld(\.\w+)?(-[\d.]+)?")
+FOR_THE_LINKER = "-Xlinker"
 SCRIPT_OPTION = re.compile(r"-T(?!(?:text|data|bss)(?:-segment)?(?:=|$))(.*)|--?script(?:=(.*))?")
 SCRIPT_SUFFIXES = (".ld", ".lds")
 

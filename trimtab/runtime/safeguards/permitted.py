@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import ByFunction, CodeGeneration
 from trimtab.runtime.commands.command import SIZE_LEVELS, is_level
+from trimtab.runtime.commands.links import FOR_THE_LINKER
 from trimtab.runtime.safeguards.changes import NO_LINK_IS_SEEN, Kind, Permit, entry_of
-
-_FOR_THE_LINKER = "-Xlinker"
 
 
 class Sieve:
@@ -39,7 +38,7 @@ class Sieve:
         for_the_driver, for_the_linker = split_link_flags(flags, is_bare=is_bare)
         admitted = (word for word in for_the_linker if self._admits(Kind.LINKER_WORD, word))
         words = [part for word in admitted for part in word.split(" ")]
-        wrapped = words if is_bare else [part for word in words for part in (_FOR_THE_LINKER, word)]
+        wrapped = words if is_bare else [part for word in words for part in (FOR_THE_LINKER, word)]
         return *self.flags(for_the_driver, own_level), *wrapped
 
     def generation(self, generation: CodeGeneration) -> CodeGeneration:
@@ -70,7 +69,7 @@ def split_link_flags(flags: Sequence[str], *, is_bare: bool) -> tuple[list[str],
     for_the_driver, for_the_linker = list[str](), list[str]()
     rest = iter(flags)
     for flag in rest:
-        if is_bare or flag == _FOR_THE_LINKER:
+        if is_bare or flag == FOR_THE_LINKER:
             for_the_linker.append(flag if is_bare else next(rest))
         else:
             for_the_driver.append(flag)

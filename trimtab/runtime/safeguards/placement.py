@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trimtab.runtime.commands.command import Command
-from trimtab.runtime.elf import ALLOC, EXECUTABLE, FUNCTION, OBJECT, Elf, Symbol, reading_elf
+from trimtab.runtime.elf import ALLOC, EXECUTABLE, FUNCTION, NO_TYPE, OBJECT, Elf, Symbol, reading_elf
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.safeguards.objects import is_users_code, is_users_data
 
@@ -19,7 +19,6 @@ _OWN_SECTION = re.compile(
     r"\.(text|s?data|s?bss|s?rodata)\.(?!\*$|(startup|hot|unlikely|exit|rel|str|cst|sorted)(?![a-z_])).+"
 )
 """A pattern for the sections that -ffunction-sections and -fdata-sections give to certain symbols."""
-_NO_TYPE = 0
 _HAS_A_LOADER = re.compile(r"linux|android|bsd|dragonfly|solaris|hurd|haiku|fuchsia")
 _WITHOUT_A_SYSTEM = r"-(ffreestanding|nostdinc|nostdlibinc|nostdlib|nostartfiles|mcmodel=kernel|-config=[^/]*)"
 NO_SCRIPT_SEEN = "it is for bare metal, where a linker script that trimtab has not seen may place its code by name"
@@ -73,7 +72,7 @@ def defined_symbols(elf: Elf) -> list[Symbol]:
     return [
         symbol
         for symbol in elf.symbols
-        if symbol.section and symbol.type in (_NO_TYPE, FUNCTION, OBJECT)
+        if symbol.section and symbol.type in (NO_TYPE, FUNCTION, OBJECT)
         if symbol.name and not symbol.name.startswith(("$", ".L"))
     ]
 

@@ -92,11 +92,8 @@ class SourceText:
 
     def headers_ask_for_the_level(self, directory: str, source: str) -> bool:
         """Whether one of the program's own may declare other things at another level, which other files then lack."""
-        for name in {os.fsdecode(name) for name, _ in self._own_parts} - {source}:
-            with contextlib.suppress(OSError):
-                if _LEVELS_MACRO.search(Path(directory, name).read_bytes()):
-                    return True
-        return False
+        headers = {os.fsdecode(name) for name, _ in self._own_parts} - {source}
+        return any(asks_for_the_level(Path(directory, header)) for header in headers)
 
     @property
     def library_calls(self) -> set[str]:
@@ -172,6 +169,12 @@ class SourceText:
             yield Kept(NO_FLAGS, BEHAVIOUR, "it is or imports a C++ module, whose text cannot be read")
         if found := _WIPE.search(self.own) or _ONLY_ZEROES.search(self.own):
             yield Kept(OUT_OF_LTO, BEHAVIOUR, f"LTO could leave out what {found[1].decode()} wipes")
+
+
+def asks_for_the_level(file: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(_LEVELS_MACRO.search(file.read_bytes()))
+    return False
 
 
 def _as_ordinary_string(raw: re.Match[bytes]) -> bytes:

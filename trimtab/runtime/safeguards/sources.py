@@ -21,6 +21,8 @@ from trimtab.runtime.safeguards.kept import (
 )
 from trimtab.runtime.safeguards.source_text import SourceText
 
+PIN_OF_THE_LEVEL = "-U__OPTIMIZE_SIZE__"
+
 
 def reasons_in_text(command: Command, compiler: Compiler, text: SourceText) -> Iterator[Kept]:
     yield from text.reasons_to_keep()
@@ -36,7 +38,7 @@ def pins_of_the_level(command: Command, text: SourceText, directory: str) -> lis
     """Flags with which its headers read at a level for size as they do now. Empty if they do in any case."""
     if command.level in SIZE_LEVELS or not text.headers_ask_for_the_level(directory, command.inputs[0]):
         return []
-    return ["-U__OPTIMIZE_SIZE__", *(["-U__OPTIMIZE__", "-D__NO_INLINE__=1"] if command.level == "-O0" else [])]
+    return [PIN_OF_THE_LEVEL, *(["-U__OPTIMIZE__", "-D__NO_INLINE__=1"] if command.level == "-O0" else [])]
 
 
 def reasons_in_path(source: str, keep: Sequence[str]) -> list[Kept]:

@@ -160,3 +160,14 @@ def test_the_links_dependency_file_names_only_files_that_stay(tmp_path, toolchai
     (tmp_path / "Makefile").write_text("program:\n\tfalse\ninclude link.d\n")
     assert run("make", "--question", cwd=tmp_path).returncode == 0
     assert "main.o" in (tmp_path / "link.d").read_text()
+
+
+def test_namesake_constructors_in_an_archive_keep_their_order_in_the_builds_own_lto(tmp_path):
+    announcing = '__attribute__((constructor)) static void announce(void) {{ printf("{}"); }}\n'
+    sources = {
+        "main.c": "int outer(void); int main(void) { return outer(); }",
+        "first.c": announcing.format("first ") + "int inner(void) { return 0; }",
+        "second.c": announcing.format("second ") + "int inner(void); int outer(void) { return inner(); }",
+    }
+    build = Edited(tmp_path, "clang", sources, flags="-O2 -flto", archived=["first.c", "second.c"])
+    assert build.assert_same() == (0, "first second ")

@@ -43,6 +43,8 @@ def _against_lld(survey: Survey, inputs: LinkInputs) -> Iterator[str]:
     for one in survey.objects:
         if one.native and any(name.startswith((".ctors", ".dtors")) for name in one.native.names):
             yield f"lld would not run the constructors of {one.name}, which are in .ctors"
+    for one in survey.taken_early(inputs.archives.values()):
+        yield f"lld would run the constructors of {one.name} at another point of the build's own LTO"
     for archive in inputs.archives.values():
         own = [one for one in survey.objects if one.path == archive.path]
         if not any(one.record for one in own):  # the build's own archives are linked member by member

@@ -26,6 +26,7 @@ def archives_to_open(inputs: LinkInputs, survey: Survey, options: Sequence[Optio
         return []
     own = {one.path for one in inputs.objects if one.record} - inputs.in_doubt
     own -= {one.path for one in inputs.objects if survey.is_named_by_script(one)}
+    own -= {one.path for one in survey.taken_early(inputs.archives.values())}
     return [archive for archive in inputs.archives.values() if archive.path in own]
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trimtab.runtime.builds import symbol_hazards
-from trimtab.runtime.builds.loaded import LinkInputs, Loaded
+from trimtab.runtime.builds.loaded import Archive, LinkInputs, Loaded
 from trimtab.runtime.builds.source_study import UNREADABLE
 from trimtab.runtime.builds.symbol_hazards import Finding
 from trimtab.runtime.elf import FUNCTION, OBJECT, WEAK, Symbol
@@ -187,6 +187,20 @@ class Survey:
         for one, names in self.constructors.items():
             if one.record and not names:
                 yield one, Kept(OUT_OF_LTO, BEHAVIOUR, "the order of its constructors cannot be read from the program")
+
+    def taken_early(self, archives: Iterable[Archive]) -> list[Loaded]:
+        """GNU ld hands an archive's first member to LTO when it opens the archive, and not when it comes to load it.
+
+        These are such members with constructors whose place no comparison would see change.
+        """
+        counts = Counter(name for names in self.constructors.values() for name in names)
+        first_members = {(archive.path, archive.members[0][0]) for archive in archives if archive.members}
+        return [
+            one
+            for one, names in self.constructors.items()
+            if one.is_in_own_lto and (one.path, one.member) in first_members
+            if not names or any(counts[name] > 1 for name in names)
+        ]
 
     def with_namesake_constructors(self, in_lto: Collection[Loaded]) -> Iterator[Finding]:
         """No comparison sees two of one name change places. Clang's LTO keeps the order of those that it has."""

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from trimtab.build.corpus import Corpus
 from trimtab.build.units import Unit, unit_of
-from trimtab.execution.budget import Budget
-from trimtab.execution.collector import Collector
-from trimtab.execution.pool import Pool
-from trimtab.execution.progress import Progress
-from trimtab.execution.requests import Answer, Request
+from trimtab.collect.budget import Budget
+from trimtab.collect.collector import Collector
+from trimtab.collect.pool import Pool
+from trimtab.collect.progress import Progress
+from trimtab.collect.requests import Answer, Request
 from trimtab.report.models import Round
 from trimtab.runtime.probe import probe_once
 from trimtab.settings.models import cores

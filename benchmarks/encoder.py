@@ -13,20 +13,20 @@ from benchmarks import programs
 from benchmarks.common import WORK, compile_all, local_collector, print_table
 from benchmarks.training_projects import PROJECTS
 from trimtab.build.corpus import held_out
-from trimtab.build.source import Build
+from trimtab.build.source import Source
 from trimtab.build.survey import usable_clang
 from trimtab.build.units import Unit
-from trimtab.data.episode import OPCODES, Episode
-from trimtab.data.policies import untrained_for_allocation
-from trimtab.data.traces import Survey, stream
-from trimtab.execution.budget import Budget
-from trimtab.execution.collector import Collector
-from trimtab.execution.requests import Measure
+from trimtab.collect.budget import Budget
+from trimtab.collect.collector import Collector
+from trimtab.collect.episode import OPCODES, Episode
+from trimtab.collect.requests import Measure
 from trimtab.learning.dataset_files import endless_examples, examples
+from trimtab.learning.policies import untrained_for_allocation
 from trimtab.learning.pretraining import Pretraining
+from trimtab.learning.traces import TraceSurvey, stream
 from trimtab.learning.trainer import Trainer
-from trimtab.optimizers.services import Runner
 from trimtab.pipeline.encoder import make_dataset, trace_evictions
+from trimtab.pipeline.services import Runner
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Greedy
 from trimtab.runtime.allocator import Plan, Plans
@@ -50,7 +50,7 @@ def _databases() -> Iterator[tuple[str, Path]]:
 def _units(folder: Path) -> dict[str, Unit]:
     units = {}
     for project, database in _databases():
-        build = Build(database)
+        build = Source(database)
         for name, unit in build.units(build.extract(folder / project, jobs=cores(), time_limit=600)).items():
             units[f"{project}/{name}"] = unit.changed(name=f"{project}/{name}")
     return units
@@ -58,7 +58,7 @@ def _units(folder: Path) -> dict[str, Unit]:
 
 def _pretrain(training: list[Path], tests: list[list[Path]], seconds: float, seed: int) -> tuple[Encoder, list[str]]:
     """The encoder, and its MLM accuracy on each of `tests`, beside that of guessing the commonest opcode."""
-    survey, folder = Survey.of(training), WORK / "encoder" / "datasets"
+    survey, folder = TraceSurvey.of(training), WORK / "encoder" / "datasets"
     shown = make_dataset(training, survey, seed, folder, Runner(), for_training=True)
     unseen = [make_dataset(files, survey, seed, folder, Runner(), for_training=False) for files in tests]
     pretraining, budget = Pretraining(survey, seed), Budget(time.monotonic() + seconds)

@@ -12,10 +12,10 @@ from benchmarks import programs
 from benchmarks.common import WORK, compile_all, local_collector, print_table, stored_units
 from trimtab.build.corpus import Corpus
 from trimtab.build.link import Linker
-from trimtab.data.episode import Episode
+from trimtab.collect.compiled import Compiled
+from trimtab.collect.episode import Episode
+from trimtab.collect.requests import Compile
 from trimtab.exchange.to_mlgo import export_for_mlgo
-from trimtab.execution.compiled import Compiled
-from trimtab.execution.requests import Compile
 from trimtab.report.models import Report
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Greedy

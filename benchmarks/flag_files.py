@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.build.projects import Project
-from trimtab.build.source import Build
+from trimtab.build.source import Source
 from trimtab.build.units import Unit
 from trimtab.settings.models import FlagSettings, cores
 
@@ -16,6 +16,6 @@ MOST_VALUES = FlagSettings.model_fields["max_values"].default
 def file_units(project: Project, sources: Sequence[str], folder: Path, compiler: Path) -> list[Unit]:
     """`sources` are patterns, as a project has."""
     chosen, folder = dataclasses.replace(project, sources=tuple(sources)), folder / project.name
-    build = Build(chosen.write_database(folder, compiler), with_gcc=True)
+    build = Source(chosen.write_database(folder, compiler), with_gcc=True)
     corpus = build.extract(folder / "corpus", jobs=cores(), time_limit=60)
     return list(build.units(corpus).values())

@@ -13,12 +13,12 @@ from benchmarks.flag_files import MOST_VALUES, TIME_LIMIT, file_units
 from benchmarks.training_projects import PROJECTS
 from trimtab.build.survey import usable_clang
 from trimtab.build.units import Unit
-from trimtab.execution.budget import Budget
-from trimtab.optimizers.flags import clang, gcc
-from trimtab.optimizers.flags.auto import PRIORS, in_groups
-from trimtab.optimizers.flags.journal import Journal
-from trimtab.optimizers.flags.space import ABSENT, changed
-from trimtab.optimizers.flags.trials import Trials
+from trimtab.collect.budget import Budget
+from trimtab.collect.flag_journal import FlagJournal
+from trimtab.collect.flag_trials import FlagTrials
+from trimtab.searches.flags import clang, gcc
+from trimtab.searches.flags.auto import PRIORS, in_groups
+from trimtab.searches.flags.space import ABSENT, changed
 from trimtab.settings.choices import FlagObjective
 
 _FILES = {
@@ -48,7 +48,7 @@ def measure(family: str, folder: Path) -> dict[str, list[float]]:
     probes = [(i, choice) for i, option in enumerate(space.options) if start[i] == ABSENT for choice in option.probes]
     random.Random(0).shuffle(probes)
     with local_collector(TIME_LIMIT) as collector:
-        trials = Trials(collector, units, FlagObjective.SIZE, Journal(folder / "journal.jsonl"))
+        trials = FlagTrials(collector, units, FlagObjective.SIZE, FlagJournal(folder / "journal.jsonl"))
         (base,) = trials.measure([space.flags(start)], Budget())
         groups, trials.keeps_base = in_groups(probes) if family == "gcc" else in_groups(probes, 1), True
         while groups:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from benchmarks.common import WORK, local_collector, print_table
 from benchmarks.flag_files import MOST_VALUES, TIME_LIMIT, file_units
+from benchmarks.walks import walked
 from trimtab.build.projects import LUA
-from trimtab.execution.budget import Budget
-from trimtab.optimizers.flags import gcc
-from trimtab.optimizers.flags.auto import nevergrad
-from trimtab.optimizers.flags.journal import Journal
-from trimtab.optimizers.flags.searches import SearchOptions, drive, start_search
-from trimtab.optimizers.flags.space import ABSENT, Outcome, Point, Search, Space
-from trimtab.optimizers.flags.trials import Trials
+from trimtab.collect.budget import Budget
+from trimtab.collect.flag_journal import FlagJournal, Outcome
+from trimtab.collect.flag_trials import FlagTrials
+from trimtab.searches.flags import gcc
+from trimtab.searches.flags.auto import nevergrad
+from trimtab.searches.flags.searches import SearchOptions, start_search
+from trimtab.searches.flags.space import ABSENT, FlagSpace, Point, Walk
 from trimtab.settings.choices import FlagObjective, SearchName
 from trimtab.settings.models import FlagSettings
 
@@ -24,7 +25,7 @@ BUDGETS = (100, 300)
 NEVERGRAD = "plain Nevergrad"
 
 
-def _search(name: str, space: Space, seed: int, candidates: int) -> Search:
+def _search(name: str, space: FlagSpace, seed: int, candidates: int) -> Walk:
     defaults = FlagSettings(sources=["lua"], workspace=str(WORK)).pick(SearchOptions, seed=seed, candidates=candidates)
     if name == NEVERGRAD:
         values = {index: range(ABSENT, len(option.flags)) for index, option in enumerate(space.options)}
@@ -32,13 +33,13 @@ def _search(name: str, space: Space, seed: int, candidates: int) -> Search:
     return start_search(space, dataclasses.replace(defaults, search=SearchName(name)))
 
 
-def scale(trials: Trials, space: Space, name: str, seed: int, candidates: int) -> float:
+def scale(trials: FlagTrials, space: FlagSpace, name: str, seed: int, candidates: int) -> float:
     """Only what the search itself tries counts, so a search that never reaches -Os scores below 1."""
 
     def measure(points: list[Point]) -> list[Outcome]:
         return trials.measure(list(map(space.flags, points)), Budget())
 
-    batches = drive(_search(name, space, seed, candidates), measure, candidates)
+    batches = walked(_search(name, space, seed, candidates), measure, candidates)
     best = min(outcome.size for batch in batches for _, outcome in batch)
     return measure([space.point(space.start)])[0].size / best
 
@@ -56,8 +57,8 @@ def main() -> None:
     with local_collector(TIME_LIMIT) as collector:
         for unit in units:
             # The journals stay, so a benchmark that is stopped goes on where it was.
-            journal = Journal(folder / f"{unit.identity}.jsonl")
-            trials = Trials(collector, [unit], FlagObjective.SIZE, journal)
+            journal = FlagJournal(folder / f"{unit.identity}.jsonl")
+            trials = FlagTrials(collector, [unit], FlagObjective.SIZE, journal)
             for (name, budget), own in scales.items():
                 own += [scale(trials, space, name, seed, budget) for seed in range(arguments.seeds)]
     rows = ([name, *(f"{statistics.geometric_mean(scales[name, n]):.4f}" for n in BUDGETS)] for name in arguments.only)

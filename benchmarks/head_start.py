@@ -1,48 +1,54 @@
 """How many links or compiles the inlining search needs to reach one size, from scratch and with the shipped weights."""
 
 import argparse
+import functools
 import itertools
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from benchmarks import programs
-from benchmarks.common import WORK, compile_all, local_collector, print_table, trimtab
+from benchmarks.common import WORK, local_collector, print_table, trimtab
 from benchmarks.training_links import TrainingLink
-from trimtab.data.policies import untrained_for_inlining
-from trimtab.execution.budget import Budget
-from trimtab.execution.collector import Collector
-from trimtab.execution.link_requests import TraceLink
-from trimtab.optimizers.inlining.link_search import LinkSearch
+from trimtab.collect.budget import Budget
+from trimtab.collect.collector import Collector
+from trimtab.collect.link_trials import LinkTrials
+from trimtab.collect.trial import LINK, Detail, Proposal, cheapest
 from trimtab.report.models import Report
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Cautious
 from trimtab.runtime.inference import LINK_POLICY, PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
+from trimtab.searches.inlining.call_search import CallSearch
+from trimtab.searches.policies import Policies
+from trimtab.searches.search import Context, drive
+from trimtab.searches.space import Space
 
 
 def _sizes(
-    link: TrainingLink, starts: list[Advice], ranking: Policy, most_links: int, collector: Collector
+    link: TrainingLink, starts: list[Advice], ranking: Policy | None, most_links: int, collector: Collector
 ) -> Iterator[tuple[int, int]]:
     """The links made so far and the least size, at the start and after each round."""
-    with tempfile.TemporaryDirectory() as scratch:
-        search, budget = LinkSearch(link.unit, collector, Path(scratch, "memory.npz"), ranking, seed=0), Budget()
-        before, program = collector.compiles, search.start(starts, budget)
-        assert program
-        for number in range(most_links):
-            links = collector.compiles - before
-            yield links, program[link.unit.name].graph.loadable
-            if links >= most_links or not search.can_go_on(budget):
-                return
-            program = search.round(number, program, budget)
+    trials = LinkTrials(link.unit, collector, WORK)
+    search = CallSearch(
+        Context(
+            Space(inlined_parts=(LINK,), is_inlined_as_one=True),
+            trials,
+            policies={CallSearch.NAME: Policies(latest=ranking)},
+        )
+    )
+    before, measure = collector.compiles, functools.partial(trials.measure, budget=Budget())
+    best = cheapest(*measure(Proposal(starts, Detail.WHOLE)))
+    yield collector.compiles - before, best.size
+    while collector.compiles - before < most_links and search.has_ideas:
+        best = drive(search.round(best, math.inf), measure)
+        yield collector.compiles - before, best.size
 
 
 def in_a_link(name: str, most_links: int, collector: Collector) -> list[str]:
     project, more_sources, _ = programs.described(name)
     link = TrainingLink.build(project, WORK / "head-start" / name, "-Oz", *more_sources)
-    (unadvised,) = compile_all(collector, [TraceLink(link.unit, Advice())])
-    no_opinion = untrained_for_inlining([unadvised.episode], seed=0)
-    from_scratch = list(_sizes(link, [Advice()], no_opinion, most_links, collector))
+    from_scratch = list(_sizes(link, [Advice()], None, most_links, collector))
     starts = [Advice(inlining=Cautious(LINK_POLICY)), Advice()]
     shipped = _sizes(link, starts, Policy.load(PRETRAINED_POLICY), 2 * most_links, collector)
     return [name, *_compared(from_scratch[0][1], from_scratch, shipped)]

@@ -1,6 +1,7 @@
 """What PPO, DQN and ES each add to the shipped policy for modules in the same time, on a program that none has seen."""
 
 import argparse
+import functools
 import itertools
 import random
 import shutil
@@ -12,25 +13,31 @@ from pathlib import Path
 from benchmarks.common import WORK, local_collector, print_table
 from benchmarks.training_projects import PROJECTS
 from trimtab.build.projects import FASTTEXT, Project
-from trimtab.build.source import Build
+from trimtab.build.source import Source
 from trimtab.build.survey import usable_clang
 from trimtab.build.units import Unit
-from trimtab.execution.budget import Budget
-from trimtab.execution.collector import Collector
-from trimtab.execution.compiled import Compiled
-from trimtab.execution.requests import Compile
+from trimtab.build.vetting import Vetter
+from trimtab.collect.budget import Budget
+from trimtab.collect.cache import CompileCache
+from trimtab.collect.collector import Collector
+from trimtab.collect.compiled import Compiled
+from trimtab.collect.module_advisor import ModuleAdvisor
+from trimtab.collect.module_trials import ModuleTrials
+from trimtab.collect.program import Program
+from trimtab.collect.requests import Compile
+from trimtab.collect.trial import Proposal, Trial
 from trimtab.learning.evolution import Evolution
 from trimtab.learning.trainer import Trainer
 from trimtab.objects.cost import assume_linkage
-from trimtab.optimizers import sampling
-from trimtab.optimizers.inlining.credit import rewarded_by_decision
-from trimtab.optimizers.inlining.evolving import evolve
-from trimtab.optimizers.learning_turn import EPISODE_STEPS
-from trimtab.optimizers.program import Program
+from trimtab.pipeline.learner import EPISODE_STEPS
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.advisors import Advisor, Explore, Greedy
+from trimtab.runtime.advisors import Advisor, Default, Explore, Greedy
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
+from trimtab.searches import sampling
+from trimtab.searches.inlining.credit import rewarded_by_decision
+from trimtab.searches.inlining.evolving import evolve
+from trimtab.searches.search import drive
 from trimtab.settings.choices import Agent
 from trimtab.settings.models import cores
 
@@ -41,7 +48,7 @@ _AGENTS = (Agent.PPO, Agent.DQN, Agent.ES)
 
 class Modules:
     def __init__(self, project: Project, collector: Collector) -> None:
-        build = Build(project.write_database(_FOLDER / project.name, usable_clang()))
+        build = Source(project.write_database(_FOLDER / project.name, usable_clang()))
         units = build.units(build.extract(_FOLDER / project.name / "corpus", jobs=cores(), time_limit=600)).values()
         named = [unit.changed(name=f"{project.name}/{unit.name}") for unit in units]
         self.units: dict[str, Unit] = {unit.name: unit for unit in named}
@@ -73,14 +80,20 @@ def _by_sampling(agent: Agent, start: Policy, programs: Mapping[Modules, Program
             yield (policy := trainer.body.export())
 
 
+def _measure(trials: ModuleTrials, base: Trial, proposal: Proposal) -> list[Trial]:
+    return trials.measure(proposal._replace(base=base), Budget())
+
+
 def _by_evolution(
     start: Policy, programs: Mapping[Modules, Program], seed: int, collector: Collector
 ) -> Iterator[Policy]:
     episodes = [one.episode for program in programs.values() for one in program.compiles.values() if len(one.episode)]
     evolution, chance = Evolution(start, episodes), random.Random(seed)
-    for number, (modules, program) in enumerate(itertools.cycle(programs.items())):
-        units = {name: unit for name, unit in modules.units.items() if name not in collector.set_aside}
-        evolve(evolution, units, program, collector, Budget(), number, chance)
+    for modules, program in itertools.cycle(programs.items()):
+        advisor, base = ModuleAdvisor(modules.units, Vetter(()), Default()), Trial.of(program)
+        trials = ModuleTrials(advisor, collector, CompileCache(_FOLDER), _FOLDER)
+        steps = evolve(evolution, trials.working(list(modules.units)), program, chance.getrandbits(32))
+        drive(steps, functools.partial(_measure, trials, base))
         yield evolution.policy
 
 

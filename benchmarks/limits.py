@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.common import LAUNCHER, TRIMTAB, WORK, print_table
 from trimtab.build.database import DATABASE, MAX_COMMAND
-from trimtab.build.source import Build
+from trimtab.build.source import Source
 from trimtab.build.survey import usable_clang
 from trimtab.runtime.commands import response_files
 from trimtab.runtime.files import MAX_JSON_BYTES, write_json
@@ -99,7 +99,7 @@ def reading_seconds(folder: Path, entries: int) -> float:
     """CPU time to read a database and plan every entry."""
     write_json(folder / DATABASE, [_entry(folder, number) for number in range(entries)])
     started = time.process_time()
-    assert len(Build(folder)) == entries
+    assert len(Source(folder)) == entries
     return time.process_time() - started
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import math
 import shutil
 from collections.abc import Sequence
@@ -10,51 +11,50 @@ from pathlib import Path
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-from benchmarks.common import WORK, compile_all, local_collector, print_table
+from benchmarks.common import WORK, local_collector, print_table
 from benchmarks.targets import CORTEX_M, X86_64, Target
-from trimtab.build.link_units import InlinedLink, LinkUnit
+from benchmarks.walks import walked
+from trimtab.build.link_units import LinkUnit
 from trimtab.build.projects import LUA
-from trimtab.execution.budget import Budget
-from trimtab.execution.collector import Collector
-from trimtab.execution.link_requests import InlineLink, Measured, MeasureLink, MeasureLinkFunctions
-from trimtab.optimizers.code_generation.search import GenerationSearch
-from trimtab.optimizers.flags.auto import nevergrad
-from trimtab.optimizers.flags.searches import drive
-from trimtab.optimizers.flags.space import ABSENT, Option, Outcome, Point, Space
-from trimtab.optimizers.inlining.link_search import LinkSearch, departures
-from trimtab.optimizers.passes.link_search import LinkPassSearch
-from trimtab.optimizers.passes.tweaks import generation_of
+from trimtab.collect.budget import Budget
+from trimtab.collect.flag_journal import Outcome
+from trimtab.collect.link_trials import LinkTrials
+from trimtab.collect.trial import LINK, Detail, Proposal, Trial
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.link import LinkInvocation, link_with
+from trimtab.searches.flags.auto import nevergrad
+from trimtab.searches.flags.settings_search import SettingsSearch
+from trimtab.searches.flags.space import ABSENT, FlagSpace, Option, Point
+from trimtab.searches.inlining.call_search import CallSearch
+from trimtab.searches.passes.tweak_search import TweakSearch
+from trimtab.searches.policies import Policies
+from trimtab.searches.search import Context, Search, drive
+from trimtab.searches.space import generation_of
+from trimtab.settings.choices import Problem
 
 _INLINING_ROUNDS = 3
 
 
-def _everything_else(target: Target, unit: LinkUnit, collector: Collector, folder: Path) -> Measured:
+def _after_rounds(search: Search, best: Trial, trials: LinkTrials, rounds: int) -> Trial:
+    measure = functools.partial(trials.measure, budget=Budget())
+    for _ in range(rounds):
+        best = drive(search.round(best, math.inf), measure) if search.has_ideas else best
+    return drive(search.finish(best), measure) if search.finishing_round(best) else best
+
+
+def _everything_else(context: Context, trials: LinkTrials) -> Trial:
     """Each known setting is tried, and then some rounds of inlining."""
-    space = dataclasses.replace(target.settings(unit), listed=())
-    settings = GenerationSearch(unit, space, collector)
-    (best,) = compile_all(collector, [MeasureLink(unit, Advice(generation=space.likely()))])
-    while settings.can_go_on(Budget()):
-        best = settings.round(best, Budget())
-    inlining = LinkSearch(unit, collector, folder / "memory.npz", Policy.load(PRETRAINED_POLICY), seed=0)
-    program = inlining.start([best.advice], Budget())
-    assert program
-    for number in range(_INLINING_ROUNDS):
-        program = inlining.round(number, program, Budget())
-    return Measured(Advice(sites=departures(program), generation=inlining.generation), program[unit.name].graph)
+    (best,) = trials.measure(Proposal([context.space.likely()]), Budget())
+    best = _after_rounds(SettingsSearch(context), best, trials, rounds=len(context.space.known))
+    return _after_rounds(CallSearch(context), best, trials, _INLINING_ROUNDS)
 
 
-def _one_pipeline(
-    target: Target, unit: LinkUnit, base: Measured, collector: Collector, compiles: int, folder: Path
-) -> Advice:
+def _one_pipeline(target: Target, base: Trial, trials: LinkTrials, compiles: int) -> Advice:
     """Nevergrad chooses among the same tweaks, but gives each to all functions or to none."""
-    (folder / "inlined.bc").write_bytes(*compile_all(collector, [InlineLink(unit, base.advice, True)]))
-    inlined, tweaks = InlinedLink.of(unit, folder / "inlined.bc"), target.tweaks()
-    functions = list(base.graph.functions())
+    tweaks, functions = target.tweaks(), [name for group in base.groups for name in group]
 
     def advice(point: Point) -> Advice:
         chosen = {tweak: [] if choice == ABSENT else functions for tweak, choice in zip(tweaks, point, strict=True)}
@@ -63,14 +63,13 @@ def _one_pipeline(
         return dataclasses.replace(base.advice, generation=generation)
 
     def measure(points: Sequence[Point]) -> list[Outcome]:
-        requests = [MeasureLinkFunctions(inlined, advice(point), outlines=True) for point in points]
-        answers = collector.collect("", requests, Budget(), expendable=True).answers
-        costs = (answers.get(request, {}).items() for request in requests)
+        measured = trials.measure(Proposal(list(map(advice, points)), Detail.OUTLINED_FUNCTIONS), Budget())
+        costs = (trial.functions.items() for trial in measured)
         return [Outcome(sum(cost.size for name, cost in own if OUTLINED not in name) or math.inf) for own in costs]
 
-    space, start = Space(tuple(Option((tweak.text,), (0,)) for tweak in tweaks)), (ABSENT,) * len(tweaks)
-    search = nevergrad(space, start, dict.fromkeys(range(len(tweaks)), (0,)), collector.workers.size, seed=0)
-    tried = [pair for batch in drive(search, measure, compiles) for pair in batch]
+    space, start = FlagSpace(tuple(Option((tweak.text,), (0,)) for tweak in tweaks)), (ABSENT,) * len(tweaks)
+    search = nevergrad(space, start, dict.fromkeys(range(len(tweaks)), (0,)), trials.width, seed=0)
+    tried = [pair for batch in walked(search, measure, compiles) for pair in batch]
     return advice(min(tried, key=lambda pair: pair[1].size)[0])
 
 
@@ -93,16 +92,17 @@ def measure(target: Target, rounds: int) -> list[list[str]]:
     argv = target.link_command(objects, program)
     unit = target.link_plainly(argv, folder / "replica.tar")
     with local_collector() as collector:
-        base = _everything_else(target, unit, collector, folder)
-        search, compiles_before = LinkPassSearch(unit, target.tweaks(), collector, folder), collector.compiles
-        search.open_on(base, 0, Budget())
-        for _ in range(rounds):
-            search.round(Budget())
-        by_function, compiles = search.link(base, Budget()), collector.compiles - compiles_before
-        assert by_function
-        for_all = _one_pipeline(target, unit, base, collector, compiles, folder)
+        trials = LinkTrials(unit, collector, folder)
+        space = dataclasses.replace(
+            target.settings(unit), listed=(), tweaks=target.tweaks(), inlined_parts=(LINK,), is_inlined_as_one=True
+        )
+        context = Context(space, trials, policies={Problem.INLINING: Policies(latest=Policy.load(PRETRAINED_POLICY))})
+        base, compiles_before = _everything_else(context, trials), collector.compiles
+        by_function = _after_rounds(TweakSearch(context), base, trials, rounds)
+        compiles = collector.compiles - compiles_before
+        for_all = _one_pipeline(target, base, trials, compiles)
     code, size = _code_and_size(unit, base.advice, argv, program)
-    own_code = sum(atom.code for atom in set(base.graph.symbols.values()))
+    own_code = sum(atom.code for atom in set(base.parts[LINK].graph.symbols.values()))
     rows = []
     for name, advice in (("one pipeline", for_all), ("by function", by_function.advice)):
         new_code, new_size = _code_and_size(unit, advice, argv, program)

@@ -14,16 +14,19 @@ from benchmarks.common import WORK, compile_all, local_collector, print_table
 from benchmarks.training_links import TrainingLink
 from benchmarks.training_projects import PROGRAMS
 from trimtab.cli.session import prefect_session
-from trimtab.data.episode import read_episodes, write_episodes
-from trimtab.data.policies import untrained_for_inlining
-from trimtab.execution.collector import Collector
-from trimtab.execution.link_requests import MeasureLink, TraceLink
-from trimtab.optimizers.code_generation.space import OUTLINING, SETTINGS, Setting, Space
-from trimtab.optimizers.services import Runner
+from trimtab.collect.collector import Collector
+from trimtab.collect.episode import read_episodes, write_episodes
+from trimtab.collect.link_requests import MeasureLink
+from trimtab.collect.trial import LINK, Detail
+from trimtab.learning.policies import untrained_for_inlining
 from trimtab.pipeline.host import Host
+from trimtab.pipeline.services import Runner
+from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.shipped import Profile, write_profiles
 from trimtab.runtime.files import digest, read_json, write_json
 from trimtab.runtime.inference import LINK_POLICY
+from trimtab.searches.flags.llvm_settings import OUTLINING, SETTINGS
+from trimtab.searches.space import Setting, Space
 from trimtab.settings.choices import Agent
 
 FOLDER = WORK / "pretrain-links"
@@ -63,7 +66,7 @@ def choose_settings(links: Sequence[TrainingLink], collector: Collector) -> Prof
     base = Profile(has_frame_pointer=gains(Profile(has_frame_pointer=True), Profile()))
 
     def with_settings(*settings: Setting) -> Profile:
-        generation = _CANDIDATES.generation(settings)
+        generation = _CANDIDATES.with_settings(Advice(), settings).generation
         return dataclasses.replace(base, options=generation.options, passes=generation.passes)
 
     return with_settings(*(setting for setting in _CANDIDATES.known if gains(with_settings(setting), base)))
@@ -79,12 +82,10 @@ def learn_policy(links: Sequence[TrainingLink], profiles: Mapping[str, Profile],
             for link in links
             if not files[link].exists()
         }
-        traces = compile_all(collector, [TraceLink(link.unit, own) for link, own in advice.items()])
+        traces = compile_all(collector, [MeasureLink(link.unit, own, Detail.WHOLE) for link, own in advice.items()])
         for (link, own), traced in zip(advice.items(), traces, strict=True):
-            print(
-                f"Round {number + 1}, {link.unit.name}: {traced.graph.loadable / link.stock_bytes - 1:+.1%}", flush=True
-            )
-            write_episodes(files[link], link.lessons(own, traced, collector, number))
+            print(f"Round {number + 1}, {link.unit.name}: {traced.size / link.stock_bytes - 1:+.1%}", flush=True)
+            write_episodes(files[link], link.lessons(own, traced.parts[LINK], collector, number))
         if not (policy := FOLDER / f"policy-{number}.npz").exists():
             _train(sorted(FOLDER.glob(f"lessons/[0-{number}]-*.parquet")), policy)
     return policy

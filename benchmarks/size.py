@@ -19,10 +19,10 @@ from benchmarks.common import STOCK_LINK, TRIMTAB, WORK, print_table, trimtab
 from trimtab.build.projects import Project
 from trimtab.build.survey import usable_clang
 from trimtab.objects.linked import loadable_size
-from trimtab.optimizers.passes.optimizer import NAME as PASSES
 from trimtab.report.build_models import BuildReport
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.questions import inlining
+from trimtab.settings.choices import Problem
 
 _EDIT = '{ static volatile int edits; if (edits) __builtin_printf("edited %d", edits); }\n'
 _RETURN_AFTER_A_STATEMENT = re.compile(r"(?<=;\n)(?=[ \t]+return\b)")
@@ -128,7 +128,7 @@ def _shares(report: BuildReport) -> list[float]:
     """The size over the stock best: with link options, and then with settings, inlining and passes added in turn."""
     by_inlining, by_passes = (
         sum(done.saved_bytes for done in report.rounds if done.problem == problem)
-        for problem in (inlining.NAME, PASSES)
+        for problem in (inlining.NAME, Problem.PASSES)
     )
     last = report.optimized_bytes
     sizes = report.options_bytes, last + by_passes + by_inlining, last + by_passes, last

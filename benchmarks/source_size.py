@@ -13,7 +13,7 @@ from benchmarks import programs
 from benchmarks.common import WORK, compile_all, earned, local_collector, print_table, stored_units, trimtab
 from trimtab.build.corpus import Corpus
 from trimtab.build.link import Linker
-from trimtab.execution.requests import Compile
+from trimtab.collect.requests import Compile
 from trimtab.report.models import Report
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Greedy

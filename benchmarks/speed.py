@@ -13,7 +13,7 @@ import psutil
 from benchmarks.common import WORK, compile_all, local_collector, print_table, stored_units, trimtab
 from benchmarks.timing import run_all, time_ratios
 from trimtab.build.corpus import Corpus
-from trimtab.execution.requests import Compile
+from trimtab.collect.requests import Compile
 from trimtab.report.models import Report
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Explore, Greedy

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from trimtab.build.link_units import LinkUnit
 from trimtab.build.survey import usable_clang
-from trimtab.optimizers.code_generation.space import Space, space_of
-from trimtab.optimizers.passes.tweaks import Kind, Tweak, tweaks_for
 from trimtab.runtime.builds.rules import Lto
 from trimtab.runtime.code_generation import WITHOUT_FRAME_POINTER
 from trimtab.runtime.probe import Compiler, probe_once
 from trimtab.runtime.published import Query
 from trimtab.runtime.safeguards.changes import Permit
+from trimtab.searches.flags.llvm_settings import space_of
+from trimtab.searches.passes.tweaks import tweaks_for
+from trimtab.searches.space import Space, Tweak, TweakKind
 
 _CHECKS = Path(__file__).with_name("checks")
 _QEMU = "qemu-system-arm -M mps2-an386 -display none -monitor none -serial none -nic none"
@@ -78,7 +79,7 @@ class Target(NamedTuple):
         return space_of(unit, _clang(), self.machine, Permit())
 
     def tweaks(self) -> tuple[Tweak, ...]:
-        return tweaks_for(self.machine, list(Kind), WITHOUT_FRAME_POINTER if self.is_hosted else None)
+        return tweaks_for(self.machine, list(TweakKind), WITHOUT_FRAME_POINTER if self.is_hosted else None)
 
 
 X86_64 = Target("x86-64", "EM_X86_64", ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"))

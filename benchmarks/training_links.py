@@ -13,17 +13,14 @@ from benchmarks.common import STOCK_LINK, compile_all
 from trimtab.build.link_units import LinkUnit
 from trimtab.build.projects import Project
 from trimtab.build.survey import usable_clang
-from trimtab.data.episode import Episode
-from trimtab.execution.collector import Collector
-from trimtab.execution.compiled import Compiled
-from trimtab.execution.link_requests import MeasureLink
+from trimtab.collect.collector import Collector
+from trimtab.collect.compiled import Compiled
+from trimtab.collect.episode import Episode
+from trimtab.collect.link_requests import MeasureLink
+from trimtab.collect.program import Program
+from trimtab.collect.trial import LINK
 from trimtab.objects.cost import Linkage
 from trimtab.objects.linked import loadable_size
-from trimtab.optimizers.inlining import lessons
-from trimtab.optimizers.inlining.attribution import attribute_in_link
-from trimtab.optimizers.inlining.moves import Move, list_moves
-from trimtab.optimizers.inlining.trials import pack, settle
-from trimtab.optimizers.program import Program
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.lto_inputs import LtoProgram, lto_program
 from trimtab.runtime.builds.rules import Lto
@@ -32,6 +29,10 @@ from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.probe import locate, probe_once
 from trimtab.runtime.published import Query
 from trimtab.runtime.questions.inlining import DEFAULT
+from trimtab.searches.inlining import lessons
+from trimtab.searches.inlining.attribution import attribute_in_link
+from trimtab.searches.inlining.moves import Move, list_moves
+from trimtab.searches.inlining.trials import pack, settle
 
 _BYTES_TO_LINK = 1_200_000
 """In one round of a program. A larger one measures more moves in each link, so it gets fewer links."""
@@ -85,7 +86,9 @@ class TrainingLink:
         ]
         gains: dict[Move, float] = {}
         for trial, measured in zip(trials, compile_all(collector, requests), strict=True):
-            gains |= attribute_in_link(trial.moves, program.image, program.image_with({name: measured.graph}))
+            gains |= attribute_in_link(
+                trial.moves, program.image, program.image_with({name: measured.parts[LINK].graph})
+            )
         return [*lessons.from_effects(gains, program, [name]), _as_the_linker_would(traced.episode)]
 
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from uuid import UUID
 import httpx
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
-from trimtab.execution.progress import time_left
+from trimtab.collect.progress import time_left
 
 _SECONDS_BETWEEN_UPDATES = 10
 _SECONDS_FOR_THE_LAST = 5

@@ -11,11 +11,10 @@ from prefect.states import Cancelled, Completed, Failed
 
 from tasks.logs import tidy_logs
 from tasks.runs import wait_for_server
+from trimtab.errors import Busy, UserError
 from trimtab.report.models import EncoderReport, Report, Withdrawn
-from trimtab.runtime.errors import UserError
 from trimtab.settings.fields import OnCommandLine
 from trimtab.settings.models import Settings
-from trimtab.workspace.folder import Busy
 
 Model = TypeVar("Model", bound=Settings)
 

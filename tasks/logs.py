@@ -2,7 +2,7 @@
 
 import logging
 
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 
 _LOGGERS = ("prefect.task_runs", "prefect.flow_runs", "prefect.engine")
 

@@ -12,7 +12,7 @@ from prefect.runtime import deployment, flow_run
 
 from tasks import runs
 from tasks.countdown import Countdown
-from trimtab.execution.progress import Artifact, Progress
+from trimtab.collect.progress import Artifact, Progress
 
 
 class PrefectProgress(Progress):

@@ -7,10 +7,10 @@ from typing import Any, TypeVar, cast
 from prefect import task
 
 from tasks import work
-from trimtab.execution.pool import Pool, Stop
-from trimtab.execution.shard import Shard, ShardRecord
+from trimtab.collect.pool import Pool, Stop
+from trimtab.collect.shard import Shard, ShardRecord
 from trimtab.learning.session import Trained, Training
-from trimtab.optimizers.services import Runner
+from trimtab.pipeline.services import Runner
 
 Value = TypeVar("Value")
 

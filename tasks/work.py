@@ -10,11 +10,11 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from trimtab.data import best
-from trimtab.execution.pool import Pool, Stop
-from trimtab.execution.shard import RETRY_DELAYS, PassingFault, Shard, ShardRecord
+from trimtab.collect.pool import Pool, Stop
+from trimtab.collect.shard import RETRY_DELAYS, PassingFault, Shard, ShardRecord
+from trimtab.errors import WorkerDied
 from trimtab.learning import session
-from trimtab.runtime.errors import WorkerDied
+from trimtab.results import best
 
 UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 

@@ -42,7 +42,7 @@ def trimtab(*arguments, cwd=".", server=None):
         return run("trimtab", *arguments, cwd=cwd, **server)
     from trimtab.cli import main
 
-    main._read_build_once.cache_clear()
+    main._read_source_once.cache_clear()
     argv, output, errors = ["trimtab", *map(str, arguments)], io.StringIO(), io.StringIO()
     with (
         mock.patch.object(main, "call_flow", _without_prefect),

@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from trimtab.cli.private import CLIENT_PASSWORD
 from trimtab.cli.server import NO_TELEMETRY, own_server
-from trimtab.execution.pool import Pool
+from trimtab.collect.pool import Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,6 +22,9 @@ LONGEST_FIRST = (
     "test_firmware",
     "test_optimize",
     "test_whole_build",
+    "test_stages",
+    "test_tree",
+    "test_rejections",
     "test_nights",
     "test_released",
     "test_live_ranges",

@@ -12,9 +12,8 @@ from pathlib import Path
 import psutil
 from command_line import run, ticking, trimtab
 
-from trimtab.build.source import Build
-from trimtab.data.state import SavedState
-from trimtab.execution.requests import Compile
+from trimtab.build.source import Source
+from trimtab.collect.requests import Compile
 from trimtab.objects.linked import loadable_size
 from trimtab.pipeline import optimize as optimizing
 from trimtab.pipeline import tune_flags
@@ -26,6 +25,7 @@ from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.models import FlagSettings, OptimizeSettings
 from trimtab.workspace.folder import Workspace
 from trimtab.workspace.publish import Choice, Result, publish
+from trimtab.workspace.state import SavedState
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent
@@ -78,10 +78,10 @@ class Sample:
         self.database.write_text(json.dumps(self.entries))
 
     def extract(self, folder):
-        return Build(self.database).extract(folder, jobs=2, time_limit=60)
+        return Source(self.database).extract(folder, jobs=2, time_limit=60)
 
     def requests(self, folder, advisor, traced=False, **options):
-        build = Build(self.database, **options)
+        build = Source(self.database, **options)
         units = build.units(build.extract(folder, jobs=2, time_limit=60))
         return [Compile(unit, Advice(inlining=advisor), traced) for unit in units.values()]
 
@@ -105,7 +105,7 @@ def advised(request, **changes):
 
 def publish_at_random(source, folder, seed=3, **options):
     """Make a workspace of random trajectories, which no policy would repeat. Returns the objects by their paths."""
-    build, policy, workspace = Build(source, **options), Policy.load(PRETRAINED_POLICY), Workspace(folder)
+    build, policy, workspace = Source(source, **options), Policy.load(PRETRAINED_POLICY), Workspace(folder)
     corpus, choices, objects = build.extract(workspace.corpus, jobs=2, time_limit=60), [], {}
     for number, unit in enumerate(build.units(corpus).values()):
         result = compiled(Compile(unit, Advice(inlining=Explore(policy, seed + number, epsilon=1.0)), traced=False))
@@ -130,6 +130,12 @@ def faulty_compiler(path, fault):
 
 
 MARK = "-frandom-seed=faulty"
+WORDS = """#include <map>
+#include <vector>
+std::map<int, std::vector<long>> table;
+int count(int key) { table[key].push_back(key); return table.size(); }
+static int counted = count(1);
+"""
 
 
 def objects(folder):

@@ -5,9 +5,10 @@ from helpers import crowded
 from scenarios import size_of
 
 from trimtab.build.link_units import LinkUnit
-from trimtab.execution.budget import Budget
-from trimtab.execution.link_requests import MeasureLink
-from trimtab.runtime.advice import Advice
+from trimtab.collect.budget import Budget
+from trimtab.collect.collector import Collector
+from trimtab.collect.link_trials import LinkTrials
+from trimtab.collect.progress import Progress
 from trimtab.runtime.builds.rules import Lto
 from trimtab.runtime.link import LinkInvocation, link_with
 from trimtab.runtime.probe import locate, probe_once
@@ -46,6 +47,7 @@ class Link:
         self.applied = linked.transcript.generation
         return size_of(self.folder / "program")
 
-    def measured(self, collector, advice=None):
-        (measured,) = collector.collect("", [MeasureLink(self.unit, advice or Advice())], Budget()).answers.values()
-        return measured
+    def measuring(self, pool):
+        """What answers a search's proposals."""
+        self.trials = LinkTrials(self.unit, Collector(pool, Progress(), 300), self.folder)
+        return lambda proposal: self.trials.measure(proposal, Budget())

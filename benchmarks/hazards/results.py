@@ -10,29 +10,30 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.build import link_options as known
-from trimtab.build.candidates import write_candidate
+from trimtab.build.candidates import Candidate
 from trimtab.build.link_options import Options
 from trimtab.build.llvm_options import heuristics
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import RecordedBuild, Shipped, read_recording
 from trimtab.build.rule_maker import RuleMaker
-from trimtab.build.tuning import EVERY_FILE, Tuning
 from trimtab.objects.linked import machine_of
-from trimtab.optimizers.code_generation.space import OUTLINING, SETTINGS, Setting, Space
-from trimtab.optimizers.flags import gcc
-from trimtab.optimizers.link_options.permissions import is_for_gcc, stock_choices
-from trimtab.optimizers.passes.gcc import gcc_tweaks
-from trimtab.optimizers.passes.tweaks import X86, Kind, generation_of, tweaks_for
-from trimtab.runtime.advice import Advice
+from trimtab.runtime.advice import EVERY_FILE, Advice
 from trimtab.runtime.builds.findings import Findings, LinkedObject
 from trimtab.runtime.builds.journal import Step
 from trimtab.runtime.builds.loaded import read_native
 from trimtab.runtime.builds.recording import completed
+from trimtab.runtime.builds.variants import Record
 from trimtab.runtime.code_generation import WITH_FRAME_POINTER, CodeGeneration, can_be_named
 from trimtab.runtime.commands.command import is_level, parse
 from trimtab.runtime.commands.links import link_output
 from trimtab.runtime.elf import FUNCTION, Elf
 from trimtab.runtime.probe import Compiler, locate
+from trimtab.searches.flags import gcc
+from trimtab.searches.flags.llvm_settings import OUTLINING, SETTINGS
+from trimtab.searches.options.permissions import has_drivers_lto, stock_choices
+from trimtab.searches.passes.gcc import gcc_tweaks
+from trimtab.searches.passes.tweaks import X86, tweaks_for
+from trimtab.searches.space import Setting, Space, TweakKind, generation_of
 
 _MOST_VALUES = 256
 
@@ -44,21 +45,22 @@ def recorded(commands: Sequence[Sequence[str]]) -> RecordedBuild:
         command = parse(argv := [str(locate(compiler)), *arguments])
         output = Path(link_output(command) if command.links else command.object_path(".")).absolute()
         if command.links or not command.obstacle(any_level=True, with_lto=True):
-            steps.append(completed(Step(argv, str(Path.cwd()), str(output), command.links, False), command, 0))
+            steps.append(completed(Step(argv, str(Path.cwd()), str(output), command.links), command, output))
     return read_recording(steps, Path.cwd(), ())
 
 
 def write_result(build: RecordedBuild, recipe: Recipe, folder: Path) -> None:
     findings = {program: _with_no_hazard(program) for program in build.programs}
-    write_candidate(folder, RuleMaker(build, (), findings).rules(recipe), None, {"allow": []})
+    Candidate(own_facts={"allow": []}).write(folder, RuleMaker(build, (), findings).rules(recipe))
 
 
 def _with_no_hazard(program: Shipped) -> Findings:
     names = _functions_of(program)
     objects = [
-        LinkedObject(str(one.step.digest), one.sources[0], (), None, names, 0, None, (), "") for one in program.compiles
+        LinkedObject(str(one.step.digest), Record(one.sources[0], (), "", ""), (), None, names, 0, None)
+        for one in program.compiles
     ]
-    return Findings(objects, (), {}, False, (), (), (), True, (), (), ())
+    return Findings(objects, (), {}, 0, False, (), (), (), True, (), (), (), ())
 
 
 def _functions_of(program: Shipped) -> list[str]:
@@ -88,20 +90,21 @@ def random_recipe(build: RecordedBuild, chance: random.Random) -> Recipe:
         return tuple(name for name in functions if chance.random() < density)
 
     compiler, machine = program.link.compiler, machine_of(program.path.read_bytes())
-    if is_for_gcc(component):
+    if has_drivers_lto(component):
         flags, passes = _gcc_space(compiler)
-        chosen = Tuning().with_flags({chance.choice(own): EVERY_FILE for own in chance.sample(flags, 12)}).flags
+        chosen = {chance.choice(own): EVERY_FILE for own in chance.sample(flags, 12)}
         skipped = {name: own for name in passes if (own := some_functions())}
-        return dataclasses.replace(recipe, tunings={component: Tuning(chosen, skipped)})
+        advice = Advice(generation=CodeGeneration(skipped_passes=skipped), flags_by_source=chosen)
+        return dataclasses.replace(recipe, advice={component: advice})
     space = _clang_space(compiler, machine)
     settings = [*chance.sample(space.known, 4), *chance.sample(space.listed, 8)]
-    shared = space.flipped(chance.choice([space.likely(), CodeGeneration()]), *settings)
+    shared = space.flipped(chance.choice([space.likely(), Advice()]), *settings).generation
     inlining = f"-inline-threshold={chance.choice([0, 25, 250, 1000])}"
-    tweaks = tweaks_for(machine, list(Kind), WITH_FRAME_POINTER if machine in X86 else None)
+    tweaks = tweaks_for(machine, list(TweakKind), WITH_FRAME_POINTER if machine in X86 else None)
     by_function = generation_of({one: some_functions() for one in tweaks if density and known.FULL_LTO in options})
     passes_for_all = shared.passes if known.FULL_LTO in options else ()
     generation = dataclasses.replace(by_function, options=(*shared.options, inlining), passes=passes_for_all)
-    return dataclasses.replace(recipe, links={program: Advice(generation=generation)})
+    return dataclasses.replace(recipe, advice={program: Advice(generation=generation)})
 
 
 @functools.cache

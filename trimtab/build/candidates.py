@@ -1,29 +1,45 @@
-"""A candidate is a result of --build that has not been published: a folder that the launcher can follow."""
+"""A candidate is a result of --build that has not been published."""
 
+import dataclasses
+import functools
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from trimtab.runtime.builds.rules import Rule, write_rules
 from trimtab.runtime.files import digest, write_json
 from trimtab.runtime.published import FORMAT_WITH_KEPT_FILES, LABELS, MANIFEST, Published
 
 _OF_MODULES = ("policies", "flags", "compilers", "levels", "protections")
+_NO_MODULES = Path(os.devnull)
 UNSURVEYED = {"is_surveyed": False}
 """With these facts, the launcher only puts the flags on the commands, as a makefile would."""
 RECORDING = {"is_recording": True}
-"""With these, it surveys every link, though none has a rule."""
+"""With these, it surveys every link, though none has a rule, and captures what each command reads."""
 
 
-def write_candidate(folder: Path, rules: Sequence[Rule], modules: Path | None, facts: Mapping[str, object]) -> None:
-    """`modules` is a result whose advice for single modules is taken in. `facts` are more keys for the manifest."""
-    of_modules = {}
-    if modules:
-        shutil.copytree(modules, folder, dirs_exist_ok=True)
-        of_modules = {name: value for name, value in Published(modules).facts.items() if name in _OF_MODULES}
-    else:
-        write_json(folder / LABELS, {})
-    files = write_rules(folder, rules)
-    contents = (path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())
-    own = {"format": FORMAT_WITH_KEPT_FILES, "programs": {}, "rules": files, "flags": [], "digest": digest(*contents)}
-    write_json(folder / MANIFEST, {**own, **of_modules, **facts})
+@dataclasses.dataclass(frozen=True)
+class Candidate(Published):
+    """All of one but its rules. A replay reads it as it is, and the launcher once it is written."""
+
+    folder: Path = _NO_MODULES
+    """A result whose advice for single modules is taken in."""
+    own_facts: Mapping[str, object] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def facts(self) -> dict[str, Any]:
+        of_modules = {} if self.folder == _NO_MODULES else Published(self.folder).facts
+        taken_in = {name: value for name, value in of_modules.items() if name in _OF_MODULES}
+        return {"format": FORMAT_WITH_KEPT_FILES, "programs": {}, "flags": [], **taken_in, **self.own_facts}
+
+    def write(self, folder: Path, rules: Sequence[Rule]) -> None:
+        labels = {}
+        if self.folder != _NO_MODULES:
+            shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns("commands", "*.mk"), dirs_exist_ok=True)
+            labels = self.labels()
+        write_json(folder / LABELS, labels)
+        files = write_rules(folder, rules)
+        contents = (path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())
+        write_json(folder / MANIFEST, {**self.facts, "rules": files, "digest": digest(*contents)})

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from trimtab.runtime.errors import Damaged, UserError
+from trimtab.errors import Damaged, UserError
 from trimtab.runtime.files import digest, read_versioned, write_json
 
 CORPUS_FILE = "corpus.json"

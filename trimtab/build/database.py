@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import LAUNCHERS
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import read_json
 
 DATABASE = "compile_commands.json"

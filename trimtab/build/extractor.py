@@ -9,12 +9,12 @@ from pathlib import Path
 
 from trimtab.build.corpus import ATTACHMENT, Module
 from trimtab.build.database import Entry
-from trimtab.build.plan import Step
+from trimtab.build.plan import PlannedCompile
 from trimtab.build.units import bitcode_input, coverage_flags
+from trimtab.errors import CompileError, TimedOut, first_error
 from trimtab.runtime import elf
 from trimtab.runtime.commands.command import NO_OBJECT, Command
 from trimtab.runtime.commands.options import Trait, traits_of
-from trimtab.runtime.errors import CompileError, TimedOut, first_error
 from trimtab.runtime.files import digest, write_atomically
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import run
@@ -50,7 +50,7 @@ class Extractor:
     deadline: float
     rules: ModuleRules = NO_RULES
 
-    def extract(self, step: Step) -> Module:
+    def extract(self, step: PlannedCompile) -> Module:
         entry, command, compiler = step.entry, step.command, step.compiler
         module = Module(entry.name, entry.source, skipped=step.obstacle)
         if step.obstacle == NO_OBJECT:
@@ -61,11 +61,12 @@ class Extractor:
         if compiler is None:  # such as nasm, whose object is taken from the build
             built = Path(module.output)
             return self._store(module, "", built.read_bytes()) if built.is_file() else module
+        is_text = compiler.toolchain.is_tuned_by_flags
         module = dataclasses.replace(
             module,
             compiler=compiler.path,
-            flags=tuple(command.preprocessed_flags() if compiler.is_gcc else command.codegen_flags()),
-            preprocessed=compiler.is_gcc,
+            flags=tuple(command.preprocessed_flags() if is_text else command.codegen_flags()),
+            preprocessed=is_text,
             is_cxx=command.is_cxx,
             thinlto=len(entry.stored) > 1 and not step.obstacle,
         )
@@ -88,7 +89,7 @@ class Extractor:
         if reason := self._why_kept(argv, text, entry, command, compiler):
             return self._compiled(dataclasses.replace(module, skipped=reason), entry, command, compiler)
         module = self._with_attachments(module, entry.directory)
-        if compiler.is_gcc:
+        if module.preprocessed:
             return self._store(dataclasses.replace(module, flags=(*module.flags, *coverage)), compiler.identity, text)
         # The preprocessed text vouches for the bitcode, unless the compile also reads C++ modules or the like.
         if all(flag == "-include-pch" for flag in command.having(Trait.READS_FILE)):

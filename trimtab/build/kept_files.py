@@ -17,12 +17,12 @@ class KeptFiles:
         """By the command, and then by its source."""
         for program, findings in plain.items():
             for one, linked in compiled_objects(program, findings):
-                self._reasons[one][linked.source] += [*linked.reasons, *filter(None, [linked.kept])]
+                self._reasons[one][linked.record.source] += [*linked.reasons, *filter(None, [linked.kept])]
 
-    def learn(self, program: Shipped, findings: Findings) -> None:
-        """Take in what a candidate's link kept."""
-        for one, linked in compiled_objects(program, findings):
-            self._reasons[one][linked.source] += filter(None, [linked.kept])
+    def learn(self, program: Shipped, kept: Mapping[str, Kept]) -> None:
+        """Take in what a candidate's link kept, by source."""
+        for one, linked in compiled_objects(program, self._plain[program]):
+            self._reasons[one][linked.record.source] += filter(None, [kept.get(linked.record.source)])
 
     def why(self, one: Recorded, lifted: Collection[str] = ()) -> Kept | None:
         """Of a link that compiles too, the widest reason that any of its sources has."""

@@ -7,10 +7,8 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-
+from trimtab.errors import CompileError, TimedOut, UserError, first_error
 from trimtab.objects.linked import loadable_size
-from trimtab.runtime.errors import CompileError, TimedOut, UserError, first_error
 from trimtab.runtime.files import write_log
 from trimtab.runtime.process import run
 
@@ -41,7 +39,7 @@ class Linker:
             return loadable_size(output)
         except FileNotFoundError:
             raise Rejected("the --link command wrote nothing to {output}") from None
-        except (ELFError, CompileError):
+        except CompileError:
             raise Rejected("the --link command wrote something other than an ELF file to {output}") from None
 
     def check(self, objects: Sequence[Path], output: Path, time_limit: float) -> None:
@@ -72,14 +70,21 @@ def unchanged_by_the_check(
 
 
 def run_script(
-    option: str, command: str, script: Path, directory: Path, limit: float, *, may_flash: bool = False
+    option: str,
+    command: str,
+    script: Path,
+    directory: Path,
+    limit: float,
+    *,
+    may_flash: bool = False,
+    pass_fds: Sequence[int] = (),
 ) -> None:
     """Run the user's shell command. It goes into a file, as one argument may hold only 128 KiB. Raises Rejected."""
     script.write_text(command)
     grace_seconds = FLASHING_SECONDS if may_flash else 0
     limit += grace_seconds
     try:
-        status, printed = run(["/bin/sh", str(script)], limit, directory, grace_seconds)
+        status, printed = run(["/bin/sh", str(script)], limit, directory, grace_seconds, pass_fds)
     except TimedOut:
         raise Hung(f"the {option} command did not finish in {limit:.0f} s") from None
     if status != 0:

@@ -4,13 +4,11 @@ import dataclasses
 import itertools
 import re
 import shlex
-import tarfile
-import tempfile
 from pathlib import Path
 
 from trimtab.build.recorded import Shipped
 from trimtab.build.rule_maker import available_lld
-from trimtab.build.units import Unit
+from trimtab.build.units import PackedUnit, Unit
 from trimtab.objects.demands import Demands
 from trimtab.runtime.builds.linker_scripts import NO_OVERLAP_CHECK, read_scripts, with_room
 from trimtab.runtime.builds.rules import Lto
@@ -26,7 +24,7 @@ _HIDES_SYMBOLS = re.compile(r"^(-s|-x|--?strip-all|--?discard-all)\s*$", re.MULT
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class LinkUnit(Unit):
+class LinkUnit(PackedUnit):
     """Its compiler is lld, and its one file is the replica."""
 
     lto: Lto
@@ -40,21 +38,11 @@ class LinkUnit(Unit):
         """The names of those that the link sets itself."""
         return set(_LLVM_OPTION.findall((self.unpacked() / _RESPONSE_FILE).read_text("latin-1")))
 
-    def unpacked(self) -> Path:
-        """The folder in which to link. The first link on each machine unpacks it."""
-        folder = self.files[0].with_suffix("")
-        if not folder.exists():
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, tarfile.open(self.files[0]) as replica:
-                replica.extractall(scratch, filter="data")
-                response = next(Path(scratch).glob(f"*/{_RESPONSE_FILE}"))
-                response.write_bytes(_HIDES_SYMBOLS.sub("", response.read_text("latin-1")).encode("latin-1"))
-                _make_room(response)
-                try:
-                    response.parent.rename(folder)
-                except OSError:
-                    if not folder.exists():  # or another worker was first
-                        raise
-        return folder
+    def _prepare(self, extracted: Path) -> Path:
+        response = next(extracted.glob(f"*/{_RESPONSE_FILE}"))
+        response.write_bytes(_HIDES_SYMBOLS.sub("", response.read_text("latin-1")).encode("latin-1"))
+        _make_room(response)
+        return response.parent
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,13 +84,13 @@ def _make_room(response: Path) -> None:
             print(NO_OVERLAP_CHECK, file=words)
 
 
-def link_unit(program: Shipped, lto: Lto, replica: Path, demands: Demands | None) -> LinkUnit:
+def link_unit(program: Shipped, lto: Lto, replica: Path, identity: str, demands: Demands | None) -> LinkUnit:
     path = available_lld(program.link)
     assert path
     lld = probe_once(path)
     return LinkUnit(
         name=program.name,
-        identity=replica.stem,
+        identity=identity,
         query=Query(source="", output=program.name, flags=(), compiler=lld.identity, protections=()),
         compiler=lld,
         is_cxx=lto.is_cxx,

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import run
-from trimtab.runtime.safeguards.changes import NO_LINK_IS_SEEN, Kind, Permit
+from trimtab.runtime.safeguards.changes import NO_LINK_IS_SEEN, ChangeKind, Permit
 
 _TIME_LIMIT = 30
 _NOTHING = ("-c", "-x", "c", os.devnull, "-o", os.devnull)
@@ -27,7 +27,8 @@ _CHOSEN_BY_HAND = re.compile(
 @functools.cache
 def listed_options(tool: Compiler) -> Mapping[str, bool]:
     """Of a clang or an lld: each option's name, with one dash, and whether it needs a value."""
-    printed = run([tool.path, "-mllvm", "-help-list-hidden", *(_NOTHING if tool.is_clang else ())], _TIME_LIMIT)
+    inputs = _NOTHING if tool.toolchain.takes_advice else ()
+    printed = run([tool.path, "-mllvm", "-help-list-hidden", *inputs], _TIME_LIMIT)
     return {name: bool(value) for name, value in _LISTED.findall(printed.output)}
 
 
@@ -38,7 +39,7 @@ def heuristics(clang: Compiler, machine: str) -> Mapping[str, tuple[int, ...]]:
     argv = [clang.path, "-mllvm", "-print-all-options", *_NOTHING]
     needs_value, found = listed_options(clang), {}
     for name, digits in _NUMBER.findall(run(argv, _TIME_LIMIT).output):
-        default, is_admitted = int(digits), Permit(unmet=NO_LINK_IS_SEEN).admits(Kind.LLVM_OPTION, name)
+        default, is_admitted = int(digits), Permit(unmet=NO_LINK_IS_SEEN).admits(ChangeKind.LLVM_OPTION, name)
         is_passed_over = _CHOSEN_BY_HAND.fullmatch(name) or re.search(f"-({others})-", name)
         if is_admitted and not is_passed_over and default <= _LARGEST_DEFAULT:
             lower = max(default // 4, 1)  # LLVM divides by some of them

@@ -16,8 +16,8 @@ import pydantic
 from trimtab.build import survey
 from trimtab.build.corpus import ATTACHMENT, Corpus, Module, file_within
 from trimtab.build.database import MAX_COMMAND, Entry
+from trimtab.errors import UserError, first_error
 from trimtab.runtime.commands.options import Trait, traits_of
-from trimtab.runtime.errors import UserError, first_error
 from trimtab.runtime.files import is_marked, read_json, write_atomically, write_json
 from trimtab.runtime.process import run
 

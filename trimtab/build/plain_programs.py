@@ -34,7 +34,7 @@ def compiled_objects(program: Shipped, findings: Findings) -> Iterator[tuple[Rec
     for one in program.compiles:
         by_digest[one.step.digest].append(one)
     for linked in findings.objects:
-        makers = [program.link] if linked.source in program.link.sources else by_digest[linked.digest]
+        makers = [program.link] if linked.record.source in program.link.sources else by_digest[linked.digest]
         yield from ((one, linked) for one in makers)
 
 
@@ -62,6 +62,7 @@ def study(program: Shipped, allowed: Collection[str], most_stack_growth: int | N
         most_ram=ram_of(plain.linked.elf) if findings.is_image and RAM not in allowed else None,
         most_stack_growth=most_stack_growth,
         allows_unbounded_stack=STACK in allowed,
+        plain_regions=link.step.regions,
     )
     limits_recursion = demands.limits_stack and STACK not in allowed
     return PlainProgram(

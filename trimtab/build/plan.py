@@ -10,8 +10,8 @@ from pathlib import Path
 from trimtab.build.database import Entry
 from trimtab.build.selection import Paths
 from trimtab.build.targets import target_flags, target_obstacle
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import DEBUG_LEVELS, NO_OBJECT, OTHER_LANGUAGE, SUFFIXES, Command, parse
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.probe import INSTALL_HINT, Compiler, locate, probe
 from trimtab.runtime.safeguards.own_options import (
     optimisation_of,
@@ -34,7 +34,7 @@ _FIXES = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Step:
+class PlannedCompile:
     entry: Entry
     command: Command | None
     compiler: Compiler | None
@@ -59,7 +59,7 @@ class Planner:
             self.compilers[key] = self.compilers[str(path)] = self.compilers.get(str(path)) or probe(path)
         return self.compilers.get(key)
 
-    def plan(self, step: Step) -> Step:
+    def plan(self, step: PlannedCompile) -> PlannedCompile:
         """`step` is fresh from `parsed`."""
         command, directory = step.command, step.entry.directory
         if command is None:
@@ -72,7 +72,7 @@ class Planner:
             reason = f"{command.compiler} is no compiler or launcher that trimtab knows" if is_ours else OTHER_LANGUAGE
             return dataclasses.replace(step, obstacle=reason if is_object else NO_OBJECT)
         compiler = self.compiler(command.compiler, directory)
-        any_level = bool(self._with_gcc and compiler and compiler.is_gcc)
+        any_level = bool(self._with_gcc and compiler and compiler.toolchain.is_tuned_by_flags)
         obstacle = obstacle or (None if any_level else unfit(command.compiler, compiler))
         if compiler and not obstacle:
             key = compiler.path, *target_flags(command)
@@ -82,21 +82,21 @@ class Planner:
         return dataclasses.replace(step, compiler=compiler, obstacle=obstacle)
 
 
-def parsed(entry: Entry) -> Step:
+def parsed(entry: Entry) -> PlannedCompile:
     if not Path(entry.directory).is_dir():
-        return Step(entry, None, None, f"its folder, {entry.directory}, does not exist")
+        return PlannedCompile(entry, None, None, f"its folder, {entry.directory}, does not exist")
     try:
-        return Step(entry, parse(entry.argv, entry.directory), None, None)
+        return PlannedCompile(entry, parse(entry.argv, entry.directory), None, None)
     except UserError as error:
-        return Step(entry, None, None, str(error))
+        return PlannedCompile(entry, None, None, str(error))
 
 
-def with_real_headers(steps: Sequence[Step]) -> list[Step]:
+def with_real_headers(steps: Sequence[PlannedCompile]) -> list[PlannedCompile]:
     """With Meson's -fpch-preprocess, GCC's preprocessed source would only name a precompiled header."""
     headers = (step for step in steps if step.command and (step.command.output or "").endswith(".gch"))
     folders = tuple(dict.fromkeys(("-idirafter", str(Path(step.entry.source).parent)) for step in headers))
 
-    def changed(step: Step) -> Step:
+    def changed(step: PlannedCompile) -> PlannedCompile:
         if not step.command or _NAMES_PCH not in step.command.options:
             return step
         options = (*(option for option in step.command.options if option != _NAMES_PCH), *folders)
@@ -105,24 +105,27 @@ def with_real_headers(steps: Sequence[Step]) -> list[Step]:
     return list(map(changed, steps))
 
 
-def of_one_kind(steps: Sequence[Step]) -> list[Step]:
+def of_one_kind(steps: Sequence[PlannedCompile]) -> list[PlannedCompile]:
     """Set aside the modules that one set of flags must not reach."""
     usable = [
-        (step.compiler.is_gcc, step.command.level)
+        (step.compiler.toolchain, step.command.level)
         for step in steps
         if step.compiler and step.command and not step.obstacle
     ]
-    is_gcc = 2 * sum(gcc for gcc, _ in usable) > len(usable)
+    counts = Counter(toolchain for toolchain, _ in usable)
+    chosen = max(counts, key=lambda toolchain: (counts[toolchain], toolchain.takes_advice), default=None)
     has_optimised = any(level not in DEBUG_LEVELS for _, level in usable)
-    by_gcc = (step.command for step in steps if step.compiler and step.compiler.is_gcc and not step.obstacle)
-    optimised = [command for command in by_gcc if command and not (has_optimised and command.level in DEBUG_LEVELS)]
+    theirs = (
+        step.command for step in steps if step.compiler and step.compiler.toolchain is chosen and not step.obstacle
+    )
+    optimised = [command for command in theirs if command and not (has_optimised and command.level in DEBUG_LEVELS)]
     usual = usual_optimisation(map(optimisation_of, optimised))
     target = usual_target(target_of(step.command) for step in steps if step.command and not step.obstacle)
 
-    def obstacle(step: Step) -> str | None:
+    def obstacle(step: PlannedCompile) -> str | None:
         if step.obstacle or not (step.compiler and step.command):
             return step.obstacle
-        if step.compiler.is_gcc != is_gcc:
+        if step.compiler.toolchain is not chosen:
             return "most of the build uses another compiler"
         if target_of(step.command) != target:
             return f"the build singles it out for {target_of(step.command) or 'any processor'}"
@@ -130,7 +133,7 @@ def of_one_kind(steps: Sequence[Step]) -> list[Step]:
             return "another level would take away -Ofast's arithmetic"
         if has_optimised and step.command.level in DEBUG_LEVELS:
             return f"the build singles it out for {step.command.level}"
-        return singled_out(optimisation_of(step.command), usual) if is_gcc else None  # clang's keep their level
+        return singled_out(optimisation_of(step.command), usual) if chosen.is_tuned_by_flags else None
 
     return [dataclasses.replace(step, obstacle=obstacle(step)) for step in steps]
 
@@ -138,7 +141,7 @@ def of_one_kind(steps: Sequence[Step]) -> list[Step]:
 def unfit(name: str, compiler: Compiler | None) -> str | None:
     if compiler is None:
         return f"its compiler, {name}, is not installed"
-    if compiler.is_gcc:
+    if compiler.toolchain.is_tuned_by_flags:
         return f"its compiler, {compiler.version}, has no inlining advisor channel. For GCC, use `trimtab flags`"
     if compiler.default_slot is None:
         return f"its compiler, {compiler.version}, has no inlining advisor channel. {INSTALL_HINT}"
@@ -151,7 +154,7 @@ def with_fix(reason: str) -> str:
     return ". ".join([reason.rstrip("."), *fixes[:1]]) + "."
 
 
-def mostly_skipped(steps: Collection[Step]) -> str | None:
+def mostly_skipped(steps: Collection[PlannedCompile]) -> str | None:
     reasons = Counter(step.obstacle for step in steps if step.obstacle not in (NO_OBJECT, OTHER_LANGUAGE))
     usable, total = reasons.pop(None, 0), reasons.total()
     if total <= usable:

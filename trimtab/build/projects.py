@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from trimtab.build.database import DATABASE
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 from trimtab.runtime.files import cache_folder, write_atomically, write_json
 from trimtab.settings.models import cores
 

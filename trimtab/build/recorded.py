@@ -8,17 +8,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from trimtab.runtime.builds.journal import Step
+import pydantic
+
+from trimtab.errors import UserError
+from trimtab.runtime.builds.journal import Journal, Step
+from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.commands.command import Command, parse
 from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.elf import MAGIC
-from trimtab.runtime.errors import UserError
+from trimtab.runtime.files import read_json
 from trimtab.runtime.probe import Compiler, probe_once
 
 HOW_TO_LAUNCH = """\
   CMake: -DCMAKE_C_COMPILER_LAUNCHER=trimtab-cc -DCMAKE_C_LINKER_LAUNCHER=trimtab-cc, and the same with CXX
   Meson: CC="trimtab-cc clang" CXX="trimtab-cc clang++" meson setup build
   Make:  make CC="trimtab-cc clang" CXX="trimtab-cc clang++", and LD="trimtab-cc ld" if it runs the linker itself"""
+_STEP = pydantic.TypeAdapter(Step)
 _BUILD_TOOLS_FOLDERS = {"CMakeFiles", "meson-private"}
 """What is linked there only tests the compiler."""
 
@@ -43,7 +48,7 @@ class Recorded:
         argv = self.step.argv
         included = (Path(self.step.directory, name) for flag, name in itertools.pairwise(argv) if flag == "-include")
         finds_one = any(Path(f"{path}{suffix}").exists() for path in included for suffix in (".pch", ".gch"))
-        return self.compiler.is_clang and ("-include-pch" in argv or finds_one)
+        return self.compiler.toolchain.header_fixes_the_level and ("-include-pch" in argv or finds_one)
 
     @property
     def sources(self) -> list[str]:
@@ -77,6 +82,10 @@ class Component:
 
     programs: Sequence[Shipped]
 
+    @property
+    def name(self) -> str:
+        return self.programs[0].name
+
     @functools.cached_property
     def compiles(self) -> list[Recorded]:
         return list(dict.fromkeys(one for program in self.programs for one in program.compiles))
@@ -97,10 +106,15 @@ class RecordedBuild:
         """What was linked of the programs' objects, and then renamed or deleted."""
         objects = {one.step.digest for component in self.components for one in component.compiles}
         links = (one.step for one in self.commands if one.step.is_link and not objects.isdisjoint(one.step.objects))
-        return [self.relative(link.output) for link in links if not Path(link.output).exists()]
+        return [self.relative(link.output) for link in links if not (Path(link.output).exists() or _stays(link))]
 
     def relative(self, path: str) -> str:
         return os.path.relpath(path, self.start)
+
+
+def read_steps(journal: Journal) -> list[Step]:
+    """In the order in which they began."""
+    return [_STEP.validate_python(read_json(entry)) for entry in journal.entries()]
 
 
 def read_recording(steps: Iterable[Step], start: Path, wanted: Sequence[str]) -> RecordedBuild:
@@ -126,7 +140,10 @@ def read_recording(steps: Iterable[Step], start: Path, wanted: Sequence[str]) ->
 
 
 def _stays(link: Step) -> bool:
+    """An image that overflows would, if it fitted."""
     path = Path(link.output)
+    if lack_of(link.regions):
+        return True
     if not (path.is_file() and _BUILD_TOOLS_FOLDERS.isdisjoint(path.parts)):
         return False
     with path.open("rb") as stream:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from trimtab.build import link_options as known
@@ -13,9 +13,8 @@ from trimtab.build.link_options import OPTIONS, Flags, LinkOption, Options
 from trimtab.build.plain_programs import definitions_in
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import Component, Recorded, RecordedBuild, Shipped
-from trimtab.build.tuning import THE_LINK, Tuning
 from trimtab.objects.demands import STACK
-from trimtab.runtime.advice import Advice
+from trimtab.runtime.advice import EVERY_FILE, THE_LINK, Advice
 from trimtab.runtime.builds.findings import Findings
 from trimtab.runtime.builds.rules import Lto, Rule, setting_of
 from trimtab.runtime.commands.command import is_level
@@ -51,7 +50,7 @@ def available_lld(link: Recorded) -> Path | None:
     if named := link.command.last(r"--ld-path=.*|-fuse-ld=.*lld.+|-fuse-ld=/.*"):
         name = re.sub(r"^lld", "ld.lld", named.partition("=")[2])
         return locate(name, link.step.directory) if "lld" in Path(name).name else None
-    return _lld_of(link.compiler.path) if link.compiler.is_clang else None
+    return _lld_of(link.compiler.path) if link.compiler.toolchain.takes_advice else None
 
 
 def _uses_lld(link: Recorded, options: Options) -> bool:
@@ -85,8 +84,11 @@ class RuleMaker:
         """Why the safeguards kept a level from some compile."""
 
     def rules(self, recipe: Recipe) -> list[Rule]:
+        return list(self.rules_by_command(recipe).values())
+
+    def rules_by_command(self, recipe: Recipe) -> dict[Recorded, Rule]:
         changed = self.changed_rules(recipe)
-        return [changed.get(one) or self._unchanged(one) for one in self._build.commands]
+        return {one: changed.get(one) or self._unchanged(one) for one in self._build.commands}
 
     def changed_rules(self, recipe: Recipe) -> dict[Recorded, Rule]:
         """Of the components that the recipe names."""
@@ -98,7 +100,7 @@ class RuleMaker:
                 rule = self._link_rule(
                     changed.get(program.link) or self._unchanged(program.link), program, component, recipe
                 )
-                rule = _advised(rule, program, recipe.links.get(program), in_flags=recipe.is_in_flags)
+                rule = _advised(rule, program, recipe.advice.get(program), in_flags=recipe.is_in_flags)
                 having_variants = [
                     one for one in program.compiles if added[one] or (recipe.modules and not one.command.uses_lto)
                 ]
@@ -136,19 +138,19 @@ class RuleMaker:
         return tuple(flags)
 
     def _tuned_flags(self, one: Recorded, component: Component, recipe: Recipe) -> Flags:
-        if not (tuning := recipe.tunings.get(component)):
+        if not (advice := recipe.advice.get(component)):
             return ()
         has_lto = self.has_lto(one, recipe.of(component))
         if one.step.is_link:  # which has the passes already if it uses LTO
-            return (*tuning.flags_for(THE_LINK), *(() if has_lto else tuning.pass_flags()))
-        passes = () if has_lto else tuning.pass_flags(lambda name: (source_name(name), one) in self._definitions)
-        return *tuning.flags_for(self._build.relative(one.sources[0])), *passes
+            return (*_flags_for(advice, THE_LINK), *(() if has_lto else _pass_flags(advice)))
+        passes = () if has_lto else _pass_flags(advice, lambda name: (source_name(name), one) in self._definitions)
+        return *_flags_for(advice, self._build.relative(one.sources[0])), *passes
 
     def has_lto(self, one: Recorded, options: Options) -> bool:
         return _lto_of(one, self.compile_flags(one, options)) != known.NO_LTO
 
     def flag_rules(self, one: Recorded) -> FlagRules:
-        return _flag_rules(one.compiler, protections_of(one.command, is_gcc=one.compiler.is_gcc), self._allowed)
+        return _flag_rules(one.compiler, protections_of(one.command, one.compiler.toolchain), self._allowed)
 
     def _level(self, one: Recorded, level: str) -> Flags:
         """-Ofast also stands for its arithmetic, and for more."""
@@ -159,7 +161,7 @@ class RuleMaker:
         return vetted.flags
 
     def _link_rule(self, rule: Rule, program: Shipped, component: Component, recipe: Recipe) -> Rule:
-        options, tuning = recipe.of(component), recipe.tunings.get(component, Tuning())
+        options, advice = recipe.of(component), recipe.advice.get(component, Advice())
         link, uses_lld = program.link, _uses_lld(program.link, options)
         is_bare, own_words = is_bare_linker(link.command), set(linker_words(link.command))
         usable = [option for name, option in _open_to(link, options) if uses_lld or name not in known.NEED_LLD]
@@ -173,12 +175,14 @@ class RuleMaker:
         findings, has_own_lto = self._findings[program], any(one.command.uses_lto for one in in_lto)
         if in_lto and is_bare:
             linker_flags += ["--fat-lto-objects"] if uses_lld and recipe.is_in_flags else []
-        elif in_lto and (uses_lld or link.compiler.is_gcc or link.command.uses_lto):
+        elif in_lto and (uses_lld or link.compiler.toolchain.lto_is_the_drivers or link.command.uses_lto):
             fullest = max(in_lto, key=lambda one: len(added[one]))
             driver_flags += _generating_flags(added[fullest])
-            driver_flags += [*tuning.flags_for(THE_LINK), *tuning.pass_flags()]
+            driver_flags += [*_flags_for(advice, THE_LINK), *_pass_flags(advice)]
             keeps_order = findings.has_constructors and not has_own_lto and BEHAVIOUR not in recipe.lifted
-            driver_flags += [_CONSTRUCTORS_APART] if link.compiler.is_gcc and keeps_order else []
+            driver_flags += (
+                [_CONSTRUCTORS_APART] if keeps_order and not link.compiler.toolchain.lto_orders_constructors else []
+            )
         if any(not one.command.uses_lto for one in in_lto) and STACK not in recipe.lifted:
             linker_flags += [f"--undefined={name}" for name in sorted(self.kept_apart[program])]
         flags = [*(() if is_bare else driver_flags), *for_linker(linker_flags, is_bare=is_bare)]
@@ -186,6 +190,16 @@ class RuleMaker:
             flags[:0] = findings.for_collection if "--gc-sections" in linker_flags else ()
             flags[:0] = findings.for_lto if any(not one.command.uses_lto for one in in_lto) else ()
         return dataclasses.replace(rule, link_flags=tuple(flags), lto=_advisable(in_lto, added) if uses_lld else None)
+
+
+def _flags_for(advice: Advice, source: str) -> list[str]:
+    return [flag for flag, sources in advice.flags_by_source.items() if sources == EVERY_FILE or source in sources]
+
+
+def _pass_flags(advice: Advice, is_wanted: Callable[[str], bool] = bool) -> list[str]:
+    """For the command of GCC's that generates the code of the wanted functions."""
+    wanted = {name: list(filter(is_wanted, own)) for name, own in advice.generation.skipped_passes.items()}
+    return [f"-fdisable-{name}={','.join(functions)}" for name, functions in wanted.items() if functions]
 
 
 def with_objects(rule: Rule, program: Shipped, having_variants: Iterable[Recorded]) -> Rule:
@@ -210,14 +224,14 @@ def _advised(rule: Rule, program: Shipped, advice: Advice | None, *, in_flags: b
 def _is_for(one: Recorded, option: LinkOption) -> bool:
     if option.only_for == "c++":
         return one.command.is_cxx and not one.uses_clang_pch and not one.step.is_link
-    return option.only_for in (None, "gcc" if one.compiler.is_gcc else "clang")
+    return option.only_for in (None, one.compiler.family)
 
 
 def _lto_flags(one: Recorded, kind: str, *, is_in_place: bool) -> Flags:
     """An object in the user's tree gets machine code too, for archives and for other links."""
-    if _lto_of(one) == kind or (kind == known.THIN_LTO and one.compiler.is_gcc):
+    if _lto_of(one) == kind or (kind == known.THIN_LTO and not one.compiler.toolchain.has_thin_lto):
         return ()
-    flags = ("-flto=auto",) if kind == known.FULL_LTO and one.compiler.is_gcc else OPTIONS[kind].compile_flags
+    flags = one.compiler.toolchain.lto_flags if kind == known.FULL_LTO else OPTIONS[kind].compile_flags
     return (*flags, "-ffat-lto-objects") if is_in_place and not one.command.uses_lto else flags
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.build.corpus import Module
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 
 
 class Paths(NamedTuple):

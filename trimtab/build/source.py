@@ -14,8 +14,8 @@ from trimtab.build.corpus import CORPUS_FILE, Corpus, Module, file_within
 from trimtab.build.database import DATABASE, Entry, read_database
 from trimtab.build.extractor import TOO_SLOW, Extractor, inputs
 from trimtab.build.plan import (
+    PlannedCompile,
     Planner,
-    Step,
     mostly_skipped,
     nothing_usable,
     of_one_kind,
@@ -25,7 +25,7 @@ from trimtab.build.plan import (
 )
 from trimtab.build.selection import select, stored_paths
 from trimtab.build.units import LinkInput, Unit, link_input_of, unit_of
-from trimtab.runtime.errors import Damaged, UserError
+from trimtab.errors import Damaged, UserError
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.process import PATIENT_SECONDS
 from trimtab.runtime.safeguards.placement import is_for_bare_metal
@@ -43,7 +43,7 @@ def _entries(source: Path) -> list[Entry]:
     return read_database(database)
 
 
-class Build:
+class Source:
     """A source that has been read and found worth extracting. Nothing has been compiled or written yet."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Build:
         planner, start = Planner(with_gcc=with_gcc), start or Path.cwd()
         self.compilers = planner.compilers
         self._extracted: Corpus | None = None
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, PlannedCompile] = {}
         self.left_out: frozenset[str] = frozenset()
         """The names of the modules that `objects` does not select."""
         source = source.parent if source.name in (CORPUS_FILE, mlgo.DESCRIPTION) else source
@@ -121,7 +121,7 @@ class Build:
             with contextlib.suppress(Damaged):  # it only saves time
                 earlier = {module.recipe: module for module in Corpus.load(folder).modules if module.recipe}
 
-        def extract(step: Step) -> Module:
+        def extract(step: PlannedCompile) -> Module:
             limit = max(time_limit, PATIENT_SECONDS) if step.entry.name in essential else time_limit
             return Extractor(folder, earlier, limit, deadline, rules).extract(step)
 

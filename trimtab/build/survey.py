@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 from trimtab.runtime.probe import INSTALL_HINT, Compiler, locate, probe
 
 
@@ -30,7 +30,7 @@ def usable_clang() -> Path:
 
 
 def describe(compiler: Compiler) -> str:
-    if compiler.is_gcc:
+    if compiler.toolchain.is_tuned_by_flags:
         return "trimtab can choose its link options, flags and passes, but not its inlining by call"
     if compiler.default_slot is None:
         return "trimtab cannot choose its inlining, as it has no advisor channel"

@@ -42,6 +42,7 @@ def target_obstacle(compiler: Compiler, flags: tuple[str, ...], directory: str) 
     for name, pattern in _OTHER_FORMATS.items():
         if re.search(pattern, triple) and not triple.endswith("-elf"):
             return f"its target, {triple}, has {name} objects, and trimtab reads only ELF"
-    if compiler.is_clang and not re.fullmatch("|".join(_CLANG_TARGETS.values()), triple.partition("-")[0]):
+    is_known = re.fullmatch("|".join(_CLANG_TARGETS.values()), triple.partition("-")[0])
+    if compiler.toolchain.has_many_targets and not is_known:
         return f"its target, {triple}, is none of {', '.join(_CLANG_TARGETS)}"
     return None

@@ -2,12 +2,14 @@
 
 import abc
 import dataclasses
-import os
+import tarfile
+import tempfile
 from pathlib import Path
 from typing import Any, Self
 
+from trimtab import toolchains
 from trimtab.build.corpus import Module
-from trimtab.build.plan import Step
+from trimtab.build.plan import PlannedCompile
 from trimtab.runtime.commands.command import Command, parse
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.published import Query
@@ -112,6 +114,28 @@ class PreprocessedUnit(Unit):
         return self.source.changed(guarantees=self.guarantees)
 
 
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class PackedUnit(Unit):
+    """Its one file is a tar file with all that it reads."""
+
+    def unpacked(self) -> Path:
+        """The first trial on each machine unpacks it."""
+        folder = self.files[0].resolve().with_suffix("")
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, tarfile.open(self.files[0]) as packed:
+                packed.extractall(Path(scratch, "all"), filter="data")
+                try:
+                    self._prepare(Path(scratch, "all")).rename(folder)
+                except OSError:
+                    if not folder.exists():  # or another worker was first
+                        raise
+        return folder
+
+    @abc.abstractmethod
+    def _prepare(self, extracted: Path) -> Path:
+        """Make it ready for use, and give the folder that is to stay."""
+
+
 def bitcode_input(bitcode: Path, thinlto_index: Path | None = None) -> list[str]:
     """The arguments that name a module. ThinLTO's already holds what it imports."""
     backend = [f"-fthinlto-index={thinlto_index}", "-mllvm", "-thinlto-assume-merged"] if thinlto_index else []
@@ -122,16 +146,14 @@ def coverage_flags(command: Command, output: str, compiler: Compiler) -> list[st
     """With these, an object for coverage names its counters' file as the build's does, and no notes are written."""
     if not command.last(r"--?coverage|-f(test-coverage|profile-arcs)"):
         return []
-    stem = Path(output).with_suffix("")
-    if compiler.is_gcc:
-        return [f"-fprofile-note={os.devnull}", "-gno-split-dwarf", "-dumpbase", str(stem)]
-    counters = ["-Xclang", f"-coverage-data-file={stem}.gcda"] if command.last(r"--?coverage|-fprofile-arcs") else []
-    return ["-Xclang", f"-coverage-notes-file={os.devnull}", *counters]
+    toolchain, has_counters = compiler.toolchain, command.last(r"--?coverage|-fprofile-arcs")
+    flags = (*toolchain.coverage_flags, *(toolchain.counter_flags if has_counters else ()))
+    return [flag.format(stem=Path(output).with_suffix("")) for flag in flags]
 
 
 def _query(module: Module, compiler: Compiler | None, command: Command | None = None) -> Query:
     command = command or parse([module.compiler, *module.flags])
-    protections = protections_of(command, is_gcc=module.preprocessed)
+    protections = protections_of(command, compiler.toolchain if compiler and module.preprocessed else toolchains.OTHER)
     return Query(module.source, module.output, module.flags, compiler.identity if compiler else "", protections)
 
 
@@ -139,7 +161,7 @@ def link_input_of(module: Module, compiler: Compiler | None) -> LinkInput:
     return LinkInput(name=module.name, identity=module.identity, query=_query(module, compiler))
 
 
-def unit_of(module: Module, corpus: Path, compiler: Compiler, step: Step | None = None) -> Unit:
+def unit_of(module: Module, corpus: Path, compiler: Compiler, step: PlannedCompile | None = None) -> Unit:
     """`step` is the build's own command, which a stored corpus lacks."""
     command = step.command if step else None
     shared: dict[str, Any] = {

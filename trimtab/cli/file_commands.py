@@ -12,14 +12,14 @@ import typer
 from trimtab.build import mlgo
 from trimtab.cli import terminal
 from trimtab.cli.options import AsJson, stated, with_options, with_workspace, workspace_in
-from trimtab.data.best import BestTrajectories, merge_files
+from trimtab.errors import CompileError, UserError
 from trimtab.exchange.bundle import write_bundle
 from trimtab.exchange.from_mlgo import import_from_mlgo
 from trimtab.exchange.to_mlgo import export_for_mlgo
 from trimtab.pipeline.failures import failed_compile
-from trimtab.pipeline.host import read_build
+from trimtab.pipeline.host import read_source
 from trimtab.pipeline.inputs import run_options
-from trimtab.runtime.errors import CompileError, UserError
+from trimtab.results.best import BestTrajectories, merge_files
 from trimtab.settings.models import OptimizeSettings, cores
 from trimtab.workspace.rollback import roll_back
 
@@ -80,7 +80,7 @@ def extract(
     if not given["source"]:
         raise UserError("Give a SOURCE: a compile_commands.json, or a folder that holds one.")
     options = run_options(OptimizeSettings.of(**stated(given), workspace=str(out)))
-    build, limit = read_build(options), options.compile_time_limit
+    build, limit = read_source(options), options.compile_time_limit
     with tempfile.TemporaryDirectory() as scratch, terminal.TerminalProgress().bar("extract", len(build)) as advance:
         folder = Path(scratch) if form is Format.MLGO else options.folder
         corpus = build.extract(folder, jobs=options.workers, time_limit=limit, on_module=advance)

@@ -17,16 +17,16 @@ import typer
 from trimtab.build import survey
 from trimtab.build.demo import prepare_demo_build
 from trimtab.build.projects import FASTTEXT
-from trimtab.build.source import Build
+from trimtab.build.source import Source
 from trimtab.cli import file_commands, terminal
 from trimtab.cli.options import AsJson, stated, with_options, workspace_in
 from trimtab.cli.session import ServerLost, prefect_session
+from trimtab.errors import UserError
 from trimtab.pipeline.benchmarks import KNOWN, list_benchmarks
-from trimtab.pipeline.host import Host, read_build
+from trimtab.pipeline.host import Host, read_source
 from trimtab.pipeline.inputs import named_policy, run_options, with_demo_build
 from trimtab.report.models import Report, Withdrawn
 from trimtab.runtime import plugin
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.inference.policy import Policy
@@ -55,14 +55,14 @@ app.add_typer(file_commands.app)
 _STARTED = time.monotonic()
 """Starting Prefect counts against the budget."""
 _WITHDRAWN_STATUS = 1
-_read_build_once = functools.cache(read_build)
+_read_source_once = functools.cache(read_source)
 
 
 def _vet(runs: Iterable[RunOptions]) -> None:
     """Refuse what can be refused before Prefect starts."""
     for options in runs:
         if options.source:
-            _read_build_once(options)
+            _read_source_once(options)
         Workspace(options.folder).verify()
         Workspace(options.folder).require_idle()
 
@@ -70,7 +70,7 @@ def _vet(runs: Iterable[RunOptions]) -> None:
 def _vet_optimize(settings: OptimizeSettings) -> RunOptions:
     options = run_options(with_demo_build(settings))
     if options.source:
-        _read_build_once(options)
+        _read_source_once(options)
     Workspace(options.folder).verify()
     result = sound_current(options.folder)
     if options.source:
@@ -88,7 +88,7 @@ def call_flow(name: str, settings: Settings, host: Host) -> Any:
 
 def _run_flow(name: str, settings: Settings, show: Callable[[Any], None], *, as_json: bool = False) -> Any:
     """Run a flow of that name, and show what it gives. A run that withdrew a result is shown too, and then fails."""
-    host = Host(new_progress=terminal.TerminalProgress, started=_STARTED, read_build=_read_build_once)
+    host = Host(new_progress=terminal.TerminalProgress, started=_STARTED, read_source=_read_source_once)
     try:
         result = call_flow(name, settings, host)
     except Withdrawn as withdrawn:
@@ -169,7 +169,7 @@ def train(**given: Any) -> None:
     options = settings.pick(RunOptions, source=settings.sources[0])
     for source in map(options.path, settings.sources):
         if not (source / WORKSPACE_FILE).exists():
-            Build(source)
+            Source(source)
     named_policy(settings.start, options)
     _run_flow("train", settings, terminal.show_policy)
 

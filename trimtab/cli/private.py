@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 
 CLIENT_PASSWORD = "PREFECT_API_AUTH_STRING"
 SERVER_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"

@@ -20,10 +20,10 @@ from trimtab.cli.private import CLIENT_PASSWORD, Password
 from trimtab.cli.server import NO_TELEMETRY
 from trimtab.cli.session import prefect_api
 from trimtab.cli.terminal import errors
-from trimtab.runtime.errors import UserError, first_error
+from trimtab.errors import Busy, UserError, first_error
 from trimtab.runtime.process import tethered
 from trimtab.settings.models import OptimizeSettings
-from trimtab.workspace.folder import Busy, Workspace
+from trimtab.workspace.folder import Workspace
 
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 import httpx
 
 from trimtab.cli.private import SERVER_PASSWORD, database_url, password
-from trimtab.runtime.errors import UserError, first_error
+from trimtab.errors import UserError, first_error
 from trimtab.runtime.process import tethered
 
 _START_SECONDS = 180

@@ -14,8 +14,8 @@ import httpx
 from trimtab.cli.private import CLIENT_PASSWORD, Password, hide_passwords_from_children, password
 from trimtab.cli.server import NO_TELEMETRY, own_server
 from trimtab.cli.terminal import errors
+from trimtab.errors import UserError
 from trimtab.pipeline.host import Host
-from trimtab.runtime.errors import UserError
 
 _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL"}
 _IMPATIENT = {"PREFECT_CLIENT_MAX_RETRIES": "3"}  # Prefect's own 5 take minutes to give up on a lost server

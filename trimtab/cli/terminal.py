@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from trimtab.build.plain_flags import MAKEFILE
-from trimtab.execution.progress import Progress
+from trimtab.collect.progress import Progress
 from trimtab.report.build_models import BuildReport
 from trimtab.report.models import EncoderReport, FlagsReport, Report
 from trimtab.report.sections import is_number

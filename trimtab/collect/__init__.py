@@ -1,1 +1,1 @@
-"""Holds `episode` at its documented path."""
+"""Measure trials and collect episodes: on a pool or a cluster, in shards, behind the gate and within a budget."""

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.data.episode import Episode
-from trimtab.runtime.errors import UserError
+from trimtab.collect.episode import Episode
+from trimtab.errors import UserError
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.inference.quantiles import fit_edges
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.build.plain_flags import MAKEFILE
+from trimtab.errors import UserError
 from trimtab.exchange.bundled_programs import CODE, SCRIPTS, program_files
 from trimtab.runtime.builds.rules import RULES
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import digest, is_marked, read_json, write_if_changed, write_json
 from trimtab.runtime.published import BUNDLE, MANIFEST, POLICY_FILES, TRAJECTORIES, Published, portable
 from trimtab.workspace.folder import Workspace
@@ -19,6 +19,7 @@ from trimtab.workspace.results import sound_current
 
 _MARK = {"kind": BUNDLE}
 _COPIED = (*POLICY_FILES.values(), *FLAG_FILES, MAKEFILE)
+_DIGEST = re.compile(r"[0-9a-f]{20}")
 _NUMBERS = re.compile(r"\[\n[-+.,e\d\n]+\]")
 
 
@@ -72,6 +73,16 @@ def _contents(published: Published) -> dict[str, bytes]:
     return files | {MANIFEST: _in_lines(facts | _MARK | {"digest": of_the_rest})}
 
 
+def _written_before(folder: Path) -> set[str]:
+    """The files of an earlier export. Some have names that a user's own may have, so its manifest must show them."""
+    paths = [*folder.glob(f"{CODE}/trimtab/**/*.py")]
+    paths += [path for own in (TRAJECTORIES, RULES) for path in folder.glob(own) if _DIGEST.fullmatch(path.stem)]
+    facts = read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
+    names = [POLICY_FILES[problem] for problem in facts.get("policies", POLICY_FILES)]
+    names += [*(FLAG_FILES if facts.get("flags") else ()), *([MAKEFILE] if facts.get("plain_flags") else ())]
+    return {*names, *(str(path.relative_to(folder)) for path in paths)}
+
+
 def write_bundle(workspace: Workspace, folder: Path) -> int:
     """Write a new bundle, or bring an earlier one up to date. Returns its size in bytes."""
     workspace.require_existing()
@@ -80,12 +91,14 @@ def write_bundle(workspace: Workspace, folder: Path) -> int:
     if any(folder.glob("*")) and not is_marked(folder / MANIFEST, _MARK):
         raise UserError(f"{folder} is not empty and is not a bundle. Name a new folder.")
     files = _contents(published)
+    ours = _written_before(folder)
+    for path in (folder / name for name in _COPIED if name in files and name not in ours):
+        if path.exists() and path.read_bytes() != files[path.name]:
+            raise UserError(f"{path} is not one that trimtab wrote, and the bundle now needs its name. Move it away.")
     if not (folder / MANIFEST).exists():  # so that an export which is cut short can be repeated
         write_json(folder / MANIFEST, _MARK)
-    for pattern in (TRAJECTORIES, RULES, f"{CODE}/**/*.py", *_COPIED):
-        for path in folder.glob(pattern):
-            if str(path.relative_to(folder)) not in files:
-                path.unlink()
+    for name in ours - files.keys():
+        (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
         write_if_changed(folder / name, content)
     for name in SCRIPTS:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import trimtab
-from trimtab import runtime
+from trimtab import errors, runtime, toolchains
 
 CODE = "launcher"
 """The folder with their code."""
@@ -36,6 +36,10 @@ _FOR_GIT = {".gitignore": "!*\n__pycache__/\n", ".gitattributes": "* -text\n"}
 def program_files() -> dict[str, bytes]:
     """By their paths in the bundle. The shipped weights stay out, as a bundle has its own."""
     package = Path(runtime.__file__).parent
-    paths = [Path(trimtab.__file__), *package.rglob("*.py"), *package.rglob("*.cpp")]
+    paths = [
+        *(Path(str(one.__file__)) for one in (trimtab, errors, toolchains)),
+        *package.rglob("*.py"),
+        *package.rglob("*.cpp"),
+    ]
     code = {f"{CODE}/{path.relative_to(package.parents[1])}": path.read_bytes() for path in paths}
     return code | {name: text.encode() for name, text in (SCRIPTS | _FOR_GIT).items()}

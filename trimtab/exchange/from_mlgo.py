@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.data.best import BestTrajectories
-from trimtab.data.episode import Episode
-from trimtab.data.policies import untrained_for_inlining
-from trimtab.data.problem_files import ProblemFiles
+from trimtab.collect.episode import Episode
+from trimtab.errors import UserError
 from trimtab.exchange.buckets import read_buckets
+from trimtab.learning.policies import untrained_for_inlining
 from trimtab.learning.quiet import logged_to
-from trimtab.runtime.errors import UserError
+from trimtab.results.best import BestTrajectories
 from trimtab.runtime.inference.policy import Policy, untrained
 from trimtab.runtime.questions.inlining import ACTION, DEFAULT, IDENTIFIER, MODULE_WIDE
 from trimtab.settings.choices import Agent
 from trimtab.workspace.folder import Workspace
+from trimtab.workspace.problem_files import ProblemFiles
 
 MOST_DECISIONS = 200_000
 _CLONING_STEPS = 1000

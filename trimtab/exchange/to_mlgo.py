@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from trimtab.build.corpus import Corpus, Module
 from trimtab.build.mlgo import is_written_by_us, write_corpus
-from trimtab.data.best import BestTrajectories
-from trimtab.data.episode import Episode, shared_features
-from trimtab.data.problem_files import ProblemFiles
-from trimtab.data.state import SavedState
+from trimtab.collect.cache import CompileCache
+from trimtab.collect.compiled import Compiled, inlining_label
+from trimtab.collect.episode import Episode, shared_features
+from trimtab.errors import UserError
 from trimtab.exchange.buckets import write_buckets
-from trimtab.execution.cache import CompileCache
-from trimtab.execution.compiled import Compiled, inlining_label
 from trimtab.learning.quiet import logged_to
-from trimtab.runtime.errors import UserError
+from trimtab.results.best import BestTrajectories
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions.inlining import ACTION, DEFAULT, IDENTIFIER, IS_CXX
 from trimtab.workspace.folder import Workspace
+from trimtab.workspace.problem_files import ProblemFiles
 from trimtab.workspace.results import sound_current
+from trimtab.workspace.state import SavedState
 
 _EPSILON = 0.01
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from trimtab.data.traces import Survey
+from trimtab.errors import UserError
 from trimtab.learning import live_ranges
 from trimtab.learning.pretraining import MOST_PASSES
-from trimtab.runtime.errors import UserError
+from trimtab.learning.traces import TraceSurvey
 from trimtab.runtime.files import digest, read_json, write_json
 
 _COMPRESSION = "GZIP"
@@ -45,7 +45,7 @@ def _next(stage: str, source: Path, transform: Callable[[tf.data.Dataset], tf.da
     return _write(source.with_name(f"{stage}-{source.name.partition('-')[2]}"), lambda: transform(_load(source)))
 
 
-def read(traces: Sequence[Path], survey: Survey, seed: int, datasets: Path) -> Path:
+def read(traces: Sequence[Path], survey: TraceSurvey, seed: int, datasets: Path) -> Path:
     """The traces' names must tell their content. The seed counts for the later stages too."""
     recipe = digest(*(path.name for path in traces), *survey.vocabulary.names, survey.edges.tobytes(), str(seed))
     return _write(
@@ -61,7 +61,7 @@ def split(pairs: Path) -> Path:
     return _next("split", pairs, live_ranges.split)
 
 
-def preprocess(pairs: Path, survey: Survey) -> Path:
+def preprocess(pairs: Path, survey: TraceSurvey) -> Path:
     return _next("preprocess", pairs, lambda given: live_ranges.preprocess(given, survey.features, survey.edges))
 
 
@@ -69,7 +69,7 @@ def shuffle(pairs: Path, seed: int) -> Path:
     return _next("shuffle", pairs, lambda given: live_ranges.shuffle(given, seed))
 
 
-def mlm(pairs: Path, survey: Survey, seed: int, *, for_training: bool) -> Path:
+def mlm(pairs: Path, survey: TraceSurvey, seed: int, *, for_training: bool) -> Path:
     """Only the hidden opcodes and their places are written: anew for each pass of training."""
     passes = max(min(MOST_PASSES, _MOST_MASKS // survey.pairs), 1) if for_training else 1
 

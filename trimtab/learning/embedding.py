@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from trimtab.data.episode import Episode
+from trimtab.collect.episode import Episode
 from trimtab.learning.trainer import Trainer
 from trimtab.runtime.files import write_atomically, write_json
 from trimtab.runtime.inference.policy import Policy

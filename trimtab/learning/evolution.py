@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.data.episode import Episode
+from trimtab.collect.episode import Episode
 from trimtab.runtime.inference.policy import Policy
 
 Direction = NDArray[np.float64]

@@ -13,9 +13,9 @@ import tensorflow as tf
 import tensorflow_text as text
 from numpy.typing import NDArray
 
-from trimtab.data.episode import OPCODES
-from trimtab.data.traces import stream
+from trimtab.collect.episode import OPCODES
 from trimtab.learning.ranks import ranked
+from trimtab.learning.traces import stream
 from trimtab.runtime.inference import encoder
 from trimtab.runtime.inference.encoder import LENGTH, PAD, RESERVED, Vocabulary
 from trimtab.runtime.questions.eviction import CANDIDATES, MASK, Eviction

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from trimtab.data.traces import Survey
 from trimtab.learning.encoder import LOSS_WEIGHTS, Model
+from trimtab.learning.traces import TraceSurvey
 from trimtab.runtime.inference.quantiles import EXPANSION
 
 BATCH = 16
@@ -30,7 +30,7 @@ def _means(tallies: Iterable[Mapping[str, Any]]) -> dict[str, float]:
 
 
 class Pretraining:
-    def __init__(self, survey: Survey, seed: int) -> None:
+    def __init__(self, survey: TraceSurvey, seed: int) -> None:
         self.model = Model(survey.vocabulary, len(survey.features) * EXPANSION, seed)
         self.steps, self._planned = 0, max(MOST_PASSES * survey.pairs // BATCH, _FEWEST_STEPS)
         self._optimiser = tf_keras.optimizers.AdamW(

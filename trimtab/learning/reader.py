@@ -10,9 +10,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from tf_agents.trajectories import StepType, Trajectory
 
-from trimtab.data.episode import Episode
+from trimtab.collect.episode import Episode
+from trimtab.errors import UserError
 from trimtab.learning.records import DISTRIBUTION, REWARD, Steps, episode_steps, read_steps, read_tfrecords
-from trimtab.runtime.errors import UserError
 from trimtab.settings.choices import Agent
 
 

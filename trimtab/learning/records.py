@@ -9,8 +9,8 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from trimtab.data.episode import STEP_REWARD, Episode
-from trimtab.runtime.errors import UserError
+from trimtab.collect.episode import STEP_REWARD, Episode
+from trimtab.errors import UserError
 
 REWARD = "reward"
 DISTRIBUTION = {

@@ -5,11 +5,11 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trimtab.data.episode import Episode, read_episodes
-from trimtab.data.problem_files import ProblemFiles, move_aside
-from trimtab.runtime.errors import Damaged
+from trimtab.collect.episode import Episode, read_episodes
+from trimtab.errors import Damaged
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Agent
+from trimtab.workspace.problem_files import ProblemFiles, move_aside
 
 if TYPE_CHECKING:
     from trimtab.learning.trainer import Trainer

@@ -12,10 +12,10 @@ import tf_keras
 from tf_agents.agents import BehavioralCloningAgent, DqnAgent, PPOAgent
 from tf_agents.trajectories import time_step_spec
 
-from trimtab.data.episode import Episode
+from trimtab.collect.episode import Episode
+from trimtab.errors import Damaged
 from trimtab.learning.networks import BODIES, Actor, Scores, ZeroValue
 from trimtab.learning.reader import TrajectoryReader
-from trimtab.runtime.errors import Damaged
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Agent, Problem
 

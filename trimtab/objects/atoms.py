@@ -58,10 +58,6 @@ class ObjectGraph:
     """Atoms that survive garbage collection unreferenced."""
     loadable: int = 0
     """The bytes of the object's allocated sections that occupy file space."""
-    penalty: int = 0
-    """The part of a link's `loadable` that is not real, but stands for a limit that it breaks."""
-    blamed: frozenset[str] = frozenset()
-    """The functions that may be the cause."""
 
     @classmethod
     def empty(cls, scope: str) -> "ObjectGraph":

@@ -2,28 +2,37 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from trimtab.objects.call_graph import CallGraph, read_call_graph
 from trimtab.objects.stack import Stack, read_stack
 from trimtab.objects.stack_growth import bounded_growths, unbounded_growths
+from trimtab.runtime.builds.regions import Region
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.safeguards.comparison import Comparison
-from trimtab.runtime.safeguards.images import Loss
 from trimtab.runtime.sizes.measure import ram_of
 
 RAM, STACK = "ram", "stack"
 """The groups by which --allow lifts the two limits."""
+_PENALTY_A_BYTE = 16
 
 
-class Excess(NamedTuple):
-    group: str
-    bytes: int
+class Violation(NamedTuple):
+    """A way in which a trial breaks a safeguard or a limit."""
+
     reason: str
-    functions: Collection[str] = ()
+    limit: str | None = None
+    """RAM or STACK. None if nothing lets it through."""
+    bytes: int = 0
+    """By which it is over the limit."""
+    functions: tuple[str, ...] = ()
     """Those that may be to blame."""
     is_recursion: bool = False
+
+    def penalty(self, size: int) -> int:
+        """No search takes a trial that has one over a sound one, and each prefers to be less far over a limit."""
+        return size // 2 + _PENALTY_A_BYTE * self.bytes if self.limit else size
 
 
 class Examined:
@@ -51,6 +60,7 @@ class Demands:
     most_stack_growth: int | None
     allows_unbounded_stack: bool = False
     """Whether a turn of a recursion may grow, and a frame come to be of unknown size, though the rest is limited."""
+    plain_regions: Sequence[Region] = ()
 
     @property
     def limits_stack(self) -> bool:
@@ -59,19 +69,27 @@ class Demands:
     def examine(self, content: bytes) -> Examined:
         return Examined(content, self.plain_stack)
 
-    def loss_in(self, candidate: Examined, *, heeds_behaviour: bool = True) -> Loss | None:
-        """What no option lets go."""
+    def violation_in(
+        self, candidate: Examined, regions: Sequence[Region] = (), *, heeds_behaviour: bool = True
+    ) -> Violation | None:
+        plain_lacks = {region.name: region.lack for region in self.plain_regions}
+        for region in (region for region in regions if region.lack > plain_lacks.get(region.name, 0)):
+            return Violation(f"{region.name} would overflow by {region.lack:,} bytes")
         comparison = self.comparison if heeds_behaviour else dataclasses.replace(self.comparison, behaviour=None)
-        return comparison.loss_in(candidate.linked, candidate.graph if self.comparison.image else None)
+        loss = comparison.loss_in(candidate.linked, candidate.graph if self.comparison.image else None)
+        return Violation(loss.reason) if loss else self._over_a_limit(candidate)
 
-    def excess_in(self, candidate: Examined) -> Excess | None:
+    def _over_a_limit(self, candidate: Examined) -> Violation | None:
         if self.most_ram is not None and (growth := ram_of(candidate.linked.elf) - self.most_ram) > 0:
-            return Excess(RAM, growth, f"it takes {growth:,} more bytes of RAM, which --allow ram lets through")
+            return Violation(f"it takes {growth:,} more bytes of RAM, which --allow ram lets through", RAM, growth)
         plain, allowed = self.plain_stack, self.most_stack_growth
         if plain is None or allowed is None:
             return None
         if (now := candidate.stack) is None:
-            return Excess(STACK, 1, "its stack cannot be read")
+            return Violation("its stack cannot be read", STACK, 1)
         unbounded = () if self.allows_unbounded_stack else unbounded_growths(plain, now)
-        excesses = (Excess(STACK, *growth) for growth in (*bounded_growths(plain, now, allowed), *unbounded))
-        return max(excesses, key=lambda excess: excess.bytes, default=None)
+        violations = (
+            Violation(one.reason, STACK, one.bytes, tuple(one.functions), one.is_recursion)
+            for one in (*bounded_growths(plain, now, allowed), *unbounded)
+        )
+        return max(violations, key=lambda violation: violation.bytes, default=None)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from trimtab.objects.code import Code
 from trimtab.objects.machine_code.instruction import SP, Flow, Instruction, Located
-from trimtab.objects.machine_code.registers import Doubt, OnStack, State
+from trimtab.objects.machine_code.registers import Doubt, OnStack, RegisterState
 from trimtab.runtime.elf import X86_64
 from trimtab.runtime.linked_file import LinkedFile
 
@@ -50,24 +50,24 @@ class _Walk:
         self._extent = range(start, linked.end_of(start))
         self._routine = Routine(linked.symbol_at(start))
         self.needs_registers = False
-        self._states: dict[int, State] = {}
+        self._states: dict[int, RegisterState] = {}
         self._waiting: list[int] = []
-        self._after_library_calls: list[tuple[int, State]] = []
+        self._after_library_calls: list[tuple[int, RegisterState]] = []
         self._deeper_turns = Counter[int]()
-        self._jumps: dict[int, State] = {}
+        self._jumps: dict[int, RegisterState] = {}
         """Those whose target is unknown, by address."""
-        self._pauses: list[State] = []
+        self._pauses: list[RegisterState] = []
         """At each call and trap, after which it may go on anywhere."""
         self._exits: list[int] = []
         """The depth at each way back to the caller."""
-        self._guess: State | None = None
+        self._guess: RegisterState | None = None
         """What the present walk began with, unless it began at the start."""
         self._walked: set[int] = set()
         self._has_local_calls = self._has_copied_sp = self._saves_link = False
 
     def routine(self) -> Routine:
         routine = self._routine
-        self._walk(self._extent.start, State(0, {}))
+        self._walk(self._extent.start, RegisterState(0, {}))
         leaves = max(self._exits, default=0)
         routine.leaves = 0 if routine.doubts or self._has_local_calls else leaves
         has_cases = self._walk_the_rest()
@@ -88,12 +88,12 @@ class _Walk:
         for extent in (self._extent, *self._linked.cold_parts(self._extent.start)):
             for address in self._code.addresses_in(extent):
                 if address not in self._states and not self._code.instructions[address].instruction.is_padding:
-                    possible = self._jumps.values() or self._pauses or [State(self._routine.frame, {})]
+                    possible = self._jumps.values() or self._pauses or [RegisterState(self._routine.frame, {})]
                     self._guess, has_any = max(possible, key=lambda state: state.depth), True
                     self._walk(address, self._guess)
         return has_any
 
-    def _walk(self, start: int, state: State) -> None:
+    def _walk(self, start: int, state: RegisterState) -> None:
         self._walked = set()
         self._arrive(start, state)
         while self._waiting:
@@ -108,7 +108,7 @@ class _Walk:
                 if self._states.get(following, after).depth == after.depth:
                     self._arrive(following, after)
 
-    def _arrive(self, address: int, state: State) -> None:
+    def _arrive(self, address: int, state: RegisterState) -> None:
         if (earlier := self._states.get(address)) is not None:
             is_only_guessed = self._guess and address not in self._walked and state.depth <= self._guess.depth
             if is_only_guessed or (state := earlier.joined(state)) == earlier:
@@ -118,7 +118,7 @@ class _Walk:
         if address not in self._waiting:
             heapq.heappush(self._waiting, address)
 
-    def _step(self, located: Located, before: State) -> None:
+    def _step(self, located: Located, before: RegisterState) -> None:
         instruction = located.instruction
         after, doubt = before.after(instruction, self._linked.word_bytes, follows_all=self._follows_all)
         self._note(instruction, before, after, doubt)
@@ -143,7 +143,7 @@ class _Walk:
         if instruction.is_conditional:
             self._go_on(located, after if instruction.clobbers and not instruction.grows else before)
 
-    def _note(self, instruction: Instruction, before: State, after: State, doubt: Doubt | None) -> None:
+    def _note(self, instruction: Instruction, before: RegisterState, after: RegisterState, doubt: Doubt | None) -> None:
         routine = self._routine
         if doubt is Doubt.SET_TO_UNKNOWN and (self._has_copied_sp or routine.frame):
             doubt = Doubt.UNREADABLE  # it may be a place on this stack, and not a new one
@@ -163,14 +163,14 @@ class _Walk:
             if beyond > 0 and not (access.spread and beyond > access.spread):  # or else it is only the end of a loop
                 routine.frame = max(routine.frame, before.depth + (access.spread or beyond))
 
-    def _go_on(self, located: Located, state: State) -> None:
+    def _go_on(self, located: Located, state: RegisterState) -> None:
         following = located.address + located.size
         if following in self._extent or following not in self._linked.boundaries:
             self._arrive(following, state)
         elif located.instruction.flow is not Flow.CALL and not (self._guess or located.instruction.is_padding):
             self._jump_to(located.address, following, state, is_written=False)
 
-    def _call(self, located: Located, before: State, during: State) -> None:
+    def _call(self, located: Located, before: RegisterState, during: RegisterState) -> None:
         target = located.instruction.target
         self._pauses.append(before)
         if target is not None and target in self._extent[1:] and target not in self._linked.functions:
@@ -191,7 +191,7 @@ class _Walk:
         if callee is None or callee.returns:
             self._go_on(located, after)
 
-    def _jump(self, located: Located, state: State) -> None:
+    def _jump(self, located: Located, state: RegisterState) -> None:
         if located.instruction.target is not None:
             self._jump_to(located.address, located.instruction.target, state)
             return
@@ -200,7 +200,7 @@ class _Walk:
             self._routine.doubts.add(Doubt.DYNAMIC)
         self._jumps[located.address] = state
 
-    def _jump_to(self, source: int, target: int, state: State, *, is_written: bool = True) -> None:
+    def _jump_to(self, source: int, target: int, state: RegisterState, *, is_written: bool = True) -> None:
         is_own = target in self._extent or (is_written and target not in self._linked.functions)
         if not (is_own and self._code.at(target)):
             callee = self._callees.get(target)
@@ -216,7 +216,7 @@ class _Walk:
                 return
         self._arrive(target, state)
 
-    def _end_of_probing(self, located: Located, state: State) -> int | None:
+    def _end_of_probing(self, located: Located, state: RegisterState) -> int | None:
         """The depth after a loop that lowers the stack pointer to a limit, and touches each page on the way."""
         limit, start = located.instruction.until_sp_is, located.instruction.target
         if limit is None or start is None or start not in self._states or start > located.address:
@@ -228,7 +228,7 @@ class _Walk:
         end = state.depth_of(limit)
         return end if end is not None and self._states[start].depth < state.depth <= end else None
 
-    def _return(self, instruction: Instruction, before: State, after: State) -> None:
+    def _return(self, instruction: Instruction, before: RegisterState, after: RegisterState) -> None:
         """One to an address that the routine has put on the stack itself is a jump through a pointer."""
         pops_its_own = "pc" in instruction.stacked and after.depth >= 0 and not self._saves_link
         if pops_its_own or (self._linked.elf.machine == X86_64 and before.depth > 0 and self._has_local_calls):

@@ -26,7 +26,7 @@ _SYSTEM_CONTROL_SPACE = range(0xE000E000, 0xE000F000)
 _ANY_FUNCTION = -1
 
 
-class Entry(NamedTuple):
+class StackEntry(NamedTuple):
     """A function that may have a stack of its own: where the program starts, a handler, or one that is pointed to."""
 
     by_one_pointer: Chain
@@ -43,7 +43,7 @@ class Stack:
     deepest: Chain
     by_one_pointer: Chain
     """The deepest with at most one call through a pointer. With many callbacks, `deepest` is too loose to compare."""
-    entries: Mapping[str, Sequence[Entry]]
+    entries: Mapping[str, Sequence[StackEntry]]
     """By each name, which static functions may share."""
     recursion: Chain
     """The cycle of direct calls whose frames add up to most. Empty if there is none."""
@@ -176,13 +176,15 @@ def _leading_to(ends: Iterable[int], routines: Mapping[int, Routine]) -> dict[st
     return dict(found)
 
 
-def _entries(linked: LinkedFile, chains: Chains, starts: Iterable[int]) -> dict[str, list[Entry]]:
+def _entries(linked: LinkedFile, chains: Chains, starts: Iterable[int]) -> dict[str, list[StackEntry]]:
     entries = defaultdict(list)
     for start in sorted(starts):
         to_pointer = chains.to_pointer[start].bytes if start in chains.to_pointer else None
         by_one_pointer = chains.starting_at(start, chains.deepest_target)
         for name in linked.names_at(start):
-            entries[name].append(Entry(by_one_pointer, chains.direct[start], to_pointer, linked.files.get(start, "")))
+            entries[name].append(
+                StackEntry(by_one_pointer, chains.direct[start], to_pointer, linked.files.get(start, ""))
+            )
     return dict(entries)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trimtab.objects.chains import Chain
 from trimtab.objects.recursion import grown_cycles
-from trimtab.objects.stack import Entry, Stack
+from trimtab.objects.stack import Stack, StackEntry
 from trimtab.runtime.sizes.measure import source_name
 
 
@@ -46,7 +46,7 @@ def _bounds(plain: Stack, now: Stack) -> Iterator[tuple[str, int, Chain]]:
             yield f"the stack from {name}", _most_for_direct_calls(before, after, plain, now), after.direct
 
 
-def _paired(plain: Sequence[Entry], now: Sequence[Entry]) -> Iterator[tuple[Entry, Entry]]:
+def _paired(plain: Sequence[StackEntry], now: Sequence[StackEntry]) -> Iterator[tuple[StackEntry, StackEntry]]:
     """Functions of one name are told apart by their files. Where LTO has lost those, the smallest go together."""
     unmatched, rest = sorted(plain), []
     for entry in sorted(now):
@@ -60,7 +60,7 @@ def _paired(plain: Sequence[Entry], now: Sequence[Entry]) -> Iterator[tuple[Entr
         yield unmatched.pop(0) if unmatched else max(plain), entry
 
 
-def _most_for_direct_calls(before: Entry, after: Entry, plain: Stack, now: Stack) -> int:
+def _most_for_direct_calls(before: StackEntry, after: StackEntry, plain: Stack, now: Stack) -> int:
     """The deepest callback must not hide their growth. But LTO may turn a call through a pointer into one of them."""
     if before.to_pointer is None or after.to_pointer is None:
         return before.by_one_pointer.bytes

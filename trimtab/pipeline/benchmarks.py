@@ -7,8 +7,8 @@ from typing import Any
 
 from trimtab.build.database import DATABASE
 from trimtab.build.demo import prepare_demo, prepare_lua
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import SUFFIXES
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import cache_folder, digest, write_json
 from trimtab.runtime.probe import locate, probe
 from trimtab.settings.models import FlagSettings, RunOptions
@@ -29,7 +29,7 @@ def _compiler(settings: FlagSettings) -> tuple[Path, str]:
     """The compiler for what has no build of its own, and the level that is then the baseline."""
     if not (path := locate(settings.compiler, str(shared_options(settings).path()))):
         raise UserError(f"The compiler {settings.compiler} is not installed. Install it, or give --compiler.")
-    return path, "-Oz" if probe(path).is_clang else "-Os"
+    return path, probe(path).toolchain.size_level
 
 
 def _prepare(source: str, settings: FlagSettings) -> dict[str, str]:

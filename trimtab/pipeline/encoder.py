@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from trimtab.build.corpus import held_out
 from trimtab.build.units import Unit
-from trimtab.data.episode import write_episodes
-from trimtab.data.traces import Survey
-from trimtab.execution.budget import Budget
-from trimtab.execution.collector import Collector
-from trimtab.execution.functions import Recording
-from trimtab.execution.progress import Artifact
-from trimtab.execution.requests import Allocate
+from trimtab.collect.budget import Budget
+from trimtab.collect.collector import Collector
+from trimtab.collect.episode import write_episodes
+from trimtab.collect.functions import Recording
+from trimtab.collect.progress import Artifact
+from trimtab.collect.requests import Allocate
+from trimtab.errors import UserError
 from trimtab.learning.quiet import logged_to
-from trimtab.optimizers.services import Runner, Services
+from trimtab.learning.traces import TraceSurvey
 from trimtab.pipeline.host import Host, opened
 from trimtab.pipeline.inputs import require_plugin, run_options
-from trimtab.pipeline.plain import extract_corpus
-from trimtab.pipeline.summary import skipped_modules
+from trimtab.pipeline.modules.plain import extract_corpus
+from trimtab.pipeline.services import Runner, Services
+from trimtab.pipeline.source.summary import skipped_modules
 from trimtab.report.models import EncoderReport
 from trimtab.report.sections import Section
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.allocator import Plan
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import write_json
 from trimtab.runtime.questions.eviction import Eviction
 from trimtab.settings.models import EncoderSettings
@@ -46,7 +46,7 @@ _TRACED_AT_ONCE = 100
 class Traces:
     training: list[Path]
     held_out: list[Path]
-    survey: Survey
+    survey: TraceSurvey
 
 
 class DatasetFolders(NamedTuple):
@@ -89,11 +89,11 @@ def _trace(units: Mapping[str, Unit], services: Services, seed: int, budget: Bud
         )
     held = held_out(files) or {min(files, key=lambda name: files[name].stat().st_size)}
     training = [path for name, path in files.items() if name not in held]
-    return Traces(training, [files[name] for name in sorted(held)], Survey.of(training))
+    return Traces(training, [files[name] for name in sorted(held)], TraceSurvey.of(training))
 
 
 def make_dataset(
-    traces: Sequence[Path], survey: Survey, seed: int, folder: Path, runner: Runner, *, for_training: bool
+    traces: Sequence[Path], survey: TraceSurvey, seed: int, folder: Path, runner: Runner, *, for_training: bool
 ) -> DatasetFolders:
     from trimtab.learning import dataset_files as stages
 
@@ -107,7 +107,9 @@ def make_dataset(
     return DatasetFolders(functions, rolled, split, states, shuffled, masks)
 
 
-def _train(dataset: DatasetFolders, survey: Survey, seed: int, services: Services, budget: Budget) -> "Pretraining":
+def _train(
+    dataset: DatasetFolders, survey: TraceSurvey, seed: int, services: Services, budget: Budget
+) -> "Pretraining":
     from trimtab.learning.dataset_files import endless_examples
     from trimtab.learning.pretraining import Pretraining
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from trimtab.build.corpus import Corpus
 from trimtab.build.units import unit_of
-from trimtab.execution.requests import Compile
+from trimtab.collect.requests import Compile
+from trimtab.errors import UserError
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Replay, Trajectory
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import read_json, write_json
 from trimtab.runtime.probe import probe
 from trimtab.workspace.folder import Workspace

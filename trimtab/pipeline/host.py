@@ -6,24 +6,26 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from trimtab.build.source import Build
-from trimtab.data.monitor import Board
-from trimtab.execution.budget import Budget, Clock
-from trimtab.execution.cache import CompileCache
-from trimtab.execution.collector import Collector
-from trimtab.execution.pool import Pool, Workers
-from trimtab.execution.progress import Progress
-from trimtab.optimizers.services import Runner, Services
+from trimtab.build.source import Source
+from trimtab.collect.budget import Budget, Clock
+from trimtab.collect.cache import CompileCache
+from trimtab.collect.collector import Collector
+from trimtab.collect.pool import Pool, Workers
+from trimtab.collect.progress import Progress
+from trimtab.pipeline.services import Runner, Services
 from trimtab.runtime.probe import Compiler
 from trimtab.settings.models import RunOptions
 from trimtab.workspace.folder import Workspace
+from trimtab.workspace.monitor import Board
 
 _TRAINER_NICENESS = 3  # it runs beside the compiles, and mostly in the gaps between their batches
 
 
-def read_build(options: RunOptions) -> Build:
+def read_source(options: RunOptions) -> Source:
     assert options.source
-    return Build(options.path(options.source), with_gcc=options.with_gcc, objects=options.objects, start=options.path())
+    return Source(
+        options.path(options.source), with_gcc=options.with_gcc, objects=options.objects, start=options.path()
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,9 +38,7 @@ class Host:
     started: float | None = None
     """When the budget began, if that was before the run."""
     dask_client: Any = None
-    read_build: Callable[[RunOptions], Build] = read_build
-    is_within_a_build: bool = False
-    """Whether a run with --build started this one, and sees the links that it does not."""
+    read_source: Callable[[RunOptions], Source] = read_source
 
     def budget(self, options: RunOptions) -> Budget:
         started = self.clock() if self.started is None else self.started
@@ -55,14 +55,16 @@ class Held:
 
 @dataclasses.dataclass(frozen=True)
 class Opened(Held):
-    build: Build
+    build: Source
 
 
 @contextlib.contextmanager
 def opened(options: RunOptions, host: Host) -> Iterator[Opened]:
     """Read the build, lock the workspace and start the workers."""
-    build = host.read_build(options)
-    used = [c for c in build.compilers.values() if c.default_slot or (c.is_gcc and options.with_gcc)]
+    build = host.read_source(options)
+    used = [
+        c for c in build.compilers.values() if c.default_slot or (c.toolchain.is_tuned_by_flags and options.with_gcc)
+    ]
     with held(options, host, used) as run:
         yield Opened(run.workspace, run.services, build)
 
@@ -77,7 +79,7 @@ def held(options: RunOptions, host: Host, compilers: Sequence[Compiler] = ()) ->
         workers: Workers
         workers = local = stack.enter_context(contextlib.closing(Pool(options.workers, scratch=workspace.scratch)))
         if host.dask_client:
-            from trimtab.execution.cluster import Cluster
+            from trimtab.collect.cluster import Cluster
 
             workers = stack.enter_context(contextlib.closing(Cluster(host.dask_client, compilers, local)))
         trainer = Pool(1, niceness=_TRAINER_NICENESS, log=workspace.training_log, scratch=workspace.scratch)

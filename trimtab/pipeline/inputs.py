@@ -1,8 +1,8 @@
 """Find what the settings name, before a run begins."""
 
 from trimtab.build.demo import is_demo, prepare_demo, prepare_demo_build
+from trimtab.errors import UserError
 from trimtab.pipeline.host import Opened
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Problem

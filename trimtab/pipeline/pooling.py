@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.build.database import DATABASE
-from trimtab.data.episode import Episode, read_episodes, write_episodes
-from trimtab.data.policies import untrained_for_inlining
-from trimtab.data.problem_files import ProblemFiles
-from trimtab.execution.pool import Pool, Stop
+from trimtab.collect.episode import Episode, read_episodes, write_episodes
+from trimtab.collect.pool import Pool, Stop
+from trimtab.errors import CompileError, UserError, WorkerBug
+from trimtab.learning.policies import untrained_for_inlining
 from trimtab.learning.session import Dataset, Training
 from trimtab.pipeline.host import Host
 from trimtab.pipeline.inputs import named_policy
-from trimtab.runtime.errors import CompileError, UserError, WorkerBug
 from trimtab.runtime.files import digest
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import WORKSPACE_FILE
@@ -23,6 +22,7 @@ from trimtab.runtime.questions.inlining import DEFAULT, IS_CXX, NAME
 from trimtab.settings.choices import Agent
 from trimtab.settings.models import OptimizeSettings, RunOptions, TrainSettings
 from trimtab.workspace.folder import Workspace
+from trimtab.workspace.problem_files import ProblemFiles
 
 _POOLING_SECONDS = 45.0
 """What a budget sets aside for the training."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from trimtab.data.state import SavedState
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.kept import matches
 from trimtab.settings.choices import Group
+from trimtab.workspace.state import SavedState
 
 _KEEP, _DENY = "keep", "deny"
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from trimtab.execution.progress import Artifact
+from trimtab.collect.progress import Artifact
+from trimtab.errors import Busy
 from trimtab.pipeline.failures import save_failures
 from trimtab.pipeline.host import Held, Host
 from trimtab.report import pages
@@ -13,7 +14,6 @@ from trimtab.report.history import now, record_night
 from trimtab.report.models import Report
 from trimtab.runtime.files import write_atomically, write_json
 from trimtab.runtime.published import WORKSPACE_FILE
-from trimtab.workspace.folder import Busy
 
 AnyReport = TypeVar("AnyReport", bound=Report)
 _PAGE = "report.html"

@@ -1,73 +1,59 @@
 """Number the rounds of a run, and record what each cost and earned."""
 
-import copy
-import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Self, TypeVar
+from collections.abc import Callable
 
-from trimtab.execution.budget import Budget
-from trimtab.execution.collector import Collector
-from trimtab.execution.progress import time_left
-from trimtab.optimizers.services import Services
+from trimtab.collect.budget import Budget
+from trimtab.collect.progress import time_left
+from trimtab.pipeline.services import Services
 from trimtab.report.models import Round
 from trimtab.runtime.questions import inlining
+from trimtab.searches.search import RoundFacts
 
-Value = TypeVar("Value")
 LINK_OPTIONS = "link-options"
 
 
-@dataclasses.dataclass(frozen=True)
-class Ending:
-    """Where a round leaves the run. `Round` explains the fields."""
-
-    estimated_bytes: int
-    gain: float | None = None
-    rewards: Mapping[str, float] = dataclasses.field(default_factory=dict)
-    gate: Mapping[str, float] = dataclasses.field(default_factory=dict)
-
-
 class RoundLog:
-    def __init__(self, plain_size: int, first_size: int, services: Services, budget: Budget) -> None:
-        """`first_size` is where the first round starts."""
-        self._plain_size, self._first_size, self._services, self._budget = plain_size, first_size, services, budget
-        self._collector = services.collector
+    def __init__(self, plain_size: int, services: Services, budget: Budget) -> None:
+        self._plain_size, self._services, self._budget = plain_size, services, budget
         self.rounds: list[Round] = []
 
-    def counting(self, collector: Collector) -> Self:
-        """The same log, for rounds that compile with another collector."""
-        log = copy.copy(self)
-        log._collector = collector
-        return log
+    @property
+    def size(self) -> int:
+        """Where the last round left the run."""
+        return self.rounds[-1].estimated_bytes if self.rounds else self._plain_size
 
-    def record(self, problem: str, kind: str, play: Callable[[int], Value], end: Callable[[Value], Ending]) -> Value:
-        """Run one round as a stage of its own. `end` saves what it found."""
+    def record(self, problem: str, kind: str, play: Callable[[int], tuple[int, RoundFacts]]) -> None:
+        """Run one round as a stage of its own. `play` is given its number, and gives the size that it leaves."""
         services, budget = self._services, self._budget
-        number, started, compiles = services.state.get("rounds", 0) + 1, budget.clock(), self._collector.compiles
-        played = services.runner.stage(f"{kind} round", lambda: play(number), f"{number}: {problem}")
-        ending, before = end(played), self.rounds[-1].estimated_bytes if self.rounds else self._first_size
+        number, started, tally = services.state.get("rounds", 0) + 1, budget.clock(), services.collector.tally.copy()
+        size, facts = services.runner.stage(f"{kind} round", lambda: play(number), f"{number}: {problem}")
         services.state.put(rounds=number)
         services.state.save()
+        tally = services.collector.tally - tally
+        gate = {"waited_seconds": tally["waited_ms"] / 1000, "cut": tally["cut"], "finished": tally["finished"]}
         done = Round(
             number=number,
             problem=problem,
             stage=kind,
             seconds=budget.clock() - started,
             ended=budget.elapsed,
-            compiles=self._collector.compiles - compiles,
-            saved_bytes=before - ending.estimated_bytes,
-            estimated_bytes=ending.estimated_bytes,
-            gain=ending.gain,
-            rewards=dict(ending.rewards),
-            gate=dict(ending.gate),
+            compiles=tally["finished"],
+            saved_bytes=self.size - size,
+            estimated_bytes=size,
+            gain=facts.gain,
+            rewards=dict(facts.rewards),
+            gate=gate,
         )
         self.rounds.append(done)
-        self._announce(done)
-        return played
+        self._announce(done, facts)
 
-    def _announce(self, done: Round) -> None:
+    def _announce(self, done: Round, facts: RoundFacts) -> None:
         progress, kind = self._services.progress, done.stage
         sizes = {"program": {"estimated_bytes": done.estimated_bytes}, kind: {"saved_bytes": done.saved_bytes}}
         self._services.board.write(done.number, {**sizes, "reward": done.rewards, "gate": done.gate})
+        self._services.board.write(done.number, facts.scalars)
+        for sentence in facts.notes:
+            progress.note(sentence)
         progress.saved_so_far(self._plain_size - done.estimated_bytes)
         is_plain_name = done.problem in (inlining.NAME, kind) or kind in ("follow", "stock", "options")
         work = f" with {done.compiles} compiles" if done.problem != LINK_OPTIONS else ""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trimtab.data.problem_files import Note, move_aside
+from trimtab.errors import Damaged
 from trimtab.report.models import Report
-from trimtab.runtime.errors import Damaged
 from trimtab.runtime.files import read_json, write_json
+from trimtab.workspace.problem_files import Note, move_aside
 
 NIGHTS_KEPT = 1000
 

@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 import pydantic
 
+from trimtab.errors import UserError
 from trimtab.report.program_models import ProgramSizes
-from trimtab.runtime.errors import UserError
 
 
 class Skipped(pydantic.BaseModel):
@@ -68,13 +68,13 @@ class Report(pydantic.BaseModel):
     outcome: Literal["published", "kept", "withdrawn", "none"] = "none"
     withdrawal: str | None = None
     """Which result was withdrawn, and why."""
-    policy_bytes: int | None
+    policy_bytes: int | None = None
     """With the policy alone and no best trajectories."""
-    held_out: HeldOut | None
+    held_out: HeldOut | None = None
     estimated_saved_bytes: int
     winners: dict[str, int] = {}
     """The modules that saved the most, by the link-aware cost."""
-    pretrained_on: list[str]
+    pretrained_on: list[str] = []
     """The projects that the workspace's first policy had seen."""
     rounds: list[Round]
     notes: list[str]

@@ -8,7 +8,7 @@ _NAMES_SHOWN = 3
 _LONGEST_NAME = 60
 
 
-class Change(pydantic.BaseModel):
+class BeforeAndAfter(pydantic.BaseModel):
     baseline: int
     optimized: int
 
@@ -36,20 +36,20 @@ class StackDetails(pydantic.BaseModel):
     dynamic_frames: Sequence[str]
     unreadable_frames: Sequence[str] = ()
     """The functions, in either build, that move the stack pointer in a way that cannot be followed."""
-    known_bytes: Change | None = None
+    known_bytes: BeforeAndAfter | None = None
     """With any of those, the part of the stack that could be read."""
     may_be_more: bool = True
     """Whether either build can take more than its figure."""
     calls_libraries: bool
-    interrupt_bytes: Change
+    interrupt_bytes: BeforeAndAfter
     """The part of the stack that interrupts take, if all of them nest."""
-    one_pointer_bytes: Change
+    one_pointer_bytes: BeforeAndAfter
     """Of the deepest chain with at most one call through a pointer, and no interrupt."""
-    recursion_bytes: Change
+    recursion_bytes: BeforeAndAfter
     """Of one turn of the largest cycle."""
-    largest_open_frame: Change
+    largest_open_frame: BeforeAndAfter
     """Of the functions that recursion, or a call through a pointer, can lead to."""
-    most_grown_frame: dict[str, Change]
+    most_grown_frame: dict[str, BeforeAndAfter]
     """Of the same, the one that grew most. Empty if none did."""
 
     def caveats(self) -> Iterator[str]:
@@ -92,14 +92,14 @@ class ProgramSizes(pydantic.BaseModel):
     baseline_bytes: int
     stock_bytes: int
     optimized_bytes: int
-    file_bytes: Change
-    ram_bytes: Change
+    file_bytes: BeforeAndAfter
+    ram_bytes: BeforeAndAfter
     """Data, bss, and the code and constants that lie in RAM."""
     stack_bytes: dict[str, int | None]
     """`baseline` and `optimized`. None where the code, or the size of a frame, cannot be read."""
     stack: StackDetails | None = None
     regions: list[RegionSizes] = []
-    functions: dict[str, Change] = {}
+    functions: dict[str, BeforeAndAfter] = {}
     """The bytes of those that changed most, by their demangled names."""
     options: list[str]
     """The link options that are published for it."""

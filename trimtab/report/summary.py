@@ -11,8 +11,7 @@ from trimtab.report.sections import Section
 _ROWS, _FUNCTIONS, _LONGEST_NAME = 20, 10, 120
 _SEARCHES = {
     "inlining": "Inlining",
-    "flags": "Compiler flags",
-    "code-generation": "Settings of the code generator",
+    "flags": "Flags, and settings of the code generator",
     "passes": "Passes, chosen by function",
     "priority": "Register allocation: priority",
     "eviction": "Register allocation: eviction",

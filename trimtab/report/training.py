@@ -9,7 +9,7 @@ _REWARDS = {"worst": "p_0.1", "median": "p_50", "mean": "mean", "best": "best"}
 
 def training_sections(report: Report) -> list[Section]:
     """Those that have something to show."""
-    sampled = [done for done in report.rounds if done.gate][-_ROWS:]
+    sampled = [done for done in report.rounds if done.stage == "explore" or done.gate.get("cut")][-_ROWS:]
     rewards = Section(
         "Rewards",
         [
@@ -21,8 +21,8 @@ def training_sections(report: Report) -> list[Section]:
     )
     gate = Section(
         "The gate",
-        ["An explore round does not wait for its slowest compiles. Those that it cuts off go first in the next."],
-        ("round", "seconds waited", "modules finished", "modules cut"),
+        ["An explore round does not wait for its slowest compiles. Other rounds are listed if any were cut."],
+        ("round", "seconds waited", "finished", "cut"),
         [
             (str(d.number), f"{d.gate['waited_seconds']:.1f}", f"{d.gate['finished']:.0f}", f"{d.gate['cut']:.0f}")
             for d in sampled

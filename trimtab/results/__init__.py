@@ -1,1 +1,1 @@
-"""Holds `best` at its documented path."""
+"""What the searches have found and measured, and its files."""

@@ -9,6 +9,9 @@ from trimtab.runtime.advisors import Advisor
 from trimtab.runtime.allocator import Plans
 from trimtab.runtime.code_generation import CodeGeneration
 
+EVERY_FILE: tuple[str, ...] = ()
+THE_LINK = ""
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Advice:
@@ -24,7 +27,11 @@ class Advice:
     allocation_if_edited: Plans = dataclasses.field(default_factory=dict)
     """What to follow, in a second compile, if `allocation` refuses a question."""
     generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
+    flags_by_source: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    """For a unit of several commands, the sources that get each flag: EVERY_FILE, or some, THE_LINK among them."""
+    by_part: Mapping[str, Advice] = dataclasses.field(default_factory=dict)
+    """In a proposal, the parts of the unit that get advice of their own. The others stay as in the best so far."""
 
     @property
     def is_plain(self) -> bool:
-        return not (self.flags or self.inlining or self.allocation or self.generation)
+        return not any((self.flags, self.flags_by_source, self.inlining, self.sites, self.allocation, self.generation))

@@ -30,7 +30,7 @@ Plans = Mapping[str, Plan]
 """By problem. The compiler decides the others itself."""
 
 
-class Steps(NamedTuple):
+class Answered(NamedTuple):
     observations: list[bytes]
     actions: list[Action]
 
@@ -42,7 +42,7 @@ class Advising:
         self._problem, self.plan, self._notes = problem, plan, notes
         self._answerers: dict[str, Answerer] = {}
         self.layout: AllocationLayout
-        self.steps: dict[str, Steps] = {}
+        self.steps: dict[str, Answered] = {}
 
     def start(self, header: Header) -> Answerer:
         if not self.steps:
@@ -56,7 +56,7 @@ class Advising:
         layout, notes = self.layout, self._notes
         layout.begin()
         decide = self.plan.advisor(function).start(layout)
-        observations, actions = self.steps[function] = Steps([], [])
+        observations, actions = self.steps[function] = Answered([], [])
 
         def answer(observation: bytes) -> bytes:
             if notes:  # the plugin also notes questions that clang then finds no need to ask

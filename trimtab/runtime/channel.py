@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from trimtab.runtime.errors import CompileError, TimedOut
+from trimtab.errors import CompileError, TimedOut
 from trimtab.runtime.process import exit_signal, tethered
 
 MAX_DECISIONS = 1_000_000

@@ -1,9 +1,11 @@
 """What a unit does differently once inlining is done."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,7 @@ class CodeGeneration:
     """What -opt-bisect last needed for those two. It saves a run for as long as the code stays alike."""
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "CodeGeneration":
+    def from_json(cls, stored: dict[str, Any]) -> CodeGeneration:
         by_function: dict[str, Any] = {
             kind: {change: tuple(functions) for change, functions in stored.get(kind, {}).items()}
             for kind in _BY_FUNCTION
@@ -46,6 +48,30 @@ class CodeGeneration:
             tuple(stored["options"]), tuple(stored["passes"]), **by_function, intervals=stored.get("intervals", "")
         )
 
+    @classmethod
+    def of_all(cls, parts: Iterable[CodeGeneration]) -> CodeGeneration:
+        """With the tweaks of each of them."""
+        merged: dict[str, Any] = {kind: {} for kind in _BY_FUNCTION}
+        for part in parts:
+            for kind, tweaks in merged.items():
+                tweaks.update((text, (*tweaks.get(text, ()), *own)) for text, own in getattr(part, kind).items())
+        return cls(**merged)
+
+    def with_only(self, texts: Container[str], functions: Container[str] | None = None) -> CodeGeneration:
+        """With just these tweaks, and in just these functions. A tweak that is left with none stays listed."""
+        by_function: dict[str, Any] = {
+            kind: {
+                text: tuple(name for name in own if functions is None or name in functions)
+                for text, own in getattr(self, kind).items()
+                if text in texts
+            }
+            for kind in _BY_FUNCTION
+        }
+        return CodeGeneration(self.options, self.passes, **by_function)
+
+    def without_idle_tweaks(self) -> CodeGeneration:
+        return self.with_only([text for text, functions in self.tweaks() if functions])
+
     def __bool__(self) -> bool:
         return self != CodeGeneration()
 
@@ -53,10 +79,14 @@ class CodeGeneration:
     def switches_passes(self) -> bool:
         return bool(self.added_passes or self.skipped_passes)
 
-    def for_all_functions(self) -> "CodeGeneration":
+    def tweaks(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Each attribute, added pass and skipped pass, with the functions that have it."""
+        return [*self.attributes.items(), *self.added_passes.items(), *self.skipped_passes.items()]
+
+    def for_all_functions(self) -> CodeGeneration:
         return CodeGeneration(self.options, self.passes)
 
-    def with_attributes_alone(self) -> "CodeGeneration":
+    def with_attributes_alone(self) -> CodeGeneration:
         return CodeGeneration(self.options, self.passes, self.attributes)
 
     def llvm_options(self, scratch: Path) -> list[str]:

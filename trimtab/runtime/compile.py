@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from trimtab.errors import CompileError
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Diverged
 from trimtab.runtime.allocator import Advising, Allocator, reads_opcodes
 from trimtab.runtime.channel import Answerer, Header, converse
 from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import with_flags
-from trimtab.runtime.errors import CompileError
 from trimtab.runtime.pass_switches import Attempt, Numbering, Switches, run_switched, without_chatter
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.questions import inlining

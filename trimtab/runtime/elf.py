@@ -9,16 +9,16 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from trimtab.runtime.errors import CompileError
+from trimtab.errors import CompileError
 
 MAGIC = b"\x7fELF"
-NOBITS, GROUP = 8, 17
+NOBITS, DYNSYM, GROUP = 8, 11, 17
 NOTE, THREAD_LOCAL = 7, 0x400
 WRITE, ALLOC, EXECUTABLE, LINK_ORDER, RETAIN = 0x1, 0x2, 0x4, 0x80, 0x200000
 IN_A_GROUP = 0x200
 NO_TYPE, OBJECT, FUNCTION, FILE = 0, 1, 2, 4
-LOCAL, GLOBAL, WEAK = 0, 1, 2
-MIPS, ARM, X86_64, AARCH64, RISCV = 8, 40, 62, 183, 243
+GLOBAL, WEAK = 1, 2
+X86, MIPS, ARM, X86_64, AARCH64, RISCV = 3, 8, 40, 62, 183, 243
 _SYMTAB, _RELA, _REL, _SYMTAB_SHNDX, _CREL = 2, 4, 9, 18, 0x40000014
 _LOAD = 1
 _MOST_SHARING = 64

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from trimtab.runtime.errors import Damaged, UserError
+from trimtab.errors import Damaged, UserError
 
 MAX_JSON_BYTES = 512 << 20
 LOGS_KEPT = 500

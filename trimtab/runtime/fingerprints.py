@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import Command
 from trimtab.runtime.commands.links import is_bare_linker
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import cache_folder, digest, read_json, write_json
 from trimtab.runtime.probe import Compiler, locate
 from trimtab.runtime.process import run
@@ -23,8 +23,8 @@ _OWN_LIBRARY = re.compile(r"=> (/\S*/lib(?:LLVM|clang|lld|bfd)\S*)")
 
 @functools.cache
 def parts_fingerprint(compiler: Compiler) -> str:
-    if compiler.is_gcc:
-        return _fingerprint([compiler.path, "parts"], lambda: _programs_of(compiler.path, "cc1", "as"))
+    if programs := compiler.toolchain.programs:
+        return _fingerprint([compiler.path, "parts"], lambda: _programs_of(compiler.path, *programs))
     return _fingerprint([compiler.path, "parts"], lambda: _libraries_of(compiler.path))
 
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from trimtab.errors import UserError, cause_of
 from trimtab.runtime import ccache
 from trimtab.runtime.account import COMPILE, LINK, PLAIN, Account, say
 from trimtab.runtime.builds.linker_scripts import may_have_script
@@ -17,7 +18,6 @@ from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.commands.streams import can_be_repeated, uses_stream
 from trimtab.runtime.environment import JOURNAL, LOG, STRICT, WORKSPACE, is_strict
-from trimtab.runtime.errors import UserError, cause_of
 from trimtab.runtime.module_launcher import ModuleLauncher, run_plainly
 from trimtab.runtime.probe import locate, probe_once
 from trimtab.runtime.published import NamedResult, Published, open_named

@@ -43,7 +43,7 @@ class LinkInvocation:
     directory: Path | None = None
 
 
-class Linked(NamedTuple):
+class AdvisedLink(NamedTuple):
     transcript: Transcript
     printed: bytes
     """Its standard output, without the remarks that name the call sites."""
@@ -65,7 +65,7 @@ def settings_words(lto: Lto) -> list[str]:
 
 def link_with(
     lto: Lto, invocation: LinkInvocation, advisor: Advisor | None = None, *, names_calls: bool = False
-) -> Linked:
+) -> AdvisedLink:
     """`advisor` takes the linker's place at the call sites that `lto` does not decide.
 
     Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status.
@@ -74,12 +74,14 @@ def link_with(
     switched = run_switched(lto.generation, lambda switches: _link(lto, advice, switches, invocation, names_calls))
     transcript, printed = switched.value
     diagnostics = without_chatter(transcript.diagnostics)
-    return Linked(dataclasses.replace(transcript, diagnostics=diagnostics, generation=switched.generation), printed)
+    return AdvisedLink(
+        dataclasses.replace(transcript, diagnostics=diagnostics, generation=switched.generation), printed
+    )
 
 
 def _link(
     lto: Lto, advice: Advice, switches: Switches, invocation: LinkInvocation, names_calls: bool
-) -> Attempt[Linked]:
+) -> Attempt[AdvisedLink]:
     steps, names_sites = InliningSteps(), names_calls or bool(advice.sites)
     with (
         tempfile.TemporaryDirectory(prefix="trimtab-") as scratch,
@@ -105,4 +107,4 @@ def _link(
         log.seek(0)
         remarks.seek(0)
         transcript = Transcript(status, log.read(), steps, calls, {}, {})
-        return Attempt(Linked(transcript, _REMARK.sub(b"", remarks.read())), status, transcript.diagnostics)
+        return Attempt(AdvisedLink(transcript, _REMARK.sub(b"", remarks.read())), status, transcript.diagnostics)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from trimtab.errors import UserError, cause_of
 from trimtab.runtime import ccache, inherited
 from trimtab.runtime.account import PLAIN, POLICY, REPLAYED, Account, say
 from trimtab.runtime.advice import Advice
@@ -24,7 +25,6 @@ from trimtab.runtime.commands.steps import sources, split_into_steps
 from trimtab.runtime.commands.streams import can_be_repeated
 from trimtab.runtime.compile import Invocation, compile_with
 from trimtab.runtime.environment import TIME_LIMIT, WORKSPACE
-from trimtab.runtime.errors import UserError, cause_of
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.probe import INSTALL_HINT, Compiler, locate, probe_once
 from trimtab.runtime.process import PATIENT_SECONDS
@@ -121,13 +121,13 @@ class ModuleLauncher:
             return None
         compiler = probe_once(path)
         advice = self._published_advice(self._result, command, compiler) if self._result else None
-        if obstacle := command.obstacle(any_level=not compiler.is_clang):
+        if obstacle := command.obstacle(any_level=not compiler.toolchain.takes_advice):
             self._account.tell(PLAIN, obstacle)
             return None
-        if compiler.is_clang and compiler.default_slot is None:
+        if compiler.toolchain.takes_advice and compiler.default_slot is None:
             raise UserError(f"{compiler.version} has no inlining advisor channel. {INSTALL_HINT}")
         advice = advice or Advice(inlining=Greedy(PRETRAINED_POLICY))
-        advice = advice if compiler.is_clang else Advice(advice.flags)
+        advice = advice if compiler.toolchain.takes_advice else Advice(advice.flags)
         if advice.is_plain:
             self._account.tell(PLAIN, NOTHING_FOR_IT if has_result else "the shipped policy is for clang")
             return None
@@ -169,7 +169,11 @@ class ModuleLauncher:
 
     def _through_cache(self, argv: Sequence[str], plan: _Plan) -> int | None:
         command, result = plan.command, self._result
-        if plan.compiler.is_clang and Path(argv[0]).name == ccache.NAME and not (plan.rules and plan.rules.script):
+        if (
+            plan.compiler.toolchain.takes_advice
+            and Path(argv[0]).name == ccache.NAME
+            and not (plan.rules and plan.rules.script)
+        ):
             files = result.files(command.inputs[0]) if result else [PRETRAINED_POLICY]
             hashed_result = {WORKSPACE: str(result.folder)} if result else {}  # even if another is published now
             if ccache.can_hash(files):
@@ -214,7 +218,7 @@ def _query(command: Command, compiler: Compiler) -> Query:
         output=command.object_path(str(Path.cwd())).removesuffix(VARIANT_SUFFIX),
         flags=tuple(command.codegen_flags()),
         compiler=compiler.identity,
-        protections=protections_of(command, is_gcc=compiler.is_gcc),
+        protections=protections_of(command, compiler.toolchain),
     )
 
 
@@ -246,5 +250,5 @@ def _invocation(argv: Sequence[str], plan: _Plan, time_limit: float) -> Invocati
     if inherited.wants_colour() and not embeds_command:
         arguments.insert(0, "-fdiagnostics-color")
     # A cache cannot see the channel, and would give a stale object. It can see flags, which are all that GCC gets.
-    wrappers = () if compiler.is_clang else argv[:start]
+    wrappers = () if compiler.toolchain.takes_advice else argv[:start]
     return Invocation(compiler, arguments, command.is_cxx, time_limit, None, wrappers, embeds_command)

@@ -9,9 +9,9 @@ import re
 import tempfile
 from pathlib import Path
 
+from trimtab.errors import CompileError, TimedOut, first_error
 from trimtab.runtime.allocator import Allocator, Plan
 from trimtab.runtime.channel import converse
-from trimtab.runtime.errors import CompileError, TimedOut, first_error
 from trimtab.runtime.files import cache_folder, digest, write_atomically
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import run

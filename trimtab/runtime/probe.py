@@ -9,9 +9,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from trimtab import toolchains
+from trimtab.errors import CompileError, TimedOut, UserError
 from trimtab.runtime.channel import Answerer, Header, converse
 from trimtab.runtime.commands.command import LAUNCHERS
-from trimtab.runtime.errors import CompileError, TimedOut, UserError
 from trimtab.runtime.files import cache_folder, digest, read_json, write_json
 from trimtab.runtime.process import run
 from trimtab.runtime.questions import inlining
@@ -38,13 +39,13 @@ class Compiler:
     """Changes when the compiler does."""
     default_slot: str | None
     """The feature that carries the compiler's own decision. None if the channel does not work."""
-    is_gcc: bool = False
+    family: str = toolchains.OTHER.name
     triple: str = ""
     """The target of a command that names none."""
 
     @property
-    def is_clang(self) -> bool:
-        return "clang" in self.version
+    def toolchain(self) -> toolchains.Toolchain:
+        return toolchains.BY_NAME[self.family]
 
 
 def locate(name: str, directory: str = ".") -> Path | None:
@@ -68,13 +69,11 @@ def probe(path: Path) -> Compiler:
         lines = run([str(path), "--version"], _TIME_LIMIT).output.splitlines()
     except (OSError, TimedOut) as error:
         raise UserError(f"Cannot run {path} --version: {error}.") from error
-    is_gcc = "Free Software" in "".join(lines)
-    # GCC begins with the name that it was called by, and `cc` is the same compiler as `gcc`.
-    identity = digest(*([lines[0].partition(" ")[2]] if is_gcc else lines[:2]), path.read_bytes())
+    toolchain, identity = toolchains.recognise(lines), digest(*toolchains.identifying(lines), path.read_bytes())
     stated = next((line.removeprefix("Target: ") for line in lines if line.startswith("Target: ")), "")
-    triple = run([str(path), "-dumpmachine"], _TIME_LIMIT).output.strip() if is_gcc else stated
-    compiler = Compiler(str(path), lines[0] if lines else "unknown", identity, None, is_gcc, triple)
-    return dataclasses.replace(compiler, default_slot=_self_test(path)) if compiler.is_clang else compiler
+    triple = run([str(path), "-dumpmachine"], _TIME_LIMIT).output.strip() if toolchain.programs else stated
+    compiler = Compiler(str(path), lines[0] if lines else "unknown", identity, None, toolchain.name, triple)
+    return dataclasses.replace(compiler, default_slot=_self_test(path)) if toolchain.takes_advice else compiler
 
 
 def probe_once(path: Path) -> Compiler:
@@ -88,7 +87,7 @@ def probe_once(path: Path) -> Compiler:
     with contextlib.suppress(UserError, TypeError):
         return Compiler(**read_json(note))
     compiler = probe(path)
-    if compiler.default_slot or not compiler.is_clang:  # a clang may have failed only because the machine was busy
+    if compiler.default_slot or not compiler.toolchain.takes_advice:  # the test may have failed on a busy machine
         with contextlib.suppress(OSError):
             write_json(note, dataclasses.asdict(compiler))
     return compiler

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trimtab.runtime.errors import TimedOut
+from trimtab.errors import TimedOut
 
 PATIENT_SECONDS = 600.0
 """The time limit of a compile that there is no doing without."""
@@ -81,14 +81,20 @@ def _ask_to_end(child: subprocess.Popen[bytes], seconds: float) -> None:
             os.killpg(child.pid, 0)
 
 
-def run(argv: Sequence[str], time_limit: float, cwd: Path | str | None = None, grace_seconds: float = 0) -> Finished:
+def run(
+    argv: Sequence[str],
+    time_limit: float,
+    cwd: Path | str | None = None,
+    grace_seconds: float = 0,
+    pass_fds: Sequence[int] = (),
+) -> Finished:
     """Run a command to its end, or kill it and all that it started and raise TimedOut.
 
     With `grace_seconds`, they first get SIGTERM, and that long to end by themselves.
     """
     with tempfile.TemporaryFile() as log:
         with (
-            tethered(argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as child,
+            tethered(argv, pass_fds, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as child,
             exit_signal(child) as ended,
         ):
             poller = select.poll()

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from trimtab import toolchains
+from trimtab.errors import UserError
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Default, Greedy, Refuse, Replay, Trajectory
 from trimtab.runtime.allocator import Plan, Plans
@@ -17,7 +19,6 @@ from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import is_level, parse
 from trimtab.runtime.commands.names import option_name, without_taken
 from trimtab.runtime.environment import WORKSPACE
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import common_tail, digest, read_json, read_versioned
 from trimtab.runtime.fingerprints import parts_fingerprint
 from trimtab.runtime.probe import Compiler
@@ -171,10 +172,6 @@ class Published:
         known = self.facts.get("compiler_parts", {}).get(compiler.identity)
         return known is None or known == parts_fingerprint(compiler)
 
-    @property
-    def is_bundle(self) -> bool:
-        return self.facts.get("kind") == BUNDLE
-
     def in_full(self, mismatch: str, version: str) -> str:
         """The mismatch, with the compilers' names if it is about them. `version` is that of the command's compiler."""
         if mismatch != ANOTHER_COMPILER:
@@ -231,7 +228,7 @@ class Published:
     def with_protections(self, entry: Entry) -> Entry:
         """The entry, made fit for another result. One that does not say what its flags suit is told by its own."""
         command = parse(["cc", *entry["flags"]])
-        return {"protections": protections_of(command, is_gcc=False)} | entry
+        return {"protections": protections_of(command, toolchains.OTHER)} | entry
 
     def _added_flags(self, query: Query, entry: Entry) -> tuple[str, ...]:
         """Another level means another kind of build, such as one for debugging. The command's own choices stand.

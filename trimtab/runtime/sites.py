@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trimtab.runtime.errors import CompileError
+from trimtab.errors import CompileError
 from trimtab.runtime.questions.inlining import MODULE_WIDE, Inlining
 
 LIVE_REMARKS = ("-Rpass-missed=^inline$", "-fno-caret-diagnostics", "-fno-color-diagnostics")

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from trimtab.errors import UserError
 from trimtab.runtime.account import COMPILE, LINK, PLAIN, POLICY, REPLAYED, say
 from trimtab.runtime.environment import LOG, WORKSPACE, is_strict
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.published import open_named
 
 _LONGEST_LINE = 1 << 20

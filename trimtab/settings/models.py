@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 import pydantic
 
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 from trimtab.settings.choices import (
     WITH_A_SOURCE_TOO,
     Agent,

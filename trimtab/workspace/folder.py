@@ -8,18 +8,21 @@ from pathlib import Path
 
 import filelock
 
-from trimtab.data.problem_files import PASSES_FILE, Note, ProblemFiles, keep_newest, move_aside
-from trimtab.data.state import SavedState
-from trimtab.runtime.errors import Damaged, UserError
+from trimtab.errors import Busy, Damaged, UserError
 from trimtab.runtime.published import CURRENT, POLICY_FILES, WORKSPACE_FILE
+from trimtab.workspace import rejections
 from trimtab.workspace.current import record_number, restore_link
+from trimtab.workspace.problem_files import PASSES_FILE, Note, ProblemFiles, keep_newest, move_aside
+from trimtab.workspace.state import SavedState
 
-_LOCK, _PARTIAL = ".lock", ".*.partial"
+_LOCK, _PARTIAL = ".lock", f".*.{'[0-9a-f]' * 8}.partial"
+_BACKUP = f"{'[0-9]' * 8}-{'[0-9]' * 6}"
+_MADE_BEFORE_IT_IS_ACCEPTED = (WORKSPACE_FILE, "corpus", "corpora", "compiles", "datasets", "tensorboard", "training")
 _GIVEN_UP_KEPT = 10
-
-
-class Busy(UserError):
-    """Another run holds the workspace."""
+_LEARNT_ABOUT_MODULES = (
+    *("corpus", "compiles", "best.json", "best.csv", "search.npz", PASSES_FILE),
+    *("lessons", "episodes", "training", "eviction", "priority"),
+)
 
 
 class Workspace:
@@ -29,9 +32,9 @@ class Workspace:
         self.compiles = folder / "compiles"
         self.datasets = folder / "datasets"
         self.links = folder / "links"
-        """With --build, where the search inside each LTO link stands."""
-        self.modules = folder / "modules"
-        """With --build, a workspace of its own for what is compiled without LTO."""
+        """With --build, where the searches of each LTO link, and of what GCC builds, stand."""
+        self.trials = folder / "trials"
+        """What the trials measured."""
         self.encoder = folder / "encoder.npz"
         self.training_log = folder / "training.log"
         self.scratch = folder / ".scratch"
@@ -110,10 +113,12 @@ class Workspace:
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
                 if not self._accepted:
-                    self._remove(set(self.folder.rglob("*")) - before, created)
+                    self._take_back(set(self.folder.rglob("*")) - before, created)
 
-    @staticmethod
-    def _remove(added: set[Path], created: list[Path]) -> None:
+    def _take_back(self, new: set[Path], created: list[Path]) -> None:
+        """If someone else has saved a file here meanwhile, that stays, and the folder stays a workspace."""
+        added = {path for path in new if path.relative_to(self.folder).parts[0] in _MADE_BEFORE_IT_IS_ACCEPTED}
+        added -= {self._state_file} if new - added else set()
         # The file that marks a workspace goes last, in case this is cut short.
         for path in [*sorted(added, key=lambda path: (path.name != WORKSPACE_FILE, path), reverse=True), *created]:
             with contextlib.suppress(OSError):
@@ -122,13 +127,31 @@ class Workspace:
     def accept(self) -> None:
         self._accepted = True
 
+    def take_in_nested_modules(self) -> None:
+        """A --build workspace of 0cd7d58 has what was learnt about modules in a workspace of its own.
+
+        Only a run on a SOURCE can have left the same files here, and those are kept in `given-up/`.
+        """
+        nested = self.folder / "modules"
+        if not (nested / WORKSPACE_FILE).exists():
+            return
+        for path in (nested / name for name in _LEARNT_ABOUT_MODULES if (nested / name).exists()):
+            if (self.folder / path.name).exists():
+                (aside := self.folder / "given-up" / "of-a-source").mkdir(parents=True, exist_ok=True)
+                (self.folder / path.name).replace(aside / path.name)
+            path.replace(self.folder / path.name)
+        (nested / WORKSPACE_FILE).unlink()
+        for name in ("published", "tensorboard", "flags"):  # the published advice is in this one's result too
+            shutil.rmtree(nested / name, ignore_errors=True)
+
     def back_up_best_trajectories(self) -> Path | None:
         """Before some are given up. Copying the folder's content back over the workspace undoes that."""
         backup = self.folder / "given-up" / time.strftime("%Y%m%d-%H%M%S")
-        stores = (ProblemFiles(folder, name).best for folder in (self.folder, self.modules) for name in POLICY_FILES)
-        for best in (*stores, self.folder / PASSES_FILE, self.modules / PASSES_FILE, *self.links.glob("*.json")):
+        stores = (ProblemFiles(self.folder, name).best for name in POLICY_FILES)
+        others = self.folder / PASSES_FILE, self.folder / rejections.FILE
+        for best in (*stores, *others, *self.links.glob("*.json")):
             if best.exists() and not (copy := backup / best.relative_to(self.folder)).exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(best, copy)
-        keep_newest(backup.parent, "*", _GIVEN_UP_KEPT)
+        keep_newest(backup.parent, _BACKUP, _GIVEN_UP_KEPT)
         return backup if backup.exists() else None

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trimtab.build.units import LinkInput
-from trimtab.data.problem_files import keep_newest
-from trimtab.execution.compiled import Compiled
+from trimtab.collect.compiled import Compiled
 from trimtab.runtime.advisors import checksum
 from trimtab.runtime.files import write_atomically, write_json
 from trimtab.runtime.inference.policy import Policy
@@ -27,6 +26,7 @@ from trimtab.runtime.published import (
     trajectory_file,
 )
 from trimtab.workspace.current import make_current, next_folder
+from trimtab.workspace.problem_files import keep_newest
 from trimtab.workspace.results import Selection
 
 RESULTS_KEPT = 5
@@ -89,7 +89,11 @@ def _flag_facts(choices: Sequence[Choice]) -> dict[str, Any]:
 
 def publish(workspace: Path, result: Result) -> int:
     """Write a new numbered folder, point `published/current` at it, and return its number."""
-    folder = _incoming(workspace)
+    write_result(folder := _incoming(workspace), result)
+    return _make_next(workspace, folder)
+
+
+def write_result(folder: Path, result: Result) -> None:
     facts, files, version = _flag_facts(result.choices), defaultdict(list), 1
     for entry, _, flags in result.choices:
         shared = tuple(facts["flags"]) if entry["compiler"] in facts["compilers"] else ()
@@ -116,7 +120,6 @@ def publish(workspace: Path, result: Result) -> int:
         policy.save(folder / POLICY_FILES[problem])
     if result.program:
         shutil.copy(result.program, folder / "program")
-    return _make_next(workspace, folder)
 
 
 def publish_candidate(workspace: Path, candidate: Path, facts: Mapping[str, Any]) -> int:

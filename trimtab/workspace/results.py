@@ -4,9 +4,9 @@ import dataclasses
 import shlex
 from pathlib import Path
 
-from trimtab.data.best import name_in
+from trimtab.errors import Damaged, UserError
+from trimtab.results.best import name_in
 from trimtab.runtime.builds.rules import read_rules
-from trimtab.runtime.errors import Damaged, UserError
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import LABELS, Published
 

@@ -3,13 +3,13 @@
 import shutil
 from typing import NamedTuple
 
-from trimtab.data.best import BestTrajectories, sink_csv
-from trimtab.data.problem_files import ProblemFiles
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
+from trimtab.results.best import BestTrajectories, sink_csv
 from trimtab.runtime.published import CURRENT, NUMBERED, POLICY_FILES, Published
 from trimtab.runtime.questions import inlining
 from trimtab.workspace.current import make_current, withdraw
 from trimtab.workspace.folder import Workspace
+from trimtab.workspace.problem_files import PASSES_FILE, ProblemFiles
 from trimtab.workspace.results import verify_result
 
 
@@ -35,7 +35,7 @@ def roll_back(workspace: Workspace, number: int | None) -> RolledBack:
     that is just what is wanted, so they stay.
     """
     workspace.require_existing()
-    with workspace.opened() as state:
+    with workspace.opened():
         kept = {int(path.name): Published(path) for path in (workspace.folder / CURRENT.parent).glob(NUMBERED)}
         current = Published.current(workspace.folder)
         damage = _damage(current) if current else None
@@ -52,13 +52,12 @@ def roll_back(workspace: Workspace, number: int | None) -> RolledBack:
         if wrong := _damage(kept[number]):
             raise UserError(f"{wrong} Name another result.")
         workspace.accept()
+        workspace.take_in_nested_modules()
         if not damage:
             workspace.back_up_best_trajectories()
             shutil.rmtree(workspace.links, ignore_errors=True)
-            withdraw(workspace.modules)
-            _take_trajectories(Workspace(workspace.modules) if kept[number].is_of_build else workspace, kept[number])
-            state.put(allocated={})
-            state.save()
+            (workspace.folder / PASSES_FILE).unlink(missing_ok=True)
+            _take_trajectories(workspace, kept[number])
         make_current(kept[number].folder)
         return RolledBack(kept[number], damage)
 

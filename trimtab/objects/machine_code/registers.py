@@ -32,7 +32,7 @@ class OnStack(NamedTuple):
 Value = Number | OnStack
 
 
-class State(NamedTuple):
+class RegisterState(NamedTuple):
     depth: int
     values: Mapping[str | int, Value]
     """By register, and for those that were pushed by their depth."""
@@ -46,20 +46,22 @@ class State(NamedTuple):
         value = self.of(register)
         return value.depth if isinstance(value, OnStack) and not value.dropped_bits else None
 
-    def joined(self, other: "State") -> "State":
+    def joined(self, other: "RegisterState") -> "RegisterState":
         """What holds whichever of the two ways the code came."""
         values = {
             place: value if value == other.values[place] else type(value)(None)
             for place, value in self.values.items()
             if type(value) is type(other.values.get(place))
         }
-        return State(max(self.depth, other.depth), values)
+        return RegisterState(max(self.depth, other.depth), values)
 
-    def after_call(self, preserved: frozenset[str], left_on_stack: int) -> "State":
+    def after_call(self, preserved: frozenset[str], left_on_stack: int) -> "RegisterState":
         values = {place: value for place, value in self.values.items() if place in preserved or isinstance(place, int)}
-        return State(self.depth + left_on_stack, values)
+        return RegisterState(self.depth + left_on_stack, values)
 
-    def after(self, instruction: Instruction, word_bytes: int, *, follows_all: bool) -> tuple["State", Doubt | None]:
+    def after(
+        self, instruction: Instruction, word_bytes: int, *, follows_all: bool
+    ) -> tuple["RegisterState", Doubt | None]:
         """Unless it `follows_all` registers, which takes time, only the stack pointer is followed."""
         depth, assigns = self.depth, instruction.assigns
         doubt = Doubt.UNREADABLE if SP in instruction.clobbers else None
@@ -72,7 +74,7 @@ class State(NamedTuple):
                 case result:
                     doubt = Doubt.SET_TO_CONSTANT if result else Doubt.SET_TO_UNKNOWN
         values = self._values_after(instruction, depth, word_bytes) if follows_all else self.values
-        return State(depth + instruction.grows, values), doubt
+        return RegisterState(depth + instruction.grows, values), doubt
 
     def _values_after(self, instruction: Instruction, depth: int, word_bytes: int) -> dict[str | int, Value]:
         written: dict[str | int, Value | None] = dict.fromkeys(instruction.clobbers)

@@ -1,1 +1,1 @@
-"""A run with --build: it works on the programs that the user ships, through their own build command."""
+"""Record and evaluate the user's own --build command."""

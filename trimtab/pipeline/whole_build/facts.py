@@ -2,28 +2,27 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
+from trimtab.build.changes import Layer
 from trimtab.build.link_options import OPTIONS
 from trimtab.build.plain_flags import MAKEFILE, makefile_text
-from trimtab.build.recipe import Recipe
+from trimtab.build.recipe import ModuleAdvice, Recipe
 from trimtab.build.recorded import Recorded
-from trimtab.execution.built import Built
+from trimtab.collect.built import Built, BuiltInTree
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime.code_generation import WITH_FRAME_POINTER
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.fingerprints import parts_fingerprint
-from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.groups import FLOATING_POINT, UNSAFE
 from trimtab.runtime.safeguards.kept import ON_OFFER
 from trimtab.settings.choices import FOR_ONE_RUN, Group
 
 
-def write_makefile(start: Start, in_flags: Recipe, built: Built, result: Built) -> None:
+def write_makefile(start: Start, in_flags: Recipe, built: Built, result: BuiltInTree) -> None:
     """`built` is what came of the flags, and `result` is to be published with them."""
     flags: dict[Recorded, Sequence[str]] = dict.fromkeys(start.build.commands, ())
     flags |= {one: (*r.flags, *r.link_flags) for one, r in start.builder.rule_maker.changed_rules(in_flags).items()}
-    warning = "" if built.fits else f"# With these flags alone, the image still lacks {built.lack():,} bytes.\n"
+    warning = "" if built.fits else f"# With these flags alone, the image still lacks {built.lack:,} bytes.\n"
     write_atomically(result.journal.result / MAKEFILE, os.fsencode(warning + makefile_text(flags)))
 
 
@@ -35,7 +34,9 @@ def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
         for program in component.programs
     }
     groups = set(_groups_of(recipe))
-    has_gcc_flags = any(one.compiler.is_gcc for one in start.build.commands) or changes_code_generation(recipe.modules)
+    has_gcc_flags = any(
+        one.compiler.toolchain.is_tuned_by_flags for one in start.build.commands
+    ) or _has_flags_or_tweaks(recipe.modules)
     in_use = {*groups, *ON_OFFER, *(UNSAFE if has_gcc_flags else [FLOATING_POINT])}
     return {
         "programs": programs,
@@ -56,30 +57,26 @@ def measured_facts(start: Start, size: int) -> dict[str, object]:
     }
 
 
-def flag_facts(shares: Iterable[tuple[str, int | None]], in_flags: Built) -> dict[str, object]:
+def flag_facts(shares: Iterable[tuple[str, int | None]], in_flags: Built | None) -> dict[str, object]:
     """A flag that several programs have gets the sum of its shares."""
     summed: dict[str, int | None] = {}
     for flag, share in shares:
         earlier = summed.get(flag, 0)
         summed[flag] = None if share is None or earlier is None else earlier + share
-    return {"flag_bytes": summed, "plain_flags": {"bytes": in_flags.size, "fits": in_flags.fits}}
+    return {"flag_bytes": summed, "plain_flags": in_flags and {"bytes": in_flags.size, "fits": in_flags.fits}}
 
 
 def _groups_of(recipe: Recipe) -> Iterator[Group]:
     """Those that --deny could take from it."""
     yield from (OPTIONS[name].group for options in recipe.options.values() for name in options)
-    if changes_code_generation(recipe.modules) or any(recipe.tunings.values()):
+    if _has_flags_or_tweaks(recipe.modules):
         yield Group.CODE_GENERATION
-    for advice in recipe.links.values():
-        if advice.generation:
+    for advice in recipe.advice.values():
+        if advice.generation or advice.flags_by_source:
             yield Group.CODE_GENERATION
         if WITH_FRAME_POINTER in advice.generation.attributes:
             yield Group.FRAME_POINTER
 
 
-def changes_code_generation(modules: Path | None) -> bool:
-    """Whether a result for single modules has flags or tweaks."""
-    if modules is None:
-        return False
-    result = Published(modules)
-    return any(result.flags_of(entry) or "generation" in entry for entry in result.entries())
+def _has_flags_or_tweaks(modules: ModuleAdvice | None) -> bool:
+    return modules is not None and any(change.layer in (Layer.FLAG, Layer.TWEAK) for change in modules.changes())

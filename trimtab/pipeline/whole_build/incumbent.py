@@ -1,35 +1,47 @@
 """See what the published result makes of today's code, under today's table of changes and today's --keep."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
+from trimtab.build.changes import MODULES, Change, Layer
 from trimtab.build.link import Rejected
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import RecordedBuild
 from trimtab.build.rule_maker import with_objects
-from trimtab.execution.builder import Builder
-from trimtab.execution.built import Built
-from trimtab.execution.progress import Progress
-from trimtab.optimizers.link_options.permissions import Permissions
+from trimtab.collect.builder import Builder
+from trimtab.collect.evaluator import TreeEvaluator
+from trimtab.collect.evidence import Evidence
+from trimtab.collect.progress import Progress
+from trimtab.pipeline.build import Incumbent
+from trimtab.pipeline.publication import way_back_to
 from trimtab.runtime.builds.rules import Rule, read_rules, without_version
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.links import is_bare_linker
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.published import FORMAT_WITH_KEPT_FILES, Published
 from trimtab.runtime.safeguards.changes import Permit
 from trimtab.runtime.safeguards.permitted import Sieve
-
-_WHAT = "the published result on today's code"
+from trimtab.searches.options.permissions import Permissions
 
 
 @dataclasses.dataclass(frozen=True)
-class Incumbent:
-    built: Built | None = None
-    """None unless it may stay."""
-    fault: str | None = None
-    """Why it must not stay."""
-    is_revised: bool = False
-    """Whether what was built differs from what is published, so that it stays only by being published anew."""
+class PublishedModules:
+    """The advice for modules in a result, which is built whole or not at all."""
+
+    folder: Path
+    seconds: float = 0.0
+    is_whole: bool = True
+
+    def changes(self) -> list[Change]:
+        result, found = Published(self.folder), list[Change]()
+        for entry in result.entries():
+            tweaks = CodeGeneration.from_json(entry["generation"]).tweaks() if "generation" in entry else ()
+            found += (Change(Layer.FLAG, flag, MODULES) for flag in result.flags_of(entry))
+            found += (Change(Layer.TWEAK, text, MODULES) for text, _ in tweaks)
+        return list(dict.fromkeys(found))
+
+    def only(self, is_kept: Callable[[Change], bool]) -> "PublishedModules | None":
+        return self if all(map(is_kept, self.changes())) else None
 
 
 def why_denied(earlier: Published, denied: Collection[str]) -> str | None:
@@ -41,6 +53,7 @@ def judge_incumbent(
     earlier: Published | None,
     build: RecordedBuild,
     builder: Builder,
+    evaluator: TreeEvaluator,
     permissions: Permissions,
     keep: Sequence[str],
     progress: Progress,
@@ -48,52 +61,41 @@ def judge_incumbent(
     if earlier is None:
         return Incumbent()
     if reason := why_denied(earlier, permissions.denied):
-        way_back = f"`trimtab rollback --to {earlier.number}` brings it back"
-        progress.note(f"Result {earlier.number} is dropped, as {reason}. {way_back}.")
+        progress.note(f"Result {earlier.number} is dropped, as {reason}. {way_back_to(earlier)}")
         return Incumbent()
     if earlier.is_of_build:
         rules, left_out = _within_the_table(earlier, build, permissions)
     else:
-        by_module = Recipe(dict.fromkeys(build.components, frozenset()), modules=earlier.folder)
+        by_module = Recipe(dict.fromkeys(build.components, frozenset()), modules=PublishedModules(earlier.folder))
         rules, left_out = builder.rule_maker.rules(by_module), []
     if left_out:
         progress.note(
             f"Result {earlier.number} has {', '.join(left_out)}, which can give a wrong program and is left out."
         )
     if not all(earlier.suits_the_parts_of(one.compiler) for one in build.commands):
-        return Incumbent(fault="the compiler's own libraries or programs have changed")
+        return Incumbent(earlier, fault="the compiler's own libraries or programs have changed")
+    candidate = builder.candidate(Recipe(modules=PublishedModules(earlier.folder) if earlier.labels() else None))
     try:
-        built = builder.build_published(rules, earlier.folder if earlier.labels() else None)
+        built = evaluator.build(rules, candidate, Evidence.AGAINST_THE_PUBLISHED)
     except Rejected as error:
-        return Incumbent(fault=str(error))
-    if built.objections:
-        program, fault = next(iter(built.objections.items()))
-        return Incumbent(fault=f"{program.name} is at fault: {fault}")
+        return Incumbent(earlier, fault=str(error))
+    if built.violation:
+        return Incumbent(earlier, fault=f"it breaks a rule in {built.violation}")
     is_revised = bool(left_out) or set(keep) != set(earlier.keep) or earlier.facts["format"] < FORMAT_WITH_KEPT_FILES
-    incumbent = checked(Incumbent(built, is_revised=is_revised), builder)
-    if incumbent.built:
-        progress.say(f"With the published result: {built.size:,} bytes")
-    return incumbent
+    return Incumbent(earlier, built, is_revised=is_revised)
 
 
-def checked(incumbent: Incumbent, builder: Builder) -> Incumbent:
-    """It costs nothing unless the check has since turned out to fail only at times."""
-    built = incumbent.built
-    if built is None or builder.passes(built, _WHAT, is_published=True):
-        return incumbent
-    if not builder.plain.fits:
-        raise UserError(
-            f"With the published result, {builder.causes[built]}.\nThe unchanged build does not fit, so it cannot"
-            " show whether the result is at fault, and that stays. To leave it, run `trimtab rollback`."
-        )
-    return Incumbent(fault=builder.causes[built])
+def published_rules(result: Published | None) -> list[Rule]:
+    return (
+        [rule for name in result.facts.get("rules", ()) for rule in read_rules(result.folder / name)] if result else []
+    )
 
 
 def _within_the_table(
     earlier: Published, build: RecordedBuild, permissions: Permissions
 ) -> tuple[list[Rule], list[str]]:
     """Its rules, without what an earlier release allowed and this one does not. Also gives that."""
-    rules = [rule for name in earlier.facts["rules"] for rule in read_rules(earlier.folder / name)]
+    rules = published_rules(earlier)
     if earlier.facts["format"] >= FORMAT_WITH_KEPT_FILES:
         return rules, []
     sieve = Sieve(Permit(earlier.allowed, {name for own in permissions.unmet.values() for name in own}))

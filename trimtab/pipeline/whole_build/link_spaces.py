@@ -1,27 +1,53 @@
 """The settings and tweaks that a link may get, by its commands and by what the user allows."""
 
+import dataclasses
+
 from trimtab.build.link_options import FRAME_POINTER
 from trimtab.build.link_units import LinkUnit
 from trimtab.build.llvm_options import listed_options
 from trimtab.build.recorded import Component, Shipped
-from trimtab.optimizers.code_generation.space import Space, space_of
-from trimtab.optimizers.passes.frame_pointer import opposite_attribute
-from trimtab.optimizers.passes.tweaks import Kind, Tweak, tweaks_for
+from trimtab.collect.trial import LINK
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime import pass_switches
 from trimtab.runtime.safeguards.changes import Permit
+from trimtab.searches.flags.llvm_settings import space_of
+from trimtab.searches.passes.frame_pointer import opposite_attribute
+from trimtab.searches.passes.tweaks import tweaks_for
+from trimtab.searches.space import Space, Tweak, TweakKind
 from trimtab.settings.choices import Group
 
+_NEEDS_LTOS_OWN_PIPELINE = r"-fsanitize=.*cfi.*|-fwhole-program-vtables|-fvirtual-function-elimination"
 
-def allowed_settings(start: Start, program: Shipped, unit: LinkUnit) -> Space:
+
+def link_space(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> Space:
+    plain = start.builder.programs[program]
+    return dataclasses.replace(
+        _allowed_settings(start, program, unit),
+        tweaks=_allowed_tweaks(start, chosen, program, unit),
+        inlined_parts=(LINK,),
+        is_inlined_as_one=True,
+        limits_stack=plain.demands.limits_stack,
+        is_audited=plain.is_image,
+    )
+
+
+def why_left_alone(start: Start, program: Shipped, *, has_lto: bool) -> str | None:
+    if frozen := start.builder.rule_maker.kept.why_own_lto_stays(program):
+        return frozen.reason
+    flags = (one.command.last(_NEEDS_LTOS_OWN_PIPELINE) for one in (*program.compiles, program.link) if has_lto)
+    flag = next(filter(None, flags), None)
+    return f"{flag} needs the linker's own passes" if flag else None
+
+
+def _allowed_settings(start: Start, program: Shipped, unit: LinkUnit) -> Space:
     if Group.CODE_GENERATION in start.permissions.denied:
         return Space()
     permit = Permit(start.permissions.allowed, start.permissions.unmet[program])
     return space_of(
         unit,
         next(one.compiler for one in program.compiles if one.compiler.default_slot),
-        start.builder.plain.sizes[program].machine,
+        start.builder.plain.footprints[program].machine,
         permit,
         may_outline=not any(one.command.last("-mno-outline") for one in program.compiles),
     )
@@ -31,9 +57,9 @@ def _component_of(program: Shipped, chosen: ChosenOptions) -> Component:
     return next(component for component in chosen.best if program in component.programs)
 
 
-def allowed_tweaks(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> tuple[Tweak, ...]:
+def _allowed_tweaks(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> tuple[Tweak, ...]:
     """ThinLTO keeps its own pipeline, so nothing can be chosen by function in it."""
-    permissions, machine = start.permissions, start.builder.plain.sizes[program].machine
+    permissions, machine = start.permissions, start.builder.plain.footprints[program].machine
     if Group.CODE_GENERATION in permissions.denied or unit.lto.kind != "full":
         return ()
     component = _component_of(program, chosen)
@@ -43,6 +69,6 @@ def allowed_tweaks(start: Start, chosen: ChosenOptions, program: Shipped, unit: 
     in_lto = [one for one in program.compiles if start.builder.rule_maker.has_lto(one, chosen.best[component].options)]
     attribute = opposite_attribute(in_lto, chosen.best[component].options) if may_choose else None
     can_switch = pass_switches.OPTION in listed_options(unit.compiler)
-    tweaks = tweaks_for(machine, list(Kind) if can_switch else [Kind.ATTRIBUTE], attribute)
+    tweaks = tweaks_for(machine, list(TweakKind) if can_switch else [TweakKind.ATTRIBUTE], attribute)
     is_tuned = any(one.command.last(r"-mtune=.*") for one in program.compiles)
     return tuple(tweak for tweak in tweaks if not (is_tuned and tweak.text.startswith("tune-cpu")))

@@ -4,33 +4,37 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from trimtab.build.changes import Layer
 from trimtab.build.link_options import BEYOND_STOCK, OPTIONS, flags_of
 from trimtab.build.recipe import Recipe
-from trimtab.execution.budget import Budget
-from trimtab.optimizers.link_options.permissions import lacks_lld
-from trimtab.optimizers.link_options.search import OptionSearch
-from trimtab.optimizers.link_options.standing import Offer, Standing, recipe_of, size_of
-from trimtab.optimizers.services import Services
-from trimtab.pipeline.rounds import LINK_OPTIONS, Ending, RoundLog
+from trimtab.collect.budget import CLOSING_SECONDS, Budget
+from trimtab.collect.built import BuiltInTree
+from trimtab.pipeline.build import Confirming
+from trimtab.pipeline.rounds import LINK_OPTIONS, RoundLog
+from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.facts import result_facts
 from trimtab.pipeline.whole_build.start import Start, published_options
+from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.kept import PLACEMENT
+from trimtab.searches.options.permissions import lacks_lld
+from trimtab.searches.options.search import OptionSearch
+from trimtab.searches.options.standing import Offer, Standing, recipe_of, size_of
+from trimtab.searches.search import RoundFacts
 from trimtab.workspace.publish import publish_candidate
 
 _OPTIONS_SHARE = 0.6
 """Of the whole budget. A build that would end later than this is left out."""
 _MENU_SHARE = 0.12
+_TO_CONFIRM_EARLY = 3
+"""The times that the budget must still allow a build and a check."""
 _SLOW_BUILD = 0.01
 """If a build takes more of the budget than this, the driver's flags are first tried together."""
-_CLOSING_SECONDS = 6.0
 
 
 @dataclasses.dataclass(frozen=True)
 class ChosenOptions:
     best: Standing
     stock: Standing
-    closing_seconds: float
-    """What it takes to build, check and publish once more."""
     shares: Mapping[str, int | None]
     """What comes back without each option, by its flags. Empty if they were not audited."""
     menu: Sequence[Offer] = ()
@@ -45,18 +49,57 @@ class ChosenOptions:
 class OptionsTurn:
     """What the other searches build on comes first. The builds that only inform wait until those are over."""
 
-    def __init__(self, start: Start, services: Services, log: RoundLog, budget: Budget) -> None:
-        self._start, self._services, self._log, self._budget = start, services, log, budget
+    def __init__(
+        self, start: Start, confirmation: Confirming, services: Services, log: RoundLog, budget: Budget
+    ) -> None:
+        self._start, self._confirmation, self._services, self._log, self._budget = (
+            start,
+            confirmation,
+            services,
+            log,
+            budget,
+        )
         self._builder, self._note = start.builder, services.progress.note
-        self._search = OptionSearch(start.build, start.builder, start.permissions, services)
+        self._begin()
+
+    def _begin(self) -> None:
+        """Anew, without what has been rejected. What was measured is not measured again."""
+        start, before_confirming = self._start, self._budget.less(self._start.seconds_to_confirm + CLOSING_SECONDS)
+        self._permissions = dataclasses.replace(start.permissions, rejected=start.rejections.changes)
+        self._search = OptionSearch(
+            start.build, start.builder, self._permissions, self._services.progress, before_confirming
+        )
         self._later_stock_steps: list[int] = []
         self._shares: dict[str, int | None] = {}
 
-    def choose(self) -> ChosenOptions:
+    @property
+    def _is_outdated(self) -> bool:
+        rejected = self._start.rejections.changes.difference(self._permissions.rejected)
+        return any(change.layer is Layer.LINK_OPTION for change in rejected)
+
+    def choose(self, *, has_incumbent: bool) -> ChosenOptions:
+        self._play("stock", functools.partial(self._search.try_stock, 0))
+        if not has_incumbent and self._confirmation.has_time_for(_TO_CONFIRM_EARLY * self._start.seconds_to_confirm):
+            self._services.runner.stage("evaluate", self._confirm_early, "the stock options")
+        if self._is_outdated:
+            self._begin()
+            return self.choose(has_incumbent=has_incumbent)
+        self._try_the_rest()
+        return self._chosen()
+
+    def _confirm_early(self) -> None:
+        """No search should build on options that fail. A first run also has something to show within minutes."""
+        start, services = self._start, self._services
+        recipe, built, _ = self._confirmation.best_of(recipe_of(self._search.best), "the stock options")
+        start.evaluator.put_back()
+        is_gain = isinstance(built, BuiltInTree) and built.fits and built.size < start.builder.plain.size
+        if is_gain and not (start.earlier or Published.current(services.folder)):
+            assert isinstance(built, BuiltInTree)
+            number = publish_candidate(services.folder, built.journal.result, result_facts(start, recipe, built.size))
+            services.progress.say(f"Published result {number}, with stock options: {built.size:,} bytes")
+
+    def _try_the_rest(self) -> None:
         search = self._search
-        self._play("stock", functools.partial(search.try_stock, 0))
-        if self._start.earlier is None:
-            _publish_early(self._start, search.best, self._services)
         for step in range(1, search.stock_steps):
             if not self._has_time(builds=2):  # our own options must get a build too
                 self._note(
@@ -84,19 +127,19 @@ class OptionsTurn:
             self._note(f"{flags_of(name)} is not used, since {reason}.")
         for sentence in _what_was_left(self._start):
             self._note(sentence)
-        return self._chosen()
 
     def _audit(self) -> None:
         """Dropping one option changes what the others earn, so they are then measured again."""
         search, before = self._search, None
-        while before != (before := recipe_of(search.best)):
+        while recipe_of(search.best) != before:
+            before = recipe_of(search.best)
             in_use = [name for name in OPTIONS if any(name in options for options in before.options.values())]
             shares = {name: search.share_of(name) if self._has_time() else None for name in in_use}
             self._shares = {flags_of(name): share for name, share in shares.items()}
 
     @property
     def later_seconds(self) -> float:
-        """What `complete` needs."""
+        """What `with_later_stock` and `with_menu` need."""
         one_build = self._builder.longest_seconds
         items = len(self._search.withheld()) + len(self._causes_to_price())
         return len(self._later_stock_steps) * one_build + min(_MENU_SHARE * self._budget.total, items * one_build)
@@ -105,18 +148,24 @@ class OptionsTurn:
         """What is placed would be lost, so it has no price."""
         return sorted(self._builder.rule_maker.kept.causes() - {PLACEMENT})
 
-    def complete(self) -> ChosenOptions:
-        """The stock builds that are left, and the priced menu."""
-        search = self._search
+    def with_later_stock(self) -> ChosenOptions:
         for step in self._later_stock_steps:
-            search.try_stock(step)
-        for_the_menu = self._budget.less(self._chosen().closing_seconds)
+            self._search.try_stock(step)
+        self._later_stock_steps = []
+        return self._chosen()
 
-        def has_time() -> bool:
-            return for_the_menu.left > self._builder.longest_seconds
-
-        keeping = [search.price_of_keeping(cause, has_time=has_time()) for cause in self._causes_to_price()]
-        menu = [search.price(name, has_time=has_time()) for name in search.withheld()]
+    def with_menu(self, budget: Budget) -> ChosenOptions:
+        """After the evaluation, which may have rejected an option."""
+        if self._is_outdated and budget.left > (self._search.stock_steps + 1) * self._builder.longest_seconds:
+            self._begin()
+            self._search.budget = budget
+            for step in range(self._search.stock_steps):
+                self._search.try_stock(step)
+            self._search.try_again(published_options(Published.current(self._services.folder)))
+        search = self._search
+        search.budget = budget
+        keeping = list(map(search.price_of_keeping, self._causes_to_price()))
+        menu = list(map(search.price, search.withheld()))
         return dataclasses.replace(
             self._chosen(),
             menu=[*menu, *(offer for offer in keeping if offer.gives_up), *search.offers_of_limits()],
@@ -124,27 +173,17 @@ class OptionsTurn:
         )
 
     def _chosen(self) -> ChosenOptions:
-        slowest = max(measured.built.seconds for measured in self._search.best.values())
-        builds = 3 if self._start.is_audited else 2  # also that in plain flags, and the closing plain one
-        closing_seconds = builds * (slowest + self._builder.check_seconds) + _CLOSING_SECONDS
-        return ChosenOptions(self._search.best, self._search.stock, closing_seconds, self._shares)
+        return ChosenOptions(self._search.best, self._search.stock, self._shares)
 
     def _play(self, kind: str, step: Callable[[], None]) -> None:
-        self._log.record(LINK_OPTIONS, kind, lambda _: step(), lambda _: Ending(size_of(self._search.best)))
+        def play(_: int) -> tuple[int, RoundFacts]:
+            step()
+            return size_of(self._search.best), RoundFacts()
+
+        self._log.record(LINK_OPTIONS, kind, play)
 
     def _has_time(self, builds: int = 1) -> bool:
         return self._budget.elapsed + builds * self._builder.longest_seconds < _OPTIONS_SHARE * self._budget.total
-
-
-def _publish_early(start: Start, best: Standing, services: Services) -> None:
-    """A first run has something to show within minutes, whatever becomes of it."""
-    builder, recipe = start.builder, recipe_of(best)
-    if size_of(best) < builder.plain.size and builder.has_built(recipe) and (built := builder.build(recipe)).fits:
-        facts = result_facts(start, recipe, built.size)
-        number = services.runner.stage(
-            "publish", lambda: publish_candidate(services.folder, built.journal.result, facts)
-        )
-        services.progress.say(f"Published result {number}, with stock options: {built.size:,} bytes")
 
 
 def _what_was_left(start: Start) -> Iterator[str]:

@@ -1,9 +1,12 @@
-"""Refuse the options that a run on this build could not honour."""
+"""Refuse the options and the budget that a run on this build could not honour."""
+
+import math
 
 from trimtab.build.link_options import FULL_LTO
 from trimtab.build.recorded import Component, RecordedBuild
-from trimtab.optimizers.link_options.permissions import Permissions, stock_choices
-from trimtab.runtime.errors import UserError
+from trimtab.collect.budget import CLOSING_SECONDS, LEEWAY, Budget
+from trimtab.errors import UserError
+from trimtab.searches.options.permissions import Permissions, stock_choices
 from trimtab.settings.choices import Agent, Problem
 from trimtab.settings.fields import PRETRAINED
 from trimtab.settings.models import OptimizeSettings
@@ -25,6 +28,16 @@ def refuse_what_is_ignored(settings: OptimizeSettings, build: RecordedBuild, per
             raise UserError(
                 f"{option} does nothing in an LTO link. Leave it out, or build without -flto and give --deny lto."
             )
+
+
+def refuse_a_short_budget(budget: Budget, checked_build: float, replay: float, *, has_incumbent: bool) -> None:
+    """After the recording, by the seconds that these take. A run must try one candidate, and confirm it."""
+    least = budget.elapsed + 2 * replay + (1 + has_incumbent) * (checked_build + replay) + CLOSING_SECONDS
+    if least > (1 + LEEWAY) * budget.total:
+        raise UserError(
+            f"The budget of {budget.as_given} is too short, since your build and check take {checked_build:.0f} s."
+            f" Give --budget {math.ceil(least * (1 + LEEWAY))}s at the least, or several times that for a search."
+        )
 
 
 def _will_have_lto(component: Component, permissions: Permissions) -> bool:

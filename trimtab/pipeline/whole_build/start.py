@@ -4,30 +4,42 @@ import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from trimtab.build.candidates import RECORDING, write_candidate
+from trimtab.build.candidates import RECORDING, Candidate
 from trimtab.build.link import Hung, Rejected
 from trimtab.build.link_options import Options
 from trimtab.build.plain_programs import PlainProgram, study
-from trimtab.build.recorded import RecordedBuild, Shipped, read_recording
+from trimtab.build.recorded import RecordedBuild, Shipped, read_recording, read_steps
+from trimtab.build.replica import files_read
 from trimtab.build.rule_maker import RuleMaker
 from trimtab.build.tree import BuildTree
-from trimtab.execution.budget import Budget
-from trimtab.execution.builder import Builder
-from trimtab.execution.built import Built
-from trimtab.optimizers.link_options.permissions import Permissions, is_for_gcc
-from trimtab.optimizers.services import Services
+from trimtab.collect.budget import Budget, OutOfTime
+from trimtab.collect.builder import Builder
+from trimtab.collect.built import Built, BuiltInTree, Linked
+from trimtab.collect.collector import Collector
+from trimtab.collect.evaluator import TreeEvaluator, footprint_in_tree
+from trimtab.collect.evidence import hung_after
+from trimtab.collect.replayer import Replayer
+from trimtab.errors import UserError
+from trimtab.pipeline.build import Incumbent
 from trimtab.pipeline.host import Held
 from trimtab.pipeline.remembered import holds_back, refuse_to_drop_a_checked_result, remember, require_matches
-from trimtab.pipeline.whole_build.incumbent import Incumbent, judge_incumbent, why_denied
-from trimtab.pipeline.whole_build.refusals import refuse_what_is_ignored
+from trimtab.pipeline.services import Services
+from trimtab.pipeline.whole_build.incumbent import judge_incumbent, why_denied
+from trimtab.pipeline.whole_build.refusals import refuse_a_short_budget, refuse_what_is_ignored
+from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.builds.regions import lack_of
-from trimtab.runtime.errors import UserError
+from trimtab.runtime.files import digest
 from trimtab.runtime.process import PATIENT_SECONDS
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.kept import ON_OFFER
+from trimtab.searches.options.permissions import Permissions
 from trimtab.settings.choices import FOR_ONE_RUN
-from trimtab.settings.models import OptimizeSettings
+from trimtab.settings.models import OptimizeSettings, RunOptions, cores
+from trimtab.workspace.rejections import Rejections
 from trimtab.workspace.results import sound_current, was_checked
+
+_REPLAYED_SHARE = 0.6
+"""Of the time that the launcher takes over a command in the recording, where it also studies it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,16 +47,28 @@ class Start:
     command: str
     build: RecordedBuild
     builder: Builder
+    evaluator: TreeEvaluator
+    replayer: Replayer
+    trusts_the_replay: bool
+    rejections: Rejections
     permissions: Permissions
     earlier: Published | None
-    incumbent: Incumbent
     holds_back: bool
     """Whether it must publish nothing, as it has no check and the published result had one."""
 
     @property
     def is_audited(self) -> bool:
         """Whether time is kept for measuring each flag's share, as it is for images and for GCC."""
-        return bool(self.permissions.images) or any(map(is_for_gcc, self.build.components))
+        is_tuned = any(
+            one.compiler.toolchain.is_tuned_by_flags for own in self.build.components for one in own.compiles
+        )
+        return bool(self.permissions.images) or is_tuned
+
+    @property
+    def seconds_to_confirm(self) -> float:
+        """To build a candidate in the tree, and to check it."""
+        to_build = self.evaluator.longest_seconds or self.builder.plain.seconds + self.builder.longest_seconds
+        return to_build + self.evaluator.check_seconds
 
 
 def published_options(result: Published | None) -> Mapping[str, Options]:
@@ -53,7 +77,7 @@ def published_options(result: Published | None) -> Mapping[str, Options]:
     return {name: frozenset(facts["options"]) for name, facts in programs.items()}
 
 
-def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget: Budget) -> Start:
+def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget: Budget) -> tuple[Start, Incumbent]:
     """The `settings` have all that the workspace remembers."""
     services, stage = run.services, run.services.runner.stage
     earlier = sound_current(services.folder)
@@ -74,22 +98,64 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
     unmet = {program: own.findings.unmet for program, own in programs.items()}
     permissions = Permissions(allowed, frozenset(settings.deny), bool(settings.check), images, unmet)
     refuse_what_is_ignored(settings, build, permissions)
+    replay_seconds = (
+        _REPLAYED_SHARE * sum(one.step.seconds for one in build.commands) / settings.pick(RunOptions).workers
+    )
+    refuse_a_short_budget(budget, plain.seconds + check_seconds, replay_seconds, has_incumbent=earlier is not None)
     run.workspace.accept()
+    run.workspace.take_in_nested_modules()
     remember(services.state, settings.keep, settings.deny)
 
     facts = {"allow": sorted(allowed), "keep": list(settings.keep)}
     rule_maker = RuleMaker(build, allowed, {program: own.findings for program, own in programs.items()})
-    builder = Builder(tree, rule_maker, programs, plain, check_seconds, facts, services.progress, budget.clock)
+    evaluator = TreeEvaluator(tree, programs, plain, check_seconds, services.progress, budget.clock)
+    limits, memory = repr((sorted(map(str, allowed)), settings.max_stack_growth)), run.workspace.trials / "options.json"
+    replayer = Replayer(
+        build, programs, plain, trial_collector(services, settings, plain), memory, f"{limits} {settings.keep}"
+    )
+    is_trusted = stage("baseline", lambda: _can_be_trusted(replayer, services, budget))
+    build_with, seconds = (replayer.build, replay_seconds) if is_trusted else (evaluator.try_out, plain.seconds)
+    builder = Builder(build_with, rule_maker, programs, plain, facts, seconds)
     incumbent = stage(
         "published result",
-        lambda: judge_incumbent(earlier, build, builder, permissions, settings.keep, services.progress),
+        lambda: judge_incumbent(earlier, build, builder, evaluator, permissions, settings.keep, services.progress),
     )
-    return Start(tree.build_command, build, builder, permissions, earlier, incumbent, is_unchecked)
+    rejections = Rejections(services.folder, digest(settings.check or "", limits), services.progress.note)
+    start = Start(
+        tree.build_command,
+        build,
+        builder,
+        evaluator,
+        replayer,
+        is_trusted,
+        rejections,
+        permissions,
+        earlier,
+        is_unchecked,
+    )
+    return start, incumbent
+
+
+def trial_collector(services: Services, settings: OptimizeSettings, plain: Built) -> Collector:
+    """A trial may do on one core what the build did on all."""
+    return services.collector.with_time_limit(max(settings.compile_time_limit, cores() * hung_after(plain.seconds)))
+
+
+def _can_be_trusted(replayer: Replayer, services: Services, budget: Budget) -> bool:
+    try:
+        cause = replayer.why_untrusted(budget)
+    except OutOfTime:
+        raise budget.too_short("repeating the build outside its tree") from None
+    if cause:
+        services.progress.note(
+            f"Options are tried by running your build, since it cannot be repeated outside its tree: {cause}."
+        )
+    return cause is None
 
 
 class _Recording(NamedTuple):
     build: RecordedBuild
-    plain: Built
+    plain: BuiltInTree
     programs: Mapping[Shipped, PlainProgram]
     check_seconds: float
 
@@ -106,7 +172,10 @@ def _record(
         except Rejected:
             return _record_once(tree, settings, allowed, services, budget)
     except Hung:
-        raise budget.too_short("building and checking the unchanged build") from None
+        raise UserError(
+            f"The budget of {budget.as_given} ran out while building and checking the unchanged build, which a run"
+            f" must do at least twice. Give a --budget of three times that, so more than {3 * budget.total:.0f}s."
+        ) from None
     except Rejected as error:
         services.progress.event("check-failed", program="the unchanged build", cause=str(error))
         raise UserError(f"On the unchanged build, {error}.\nFix the command, or the build, and run again.") from error
@@ -116,32 +185,45 @@ def _record_once(
     tree: BuildTree, settings: OptimizeSettings, allowed: frozenset[str], services: Services, budget: Budget
 ) -> _Recording:
     journal, started = tree.new_journal(), budget.clock()
-    write_candidate(journal.result, (), None, {**RECORDING, "allow": sorted(allowed), "keep": settings.keep})
-    tree.build(journal, budget.left)
+    Candidate(own_facts={**RECORDING, "allow": sorted(allowed), "keep": settings.keep}).write(journal.result, ())
+    has_failed = _overflows(tree, journal, budget)
     if not services.scratch.exists():
         raise UserError(
             f"The --build command deletes the workspace {services.folder}. Name one outside what it cleans."
         )
-    build = read_recording(journal.steps(), tree.start, settings.program)
-    plain = Built.plain(build, journal, budget.clock() - started)
-    links = [one.step for one in build.commands if one.step.is_link and not lack_of(one.step.regions)]
-    tree.keep_plain_copies(path for link in links for path in (link.output, *link.archives))
-    services.progress.say(f"As built: {plain.size:,} bytes in {len(plain.sizes)} program(s), {plain.seconds:.0f} s")
+    seconds, build = budget.clock() - started, read_recording(read_steps(journal), tree.start, settings.program)
+    links = {program: program.link.step for program in build.programs}
+    footprints = {program: footprint_in_tree(program, link) for program, link in links.items()}
+    linked = {program: Linked(footprints[program].loadable, link.regions) for program, link in links.items()}
+    plain = BuiltInTree(linked, seconds, journal=journal, links=links, footprints=footprints)
+    services.progress.say(f"As built: {plain.size:,} bytes in {len(links)} program(s), {plain.seconds:.0f} s")
     if unseen := next((program for program in build.programs if not program.link.step.findings), None):
         raise UserError(
             f"The link of {unseen.name} cannot be repeated aside, so nothing could be compared with it. Compile its"
             " sources with -c, or name the other programs with --program."
         )
+    tree.take_stock([program.path for program in links], files_read(build.programs), has_failed=has_failed)
     programs = {program: study(program, allowed, settings.max_stack_growth) for program in build.programs}
     _tell_what_cannot_be_read(programs, settings, services)
+    _tell_what_overflows(build, services)
     if not plain.fits:
-        _tell_what_overflows(build, services)
         return _Recording(build, plain, programs, 0.0)
     started = budget.clock()
     has_image = any(own.is_image for own in programs.values())
     time_limit = max(budget.left, PATIENT_SECONDS) if has_image else budget.left
     tree.check(journal, [program.path for program in build.programs], time_limit, may_flash=has_image)
     return _Recording(build, plain, programs, budget.clock() - started)
+
+
+def _overflows(tree: BuildTree, journal: Journal, budget: Budget) -> bool:
+    """Run the build. Raises Rejected if it fails in any other way."""
+    try:
+        tree.build(journal, budget.left)
+    except Rejected as error:
+        if isinstance(error, Hung) or not any(lack_of(step.regions) for step in read_steps(journal)):
+            raise
+        return True
+    return False
 
 
 def _tell_what_cannot_be_read(

@@ -5,41 +5,42 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trimtab.build.link_options import OPTIONS
+from trimtab.build.plain_programs import PlainProgram, with_symbols
 from trimtab.build.recorded import Shipped
-from trimtab.execution.budget import Budget
-from trimtab.execution.builder import Builder
-from trimtab.execution.built import Built
+from trimtab.collect.budget import Budget
+from trimtab.collect.built import Built, BuiltInTree
 from trimtab.objects.stack import Stack, most_grown
-from trimtab.optimizers.link_options.standing import size_of
-from trimtab.optimizers.services import Services
-from trimtab.pipeline.publishing import Publication
+from trimtab.pipeline.publication import Publication
+from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.pipeline.whole_build.wear import wear_of
 from trimtab.report.build_models import BuildReport, KeptFile, MenuItem
 from trimtab.report.models import Round, Skipped
-from trimtab.report.program_models import Change, ProgramSizes, RegionSizes, StackDetails
+from trimtab.report.program_models import BeforeAndAfter, ProgramSizes, RegionSizes, StackDetails
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.kept import OUT_OF_LTO
-from trimtab.runtime.sizes.measure import function_changes
+from trimtab.runtime.sizes.measure import Sizes, function_changes
+from trimtab.searches.options.standing import size_of
 
 _NAMES = 50
 """The most functions in one list."""
 _BUILDS_A_RUN = 20
 
 
-class Outcome(NamedTuple):
+class Ending(NamedTuple):
     publication: Publication
-    in_use: Built
+    in_use: BuiltInTree
     """What the user's build now makes."""
     closest: Built
     """The same, unless something that does not fit came closer to fitting."""
+    incumbent: Built | None
 
 
 def summarise(
-    start: Start, chosen: ChosenOptions, outcome: Outcome, rounds: Sequence[Round], services: Services, budget: Budget
+    start: Start, chosen: ChosenOptions, ending: Ending, rounds: Sequence[Round], services: Services, budget: Budget
 ) -> BuildReport:
-    publication, in_use, closest = outcome
+    publication, in_use, closest, incumbent = ending
     current = Published.current(services.folder)
     facts = current.facts if current else {}
     plain, compiles = start.builder.plain, [one for c in start.build.components for one in c.compiles]
@@ -56,30 +57,27 @@ def summarise(
         stock_bytes=size_of(chosen.stock),
         options_bytes=size_of(chosen.best),
         optimized_bytes=in_use.size,
-        previous_bytes=start.incumbent.built.size if start.incumbent.built else None,
-        programs=_programs(start, chosen, outcome, current),
+        previous_bytes=incumbent.size if incumbent else None,
+        programs=_programs(start, chosen, ending, current),
         menu=[
             MenuItem(
                 allow=one.group,
                 saved_bytes=one.saved_bytes,
                 gives_up=one.gives_up,
-                closes_gap=0 < closest.lack() <= one.relief,
+                closes_gap=0 < closest.lack <= one.relief,
             )
             for one in chosen.menu
         ],
         fits=in_use.fits,
         flag_bytes=facts.get("flag_bytes", {}),
         plain_flags=facts.get("plain_flags") if is_of_todays_code else None,
-        wear=wear_of(start, size_of(chosen.stock), services.state),
+        wear=wear_of(start, incumbent, size_of(chosen.stock), services.state),
         measured="linked",
         check="passed" if start.permissions.has_check and in_use.fits else "none",
         published=publication.is_new,
         outcome=publication.outcome,
         withdrawal=publication.withdrawal,
-        policy_bytes=None,
-        held_out=None,
         estimated_saved_bytes=plain.size - rounds[-1].estimated_bytes,
-        pretrained_on=[],
         rounds=list(rounds),
         notes=services.progress.notes,
         workspace=str(services.folder),
@@ -106,38 +104,42 @@ def _kept(start: Start) -> list[KeptFile]:
     ]
 
 
-def _programs(start: Start, chosen: ChosenOptions, outcome: Outcome, current: Published | None) -> list[ProgramSizes]:
+def _programs(start: Start, chosen: ChosenOptions, ending: Ending, current: Published | None) -> list[ProgramSizes]:
     builder, options, programs = start.builder, published_options(current), []
     for component, stock in chosen.stock.items():
         for program in component.programs:
-            before, after = builder.plain.sizes[program], outcome.in_use.sizes[program]
-            stacks = builder.stack_of(program, builder.plain), builder.stack_of(program, outcome.in_use)
+            plain, now = builder.programs[program], with_symbols(ending.in_use.links[program])
+            before, after = builder.plain.footprints[program], ending.in_use.footprints[program]
+            stacks = (
+                plain.demands.plain_stack,
+                plain.demands.plain_stack if ending.in_use is builder.plain else plain.demands.examine(now).stack,
+            )
             sizes = ProgramSizes(
                 path=program.name,
                 baseline_bytes=before.loadable,
-                stock_bytes=stock.built.sizes[program].loadable,
+                stock_bytes=stock.sizes[program],
                 optimized_bytes=after.loadable,
-                file_bytes=Change(baseline=before.file, optimized=after.file),
-                ram_bytes=Change(baseline=before.ram, optimized=after.ram),
+                file_bytes=BeforeAndAfter(baseline=before.file, optimized=after.file),
+                ram_bytes=BeforeAndAfter(baseline=before.ram, optimized=after.ram),
                 stack_bytes=dict(
                     zip(("baseline", "optimized"), (one.bytes if one else None for one in stacks), strict=True)
                 ),
                 stack=_stack_details(*stacks),
-                regions=_regions(program, builder.plain, outcome),
-                functions=_changed_functions(builder, program, outcome.in_use),
+                regions=_regions(program, builder.plain, ending),
+                functions=_changed_functions(plain, now),
                 options=[name for name in OPTIONS if name in options.get(program.name, ())],
             )
             programs.append(sizes)
     return sorted(programs, key=lambda sizes: sizes.path)
 
 
-def _changed_functions(builder: Builder, program: Shipped, in_use: Built) -> dict[str, Change]:
-    changed = function_changes(builder.programs[program].sizes, builder.sizes_of(program, in_use))
-    return {one.name: Change(baseline=one.before, optimized=one.after) for one in changed[:_NAMES]}
+def _changed_functions(plain: PlainProgram, now: bytes) -> dict[str, BeforeAndAfter]:
+    changed = function_changes(plain.sizes, Sizes.of(now))
+    return {one.name: BeforeAndAfter(baseline=one.before, optimized=one.after) for one in changed[:_NAMES]}
 
 
-def _regions(program: Shipped, plain: Built, outcome: Outcome) -> list[RegionSizes]:
-    each = zip(*(built.regions(program) for built in (plain, outcome.in_use, outcome.closest)), strict=False)
+def _regions(program: Shipped, plain: Built, ending: Ending) -> list[RegionSizes]:
+    each = zip(*(built.programs[program].regions for built in (plain, ending.in_use, ending.closest)), strict=False)
     return [
         RegionSizes(name=before.name, size=before.size, baseline=before.used, optimized=after.used, lacks=closest.lack)
         for before, after, closest in each
@@ -156,12 +158,16 @@ def _stack_details(before: Stack | None, after: Stack | None) -> StackDetails | 
         indirect_callers=after.indirect_callers[:_NAMES],
         dynamic_frames=after.dynamic_frames[:_NAMES],
         unreadable_frames=unreadable[:_NAMES],
-        known_bytes=Change(baseline=before.deepest.bytes, optimized=after.deepest.bytes) if unreadable else None,
+        known_bytes=BeforeAndAfter(baseline=before.deepest.bytes, optimized=after.deepest.bytes)
+        if unreadable
+        else None,
         may_be_more=before.may_be_more or after.may_be_more,
         calls_libraries=after.calls_library,
-        interrupt_bytes=Change(baseline=before.interrupt_bytes, optimized=after.interrupt_bytes),
-        one_pointer_bytes=Change(baseline=before.by_one_pointer.bytes, optimized=after.by_one_pointer.bytes),
-        recursion_bytes=Change(baseline=before.recursion.bytes, optimized=after.recursion.bytes),
-        largest_open_frame=Change(baseline=max(old.values(), default=0), optimized=max(new.values(), default=0)),
-        most_grown_frame={grown: Change(baseline=old[grown], optimized=new[grown])} if grown else {},
+        interrupt_bytes=BeforeAndAfter(baseline=before.interrupt_bytes, optimized=after.interrupt_bytes),
+        one_pointer_bytes=BeforeAndAfter(baseline=before.by_one_pointer.bytes, optimized=after.by_one_pointer.bytes),
+        recursion_bytes=BeforeAndAfter(baseline=before.recursion.bytes, optimized=after.recursion.bytes),
+        largest_open_frame=BeforeAndAfter(
+            baseline=max(old.values(), default=0), optimized=max(new.values(), default=0)
+        ),
+        most_grown_frame={grown: BeforeAndAfter(baseline=old[grown], optimized=new[grown])} if grown else {},
     )

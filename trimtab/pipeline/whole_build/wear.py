@@ -1,18 +1,18 @@
 """How much of the published result's gain the changes to the code have cost since the last run."""
 
-from trimtab.data.state import SavedState
-from trimtab.optimizers.services import Services
+from trimtab.collect.built import Built
+from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.report.build_models import BuildReport, Wear
 from trimtab.runtime.published import Published
+from trimtab.workspace.state import SavedState
 
 
-def wear_of(start: Start, stock_bytes: int, state: SavedState) -> Wear | None:
+def wear_of(start: Start, built: Built | None, stock_bytes: int, state: SavedState) -> Wear | None:
     """A result that can no longer be used has lost all of its gain."""
     result, gain = state.get("last_gain", (0, 0))
     if not (start.earlier and start.earlier.number == result and gain > 0):
         return None
-    built = start.incumbent.built
     return Wear(last_run_bytes=gain, today_bytes=max(stock_bytes - built.size, 0) if built else 0)
 
 

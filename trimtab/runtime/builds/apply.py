@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 from trimtab.runtime.account import PLAIN, Account, say
 from trimtab.runtime.builds.compile_step import CompileStep
 from trimtab.runtime.builds.journal import Journal, Step
-from trimtab.runtime.builds.recording import completed
+from trimtab.runtime.builds.recording import completed, toolchain_environment
 from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.builds.rules import Rule, nearest_rule
 from trimtab.runtime.builds.variants import Variants
@@ -96,36 +97,36 @@ class BuildCommand:
     def _link(self, variants: Variants, scratch: Path, journal: Journal | None) -> LinkCommand:
         from trimtab.runtime.builds.link_command import LinkCommand  # a compile is spared the time of this
 
-        cache_folder = journal.object_cache if journal else None
         arguments = self.argv[self.argv.index(self.command.compiler) + 1 :]
         return LinkCommand(
-            arguments, self.command, self.compiler, self.result, variants, self.account, scratch, cache_folder
+            arguments, self.command, self.compiler, self.result, variants, self.account, scratch, journal
         )
 
     def record(self, journal: Journal) -> int:
         """The entry comes first, so that the output is known even if the command is killed."""
         (rule, mismatch), entry = self._rule(), journal.new_entry()
         argv = [self.compiler.path, *expand(self.argv[self.argv.index(self.command.compiler) + 1 :], ".")]
-        is_changed = bool(rule and (self.command.links or (rule.is_in_place and rule.flags)))
-        step = Step(argv, str(Path.cwd()), self._output, self.command.links, is_changed)
+        step = Step(argv, str(Path.cwd()), self._output, self.command.links, environment=toolchain_environment())
+        started = time.monotonic()
         journal.write(entry, step)
         variants = Variants(journal.variants, "")
         if self.command.links:
-            status, step = self._record_link(step, rule, self._link(variants, entry.with_suffix(".files"), journal))
+            link = self._link(variants, entry.with_suffix(".files"), journal)
+            status, step = self._record_link(step, rule, link, journal)
         else:
-            compiling = CompileStep(
-                self.argv, self.command, self.compiler, self.result, self.account, journal.object_cache
-            )
+            compiling = CompileStep(self.argv, self.command, self.compiler, self.result, self.account, journal)
             if self.result.facts.get("is_surveyed", True):
                 status = compiling.run(rule.flags if rule else (), variants, is_of_another_build=bool(mismatch))
             else:
                 status = compiling.run_alone(rule.flags if rule else ())
             step = dataclasses.replace(step, failure=compiling.failure)
-        if status == 0 and Path(step.output).is_file():
-            journal.write(entry, completed(step, self.command, journal.result.stat().st_mtime))
+        made = Path(step.with_symbols if step.with_symbols and lack_of(step.regions) else step.output)
+        if (status == 0 or lack_of(step.regions)) and made.is_file():
+            step = dataclasses.replace(step, seconds=time.monotonic() - started)
+            journal.write(entry, completed(step, self.command, made))
         return status
 
-    def _record_link(self, step: Step, rule: Rule | None, link: LinkCommand) -> tuple[int, Step]:
+    def _record_link(self, step: Step, rule: Rule | None, link: LinkCommand, journal: Journal) -> tuple[int, Step]:
         replica = link.scratch.with_suffix(".tar") if rule and rule.lto and rule.lto.sites is None else None
         link.scratch.mkdir()
         if rule and rule.is_in_place:
@@ -134,6 +135,7 @@ class BuildCommand:
             outcome = link.follow(rule, replica)
         else:
             outcome = link.survey() if self.result.facts.get("is_recording") else link.in_place(())
+        reads = journal.capture(map(Path, outcome.findings.reads)) if outcome.findings and not rule else {}
         attempted = outcome.attempted or link.in_place(()).attempted
         assert attempted
         attempted.show()
@@ -142,7 +144,7 @@ class BuildCommand:
             write_atomically(with_symbols, attempted.with_symbols)
         return attempted.status, dataclasses.replace(
             step,
-            is_changed=step.is_changed or lack_of(attempted.regions) > 0,  # such an image must not stay in the tree
+            reads=reads,
             regions=attempted.regions,
             replica=str(replica) if replica and not outcome.failure else None,
             with_symbols=str(with_symbols) if attempted.with_symbols else None,

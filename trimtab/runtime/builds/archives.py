@@ -32,6 +32,14 @@ def members(path: Path, content: bytes) -> Iterator[tuple[str, bytes]]:
         start += size + size % 2
 
 
+def is_whole(content: bytes) -> bool:
+    """Whether an archive ends where its last member does."""
+    start = len(_MAGIC)
+    while (size := content[start + 48 : start + 58].strip()).isdigit():
+        start += _HEADER_BYTES + int(size) + int(size) % 2
+    return start == len(content) or content.startswith(_THIN_MAGIC)
+
+
 def _full_name(name: bytes, long_names: bytes) -> str:
     if name.startswith(b"/"):
         offset = int(name[1:].partition(b":")[0])

@@ -11,12 +11,11 @@ from trimtab.runtime.builds.loaded import LinkInputs, Loaded, own_definitions, s
 from trimtab.runtime.builds.survey import Survey
 from trimtab.runtime.commands.command import Command, Option
 from trimtab.runtime.commands.options import Trait
-from trimtab.runtime.elf import AARCH64, ARM, MIPS
+from trimtab.runtime.elf import AARCH64, ARM, MIPS, X86
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.safeguards.behaviour import RUN_TIME_LIBRARY
 from trimtab.runtime.safeguards.changes import Condition
 
-_X86 = 3
 _SIZED_DELETE = re.compile(r"_Zd[la]Pv[jm].*")
 _FIRST_LLD_TO_FOLD_AARCH64_RIGHTLY = 22
 
@@ -71,7 +70,7 @@ def _against_collection(survey: Survey, options: Sequence[Option]) -> Iterator[s
 
 
 def _against_folding(machine: int, driver: Compiler) -> Iterator[str]:
-    if machine in (ARM, _X86, MIPS):
+    if machine in (ARM, X86, MIPS):
         yield "on this processor, lld folds functions that use different strings or catch different exceptions"
     version = re.search(r"(?:clang version|LLD) (\d+)", driver.version)
     if machine == AARCH64 and not (version and int(version[1]) >= _FIRST_LLD_TO_FOLD_AARCH64_RIGHTLY):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from trimtab.runtime.builds.variants import Record
 from trimtab.runtime.safeguards.kept import Kept
 
 
@@ -15,7 +15,7 @@ class LinkedObject:
 
     digest: str
     """Of the plain object."""
-    source: str
+    record: Record
     reasons: Sequence[Kept]
     """For keeping it, whatever its flags."""
     kept: Kept | None
@@ -23,11 +23,8 @@ class LinkedObject:
     names: Sequence[str]
     """Of the functions and variables that it defines, static or not."""
     size: int
-    path: str | None
-    """What stands for it among the link's `words`, if it may get flags."""
-    argv: Sequence[str]
-    """It compiles the variant, once flags and an output are added."""
-    directory: str
+    loaded: str | None
+    """A digest of its code and data, by which a replay is checked."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +34,8 @@ class Findings:
     """The reasons for which nothing about the build's own LTO may change."""
     unmet: Mapping[str, str]
     """Why each condition of the table of changes that does not hold does not."""
+    plain_size: int
+    """What the link gives with no advice."""
     is_image: bool
     placed: Sequence[str]
     """The symbols that a section attribute or the script puts somewhere."""
@@ -49,13 +48,6 @@ class Findings:
     for_collection: Sequence[str]
     """The same, if section collection is."""
     words: Sequence[str]
-    """The link's arguments with the objects that it took, and what the safeguards added. Its rule's flags and the
-    output are left out."""
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Findings:
-        objects = [
-            dataclasses.replace(one, reasons=[Kept(*why) for why in one.reasons], kept=one.kept and Kept(*one.kept))
-            for one in (LinkedObject(**fields) for fields in stored["objects"])
-        ]
-        return dataclasses.replace(cls(**stored), objects=objects, freezing=[Kept(*why) for why in stored["freezing"]])
+    """The link's arguments, with objects in the place of any sources, and without its outputs."""
+    reads: Sequence[str]
+    """The files that it read and that are not the toolchain's."""

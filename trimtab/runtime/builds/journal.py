@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from trimtab.runtime.builds.findings import Findings
 from trimtab.runtime.builds.regions import Region
 from trimtab.runtime.environment import JOURNAL
-from trimtab.runtime.files import read_json, write_json
+from trimtab.runtime.files import digest, write_atomically, write_json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,14 +21,15 @@ class Step:
     directory: str
     output: str
     is_link: bool
-    is_changed: bool
-    """Whether its output may differ from the plain build's."""
     digest: str | None = None
-    """Of its output. None until it has succeeded."""
+    """Of its output. None until it has succeeded, or has lacked only room."""
+    seconds: float = 0.0
     objects: Sequence[str] = ()
     """The digests of the objects that a link was offered, in archives or not."""
-    archives: Sequence[str] = ()
-    """Those of a link's archives that this build made."""
+    environment: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The variables that bear on what a toolchain makes."""
+    reads: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The digest of each file that a link read, by absolute path. Only the recording has them."""
     replica: str | None = None
     """A tar file with all that lld read."""
     with_symbols: str | None = None
@@ -39,7 +39,7 @@ class Step:
     failure: str | None = None
     """Why the command could not follow its rule, and was run as it is."""
     regions: Sequence[Region] = ()
-    """Those of a link's script. If one overflows, the user's own link fails, and the output is only for measuring."""
+    """Those of a link's script. If one overflows, the link has failed, and `with_symbols` was made aside."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,12 +71,20 @@ class Journal:
     def write(entry: Path, step: Step) -> None:
         write_json(entry, dataclasses.asdict(step))
 
-    def steps(self) -> list[Step]:
-        """In the order in which they began."""
-        entries = map(read_json, sorted(self.folder.glob("[0-9]*.json")))
-        return list(map(_step_of, entries))
+    def entries(self) -> list[Path]:
+        """In the order in which their commands began."""
+        return sorted(self.folder.glob("[0-9]*.json"))
 
+    def capture(self, files: Iterable[Path]) -> dict[str, str]:
+        """Keep what they hold now, since the build may change or delete them. Gives their digests, by absolute path."""
+        digests = {}
+        for file in set(files):
+            content = file.read_bytes()
+            digests[os.path.normpath(file.absolute())] = name = digest(content)
+            if not self.captured(name).exists():
+                write_atomically(self.captured(name), content)
+        return digests
 
-def _step_of(entry: dict[str, Any]) -> Step:
-    findings = entry["findings"] and Findings.from_json(entry["findings"])
-    return dataclasses.replace(Step(**entry), regions=[Region(*row) for row in entry["regions"]], findings=findings)
+    def captured(self, name: str) -> Path:
+        """The file with this digest. The variants' folder is filed the same way."""
+        return self.variants / name

@@ -9,6 +9,7 @@ from pathlib import Path
 from trimtab.runtime import inherited
 from trimtab.runtime.account import PLAIN, Account
 from trimtab.runtime.builds.compile_step import CompileStep
+from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.builds.link_step import LinkOutcome, LinkStep
 from trimtab.runtime.builds.link_words import link_options
 from trimtab.runtime.builds.linking import LinkAdvice, Linking
@@ -32,12 +33,12 @@ class LinkCommand:
     variants: Variants
     account: Account
     scratch: Path
-    cache_folder: Path | None
+    journal: Journal | None
     """Only a run has one."""
 
     @property
     def _linking(self) -> Linking:
-        return Linking(self.command, self.compiler, measures=self.cache_folder is not None)
+        return Linking(self.command, self.compiler, measures=self.journal is not None)
 
     def in_place(self, flags: Sequence[str]) -> LinkOutcome:
         """The command as it is, with these flags at its end."""
@@ -68,7 +69,7 @@ class LinkCommand:
         if None in objects.values():
             return None
         options = [(str(objects[option]),) if option in objects else option for option in options]
-        options += [("-Qunused-arguments",)] if names and self.compiler.is_clang else []
+        options += [(flag,) for flag in self.compiler.toolchain.quiet_flags if names]
         return LinkStep(self._linking, options, self.result, self.variants, self.account, self.scratch)
 
     def _compile(self, source: str, number: int, flags: Sequence[str]) -> Path | None:
@@ -79,9 +80,9 @@ class LinkCommand:
             for o in self.command.options
             if not (has_trait(o, Trait.SIDE_FILE) or o[0].startswith(_ONLY_FOR_THE_LINK))
         )
-        unused = ["-Qunused-arguments"] if self.compiler.is_clang else []
+        unused = self.compiler.toolchain.quiet_flags
         argv = [self.compiler.path, *words_of(options), *unused, "-c", source, "-o", str(output)]
-        step = CompileStep(argv, parse(argv), self.compiler, self.result, self.account, self.cache_folder)
+        step = CompileStep(argv, parse(argv), self.compiler, self.result, self.account, self.journal)
         with inherited.held_back() as diagnostics:
             status = step.run(flags, self.variants)
         if status:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from trimtab.runtime.builds.conditions import unmet_conditions
 from trimtab.runtime.builds.findings import Findings, LinkedObject
-from trimtab.runtime.builds.link_words import collects_sections, only_for_the_output, values_given
-from trimtab.runtime.builds.linker_scripts import script_of
+from trimtab.runtime.builds.link_words import as_the_linker_sees, collects_sections, values_given
+from trimtab.runtime.builds.linker_scripts import script_files, script_of
 from trimtab.runtime.builds.linking import LinkAdvice, Linking
 from trimtab.runtime.builds.loaded import LinkInputs, Loaded
 from trimtab.runtime.builds.object_edits import retained, with_own_copies, with_whole_strings
+from trimtab.runtime.builds.recording import loaded_digest
 from trimtab.runtime.builds.rules import Rule
 from trimtab.runtime.builds.substitution import Substitution, archives_to_open, substitute
 from trimtab.runtime.builds.survey import Survey
@@ -22,7 +23,7 @@ from trimtab.runtime.commands.links import names_lld
 from trimtab.runtime.files import digest
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.published import Published
-from trimtab.runtime.safeguards.changes import Kind, Permit
+from trimtab.runtime.safeguards.changes import ChangeKind, Permit
 from trimtab.runtime.safeguards.comparison import Comparison
 from trimtab.runtime.safeguards.images import Loss
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, OUT_OF_LTO, PLACEMENT, Kept, in_force
@@ -83,7 +84,7 @@ class LinkPlan:
 
     def why_no_rule_holds(self, rule: Rule) -> str | None:
         """With clang, all the rest depends on lld."""
-        is_refused = _USES_LLD in rule.link_flags and not self._permit.admits(Kind.FLAG, _USES_LLD)
+        is_refused = _USES_LLD in rule.link_flags and not self._permit.admits(ChangeKind.FLAG, _USES_LLD)
         return self.unmet["lld"] if is_refused else None
 
     def _find_kept(self) -> dict[Loaded, Kept]:
@@ -107,7 +108,9 @@ class LinkPlan:
         """A compile cannot know whether the conditions of its flags hold."""
         flags = one.record.flags if one.record else ()
         unconditional = Permit(self._permit.allowed)
-        refused = [f for f in flags if unconditional.admits(Kind.FLAG, f) and not self._permit.admits(Kind.FLAG, f)]
+        refused = [
+            f for f in flags if unconditional.admits(ChangeKind.FLAG, f) and not self._permit.admits(ChangeKind.FLAG, f)
+        ]
         return [Kept(NO_FLAGS, BEHAVIOUR, f"the program no longer allows {flag}") for flag in refused]
 
     def _freezing(self, kept: Mapping[Loaded, Kept]) -> Loaded | None:
@@ -151,10 +154,10 @@ class LinkPlan:
             lto = dataclasses.replace(lto, generation=self.sieve.generation(lto.generation))
         return LinkAdvice([*self._safeguarding_flags(rule), *flags], lto)
 
-    def _safeguarding_flags(self, rule: Rule | None) -> list[str]:
+    def _safeguarding_flags(self, rule: Rule) -> list[str]:
         kept = self._kept
         for_lto = self._for_lto() if any(self._joins_lto(one, kept) for one in self.objects) else []
-        return [*for_lto, *(self._for_collection() if rule and _COLLECTS in rule.link_flags else [])]
+        return [*for_lto, *(self._for_collection() if _COLLECTS in rule.link_flags else [])]
 
     @property
     def _level_with_pins(self) -> str:
@@ -166,7 +169,7 @@ class LinkPlan:
         """GCC's link takes the target's options from the objects, and would choose other libraries by them."""
         records = [one.record for one in self.objects if one.record]
         options = self._survey.options_for_lto
-        if all(record.is_gcc for record in records):
+        if all(record.toolchain.lto_is_the_drivers for record in records):
             flags = words_of(tuple(option) for option in options if not option[0].startswith("-m"))
             flags += ["-ffunction-sections", "-fdata-sections"] * all(record.has_section_flags for record in records)
         else:
@@ -180,12 +183,12 @@ class LinkPlan:
     def _pins(self, symbols: set[str]) -> list[str]:
         return self._linking.for_the_linker([f"--undefined={name}" for name in sorted(symbols) if self._is_image])
 
-    def substitution(self, rule: Rule | None, folder: Path) -> Substitution:
+    def substitution(self, rule: Rule, folder: Path) -> Substitution:
         kept, contents = self._kept, {}
         build_collects = collects_sections(self._options)
-        collects = build_collects or bool(rule and _COLLECTS in rule.link_flags)
+        collects = build_collects or _COLLECTS in rule.link_flags
         retains = collects and self.comparison.behaviour is not None
-        is_for_lld = self._uses_lld or bool(rule and _USES_LLD in rule.link_flags)
+        is_for_lld = self._uses_lld or _USES_LLD in rule.link_flags
         for one in self._replaceable:
             if one.record and one.record.variant and self._takes_variant(one, kept):
                 contents[one] = self._variants.read(one.record.variant)
@@ -209,33 +212,28 @@ class LinkPlan:
         is_usual = one.record and one.record.target == self._survey.usual_target and not one.is_in_own_lto
         return bool(is_usual) and one in kept and kept[one].extent == NO_ADVICE
 
-    def findings(self, rule: Rule | None, substitution: Substitution) -> Findings:
-        kept, survey = self._kept, self._survey
+    def findings(self) -> Findings:
+        survey = self._survey
 
         def linked(one: Loaded) -> LinkedObject:
             assert one.record
-            why, record = kept.get(one), one.record
-            adds_lto = bool(record.variant) and record.variant_is_for_lto and not record.has_own_lto
-            lost_its_lto = adds_lto and not self._takes_variant(one, kept)
-            may_get_flags = not lost_its_lto and (not why or why.extent == OUT_OF_LTO)
-            path = substitution.paths.get(one) if may_get_flags else None
             return LinkedObject(
                 digest=digest(one.content),
-                source=record.source,
+                record=one.record,
                 reasons=survey.reasons[one],
-                kept=why,
+                kept=self._kept.get(one),
                 names=sorted({source_name(symbol.name) for symbol in one.defined}),
                 size=loadable_of(one.native) if one.native else 0,
-                path=str(path) if path else None,
-                argv=record.argv,
-                directory=record.directory,
+                loaded=loaded_digest(one.native) if one.native else None,
             )
 
         in_own_lto = [(one, why) for one, reasons in survey.reasons.items() for why in reasons if one.is_in_own_lto]
+        own_words = self._linking.without_outputs(self._options)
         return Findings(
             objects=[linked(one) for one in self.objects if one.record],
             freezing=[_frozen_by(one, why, NO_ADVICE) for one, why in in_own_lto if why.extent == NO_ADVICE],
             unmet=self.unmet,
+            plain_size=loadable_of(survey.plain.elf),
             is_image=self._is_image,
             placed=sorted(self._placed),
             sections=sorted(self._sections),
@@ -243,7 +241,8 @@ class LinkPlan:
             has_constructors=any(one.record for one in survey.constructors),
             for_lto=self._for_lto(),
             for_collection=self._for_collection(),
-            words=[*words_of(only_for_the_output(substitution.options)), *self._safeguarding_flags(rule)],
+            words=words_of(own_words),
+            reads=sorted(map(str, {*self._inputs.files, *script_files(list(map(as_the_linker_sees, own_words)))})),
         )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from trimtab.errors import first_error
 from trimtab.runtime.account import PLAIN, REPLAYED, Account, say
 from trimtab.runtime.builds.findings import Findings
 from trimtab.runtime.builds.link_plan import LinkPlan
@@ -20,7 +21,6 @@ from trimtab.runtime.builds.variants import Variants
 from trimtab.runtime.commands.command import Option
 from trimtab.runtime.commands.links import link_output
 from trimtab.runtime.elf import MAGIC
-from trimtab.runtime.errors import first_error
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.images import Loss
@@ -48,6 +48,8 @@ class LinkStep:
     variants: Variants
     account: Account
     scratch: Path
+    plain: Attempted | None = None
+    """What `link_plainly` gives, if that is known."""
 
     @property
     def _output(self) -> Path:
@@ -56,7 +58,7 @@ class LinkStep:
     def survey(self) -> LinkOutcome:
         """For a run that records the plain build."""
         plan = self._plan()
-        return LinkOutcome(findings=plan.findings(None, plan.substitution(None, self.scratch)) if plan else None)
+        return LinkOutcome(findings=plan.findings() if plan else None)
 
     def follow(self, rule: Rule, more_flags: Sequence[str] = ()) -> LinkOutcome:
         if (plan := self._plan()) is None:
@@ -74,7 +76,9 @@ class LinkStep:
             attempted, loss = self._attempt(plan, substitution, advice._replace(flags=[*advice.flags, *more_flags]))
             if loss is None:
                 self._tell_of(plan)
-                return LinkOutcome(substitution.in_own_names(attempted), plan.findings(rule, substitution))
+                return LinkOutcome(
+                    substitution.in_own_names(attempted), plan.findings() if self.linking.measures else None
+                )
             if plan.blame(loss):
                 continue
             # A run must learn that its options do not hold. Any other build takes what is left of them.
@@ -88,7 +92,7 @@ class LinkStep:
         return self._give_up(f"with the result, {loss.reason}")
 
     def _plan(self) -> LinkPlan | None:
-        plain = self.linking.aside(self.options, LinkAdvice(self.linking.for_the_linker(TRACE)))
+        plain = self.plain or link_plainly(self.linking, self.options)
         if not (plain.with_symbols and plain.with_symbols.startswith(MAGIC)):
             return None
         linked, trace = LinkedFile(plain.with_symbols), os.fsdecode(plain.printed)
@@ -113,7 +117,7 @@ class LinkStep:
             return attempted, loss
         finally:
             if not has_passed:
-                self._output.unlink(missing_ok=True)
+                self.linking.discard_output()
 
     def _give_up(self, cause: str, *, is_warned_of: bool = True) -> LinkOutcome:
         """Edited code is no miss, so a strict build goes on."""
@@ -127,6 +131,11 @@ class LinkStep:
         if left_out := list(dict.fromkeys([*of_compiles, *plan.sieve.left_out])):
             say(f"warning: for {self._output}, {no_longer_allowed(left_out)}.")
         self.account.tell(REPLAYED, "it follows the published result")
+
+
+def link_plainly(linking: Linking, options: Sequence[Option]) -> Attempted:
+    """Aside, and with a trace of the objects that it loads."""
+    return linking.aside(options, LinkAdvice(linking.for_the_linker(TRACE)))
 
 
 def _without_an_option(rule: Rule) -> tuple[Rule, str] | None:

@@ -1,5 +1,8 @@
 """Find a link's scripts, and make a copy in which no region overflows."""
 
+from __future__ import annotations
+
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -28,16 +31,29 @@ def script_names(words: Sequence[str]) -> Iterator[str]:
             yield word
 
 
-def read_scripts(words: Sequence[str], directory: Path, more_folders: Sequence[Path] = ()) -> dict[str, str]:
-    """By name, each with what it includes and without its comments."""
+def read_scripts(
+    words: Sequence[str], directory: Path, more_folders: Sequence[Path] = (), opened: list[Path] | None = None
+) -> dict[str, str]:
+    """By name, each with what it includes and without its comments. Each file is added to `opened`."""
     folders = [directory, *(directory / folder for folder in values_of(words, "-L")), *more_folders]
 
     def read(name: str, depth: int = 0) -> str:
         path = next((folder / name for folder in folders if (folder / name).is_file()), None)
-        text = _COMMENT.sub(" ", path.read_text("latin-1")) if path and depth < _DEEPEST_INCLUDE else ""
+        if path is None or depth >= _DEEPEST_INCLUDE:
+            return ""
+        if opened is not None:
+            opened.append(path)
+        text = _COMMENT.sub(" ", path.read_text("latin-1"))
         return _INCLUDE.sub(lambda found: read(found[1] or found[2], depth + 1), text)
 
     return {name: text for name in script_names(words) if (text := read(name))}
+
+
+def script_files(words: Sequence[str]) -> list[Path]:
+    """With version scripts, and any other file that an option names as its value."""
+    files = [Path(value) for word in words if os.path.isfile(value := word.partition("=")[2])]  # noqa: PTH113
+    read_scripts(words, Path(), opened=files)
+    return files
 
 
 def may_have_script(command: Command) -> bool:

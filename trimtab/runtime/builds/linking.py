@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from trimtab.errors import CompileError
 from trimtab.runtime import inherited
 from trimtab.runtime.advisors import Advisor
 from trimtab.runtime.builds.link_words import only_for_the_output, strips
-from trimtab.runtime.builds.regions import MeasuringLink, Region, may_have_regions
+from trimtab.runtime.builds.regions import MeasuringLink, Region, lack_of, may_have_regions
 from trimtab.runtime.builds.rules import Lto
 from trimtab.runtime.commands.command import Command, Option, has_trait, words_of
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, link_output
 from trimtab.runtime.commands.options import Trait
-from trimtab.runtime.errors import CompileError
 from trimtab.runtime.link import LinkInvocation, link_with
 from trimtab.runtime.module_launcher import run_plainly
 from trimtab.runtime.pass_switches import without_chatter
@@ -44,7 +44,7 @@ class Attempted(NamedTuple):
     printed: bytes
     diagnostics: bytes
     with_symbols: bytes | None
-    """The linked file. None if the link failed."""
+    """The linked file. None if the link failed, unless all that it lacks is room and a run is listening."""
     regions: Sequence[Region] = ()
 
     def show(self) -> None:
@@ -57,7 +57,9 @@ class Linking:
     command: Command
     compiler: Compiler
     measures: bool = False
-    """Whether a run is listening, for which an image that overflows is written all the same."""
+    """Whether a run is listening, for which an image that overflows is measured all the same."""
+    is_replayed: bool = False
+    """Whether even the link that counts is made aside."""
 
     @property
     def is_bare(self) -> bool:
@@ -66,21 +68,32 @@ class Linking:
     def for_the_linker(self, words: Sequence[str]) -> list[str]:
         return for_linker(words, is_bare=self.is_bare)
 
-    def aside(self, options: Sequence[Option], advice: LinkAdvice = _NO_ADVICE) -> Attempted:
+    def without_outputs(self, options: Sequence[Option]) -> list[Option]:
+        return [one for one in only_for_the_output(options) if self.is_bare or not has_trait(one, Trait.SIDE_FILE)]
+
+    def aside(
+        self, options: Sequence[Option], advice: LinkAdvice = _NO_ADVICE, *, despite_assertions: bool = True
+    ) -> Attempted:
         """It writes nothing in the user's tree, keeps the symbols, and is not stopped by an image's size."""
-        kept = (one for one in only_for_the_output(options) if self.is_bare or not has_trait(one, Trait.SIDE_FILE))
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
             output = Path(scratch, Path(link_output(self.command)).name)
-            measuring = MeasuringLink(self.command, despite_assertions=True)
-            return self._attempt([*words_of(kept), "-o", str(output)], output, advice, measuring)
+            measuring = MeasuringLink(self.command, may_overflow=True, despite_assertions=despite_assertions)
+            words = [*words_of(self.without_outputs(options)), "-o", str(output)]
+            return self._attempt(words, output, advice, measuring)
 
     def in_place(self, options: Sequence[Option], advice: LinkAdvice = _NO_ADVICE) -> Attempted:
-        """A link that strips is made once more, aside."""
+        """Its status is the linker's own. A link that strips, or that overflows, is made once more, aside."""
+        if self.is_replayed:
+            return self.aside(options, advice, despite_assertions=False)
         measuring = MeasuringLink(self.command) if self.measures else None
         attempted = self._attempt(words_of(options), Path(link_output(self.command)), advice, measuring)
-        if attempted.status == 0 and strips(options):
+        if lack_of(attempted.regions) or (attempted.status == 0 and strips(options)):
             return attempted._replace(with_symbols=self.aside(options, advice).with_symbols)
         return attempted
+
+    def discard_output(self) -> None:
+        if not self.is_replayed:
+            Path(link_output(self.command)).unlink(missing_ok=True)
 
     def _attempt(
         self, words: Sequence[str], output: Path, advice: LinkAdvice, measuring: MeasuringLink | None

@@ -17,14 +17,13 @@ from trimtab.runtime.builds.link_words import as_the_linker_sees, library_file, 
 from trimtab.runtime.builds.variants import Record, Variants
 from trimtab.runtime.commands.command import Option
 from trimtab.runtime.commands.links import values_of
-from trimtab.runtime.elf import FUNCTION, IN_A_GROUP, MAGIC, WEAK, Elf, Symbol, reading_elf
+from trimtab.runtime.elf import DYNSYM, FUNCTION, IN_A_GROUP, MAGIC, WEAK, Elf, Symbol, reading_elf
 from trimtab.runtime.safeguards.placement import defined_symbols
 
 TRACE = ("--trace", "--trace")
 """GNU ld names an archive's members only when it is asked twice."""
 _MEMBER = re.compile(r"\((?P<archive>.+)\)(?P<member>[^()]+)|(?P<archive_first>.+)\((?P<member_last>[^()]+)\)")
 _RELOCATABLE, _SHARED = 1, 3
-_DYNSYM = 11
 
 
 def read_native(content: bytes) -> Elf | None:
@@ -66,8 +65,8 @@ class Loaded:
     def is_in_own_lto(self) -> bool:
         if self.record:
             return self.record.has_own_lto
-        is_gccs = self.native is not None and any(name.startswith(".gnu.lto_") for name in self.native.names)
-        return is_gccs or self.content.startswith(bitcode.MAGIC)
+        has_lto_sections = self.native is not None and any(name.startswith(".gnu.lto_") for name in self.native.names)
+        return has_lto_sections or self.content.startswith(bitcode.MAGIC)
 
     @functools.cached_property
     def defined(self) -> list[Symbol]:
@@ -93,7 +92,7 @@ def symbols_of_library(path: Path) -> set[str]:
     """Those that a shared library defines."""
     with reading_elf():
         elf = Elf(path.read_bytes())
-        tables = (table for table in elf.sections if table.type == _DYNSYM)
+        tables = (table for table in elf.sections if table.type == DYNSYM)
         return {symbol.name for table in tables for symbol in elf.symbols_in(table) if symbol.section}
 
 
@@ -122,6 +121,9 @@ class LinkInputs:
             for name, _ in archive.members
             if archive.content.startswith(b"!<thin>")
         }
+        self.files = [path for path, _ in self._places.values()]
+        """Those that the command names, and the members of its thin archives."""
+        self.files += [self.archives[real].path.parent / name for real, name in thin.values()]
         seen = set[Path]()
         for line in trace.splitlines():
             name = line.removeprefix("trace: ")
@@ -134,7 +136,7 @@ class LinkInputs:
                 self._load_member(*thin[real])
             elif not (found or real in seen or real in self.archives) and os.path.isfile(real):  # noqa: PTH113
                 seen.add(real)
-                self._load_file(real)
+                self._load_file(real, name)
         for (real, name), count in self._loads.items():
             if count != len(self._namesakes.get((real, name), ())):
                 self.in_doubt.add(self.archives[real].path)
@@ -159,10 +161,11 @@ class LinkInputs:
         if nth < len(namesakes):
             self.objects.append(self._loaded(archive.places[0], archive.path, name, namesakes[nth]))
 
-    def _load_file(self, real: Path) -> None:
+    def _load_file(self, real: Path, name: str) -> None:
         start = _start_of(real)
         if start.startswith(MAGIC) and _SHARED in start[16:]:
             self.shared_libraries.append(real)
+            self.files += [] if name.startswith(("/usr/", "/lib")) else [Path(name)]
         elif real in self._places and start.startswith((MAGIC, bitcode.MAGIC)):
             path, places = self._places[real]
             self.objects.append(self._loaded(places[0], path, None, real.read_bytes()))

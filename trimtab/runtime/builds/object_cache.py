@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import os
 import re
 import shutil
 from collections.abc import Callable, Sequence
@@ -41,10 +43,18 @@ class ObjectCache:
         if self.folder is None:
             return compile_anew()
         kept = self.folder / digest(self.source, *inputs)
-        if kept.exists():
+        with contextlib.suppress(FileNotFoundError):  # also if it is pruned just now
+            os.utime(kept)
             output.unlink(missing_ok=True)
             shutil.copyfile(kept, output)
             return 0
         if (status := compile_anew()) == 0:
             write_atomically(kept, output.read_bytes())
         return status
+
+    def prune(self, most_objects: int) -> None:
+        """Those that have not been used for longest go."""
+        with contextlib.suppress(FileNotFoundError):  # another worker is at it too
+            kept = self.folder.glob("[!.]*") if self.folder else ()
+            for path in sorted(kept, key=lambda path: path.stat().st_mtime)[:-most_objects]:
+                path.unlink()

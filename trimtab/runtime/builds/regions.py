@@ -50,10 +50,10 @@ def has_other_errors(printed: str) -> bool:
 
 
 class MeasuringLink:
-    """Stands in for a link whose output is only looked at. It succeeds if all that is wrong is an overflow."""
+    """A link that tells its regions. Only one whose output is not the user's `may_overflow`, and yet succeed."""
 
-    def __init__(self, command: Command, *, despite_assertions: bool = False) -> None:
-        self._command, self._despite_assertions = command, despite_assertions
+    def __init__(self, command: Command, *, may_overflow: bool = False, despite_assertions: bool = False) -> None:
+        self._command, self._may_overflow, self._despite_assertions = command, may_overflow, despite_assertions
         self.regions: list[Region] = []
 
     def run(self, argv: Sequence[str], link: Callable[[Sequence[str]], int]) -> int:
@@ -61,7 +61,8 @@ class MeasuringLink:
             status = link(self._with(argv, PRINT_USAGE))
         self.regions = read_regions(table.getvalue().decode(errors="replace"))
         printed = errors.getvalue().decode(errors="replace")
-        if status == 0 or not (lack_of(self.regions) or self._despite_assertions) or has_other_errors(printed):
+        may_go_on = self._may_overflow and (lack_of(self.regions) or self._despite_assertions)
+        if status == 0 or not may_go_on or has_other_errors(printed):
             os.write(1, table.getvalue())
             inherited.print_error(errors.getvalue())
             return status

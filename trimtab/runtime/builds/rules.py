@@ -38,7 +38,7 @@ def setting_of(command: Command, compiler: Compiler) -> tuple[str, ...]:
     chosen = filter(_BEARS_ON_OPTIONS.fullmatch, linker_words(command))
     script = ["-T"] if has_linker_script(command) else []
     without_jobs = (_LTO_JOBS.sub("", word) for word in chosen if not word.startswith("-flto-jobs"))
-    return (*protections_of(command, is_gcc=compiler.is_gcc), *without_jobs, *script)
+    return (*protections_of(command, compiler.toolchain), *without_jobs, *script)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,15 +7,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from trimtab.errors import UserError, first_error
 from trimtab.runtime.account import PLAIN, Account
+from trimtab.runtime.builds.link_step import link_plainly
 from trimtab.runtime.builds.link_words import link_options
 from trimtab.runtime.builds.linker_scripts import script_of
-from trimtab.runtime.builds.linking import LinkAdvice, Linking
-from trimtab.runtime.builds.loaded import TRACE, LinkInputs, Loaded, read_native
+from trimtab.runtime.builds.linking import Linking
+from trimtab.runtime.builds.loaded import LinkInputs, Loaded, read_native
 from trimtab.runtime.builds.substitution import substitute
 from trimtab.runtime.builds.variants import ADVISED_IN_PLACE, Variants
 from trimtab.runtime.commands.command import Command, words_of
-from trimtab.runtime.errors import UserError, first_error
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import PATIENT_SECONDS, run
 from trimtab.runtime.safeguards.placement import Script
@@ -30,7 +31,7 @@ def link_with_plain_objects(
     account.tell(PLAIN, "it has a linker script")
     if not script.names_sections:
         return None
-    trace = linking.aside(options, LinkAdvice(linking.for_the_linker(TRACE))).printed
+    trace = link_plainly(linking, options).printed
     inputs = LinkInputs(options, os.fsdecode(trace), Variants.of_this_user(ADVISED_IN_PLACE))
     plain_objects = {one: _compiled_plainly(one) for one in inputs.objects if one.record}
     placed = {

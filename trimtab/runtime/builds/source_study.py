@@ -33,8 +33,7 @@ _HAS_A_PROFILE = r"--?coverage|-f(test-coverage|branch-probabilities|profile-(ar
 
 def quiet_argv(command: Command, compiler: Compiler) -> list[str]:
     """Without -c and the output. It writes no side file, and warns of nothing."""
-    unused = ["-Qunused-arguments"] if compiler.is_clang else []
-    return [compiler.path, *command.source_flags(), *unused, "-w", *command.inputs]
+    return [compiler.path, *command.source_flags(), *compiler.toolchain.quiet_flags, "-w", *command.inputs]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,11 +53,11 @@ class SourceStudy:
             directory=str(Path.cwd()),
             output=os.path.realpath(command.object_path(".")),
             source_digest=digest_of_source(command.inputs[0]),
-            is_gcc=self.compiler.is_gcc,
+            family=self.compiler.family,
             has_own_lto=command.uses_lto,
             optimisation=optimisation_of(command),
             target=target_of(command),
-            not_carried=not_carried_by_lto(command, is_gcc=self.compiler.is_gcc),
+            not_carried=not_carried_by_lto(command, self.compiler.toolchain),
             has_section_flags=bool(command.last("-ffunction-sections") and command.last("-fdata-sections")),
             is_hardened=bool(command.having(Trait.HARDENS)),
         )
@@ -72,7 +71,7 @@ class SourceStudy:
         return dataclasses.replace(
             record,
             reasons=[*_placed_or_fortified(native), *in_text, *self._fused(text, native), *self._of_the_command()],
-            argv=[*record.argv, *pins, *self._against_folding(native)],
+            pins=[*pins, *self._against_folding(native)],
             target=record.target + " a pragma's target" * text.has_target_pragma,
             library_calls=sorted(text.library_calls),
             has_marks=text.has_marks,
@@ -81,6 +80,12 @@ class SourceStudy:
             names_in_assembly=sorted(text.names_in_assembly()),
             native=variants.add(native) if command.uses_lto else None,
         )
+
+    def files_read(self) -> list[Path]:
+        """Those that are not the toolchain's. Some, such as a precompiled header, show only in the command."""
+        included = SourceText(self.preprocessed or b"").own_files
+        named = (word.rpartition("=")[2] for word in self.command.source_flags())
+        return [Path(name) for name in (*self.command.inputs, *included, *named) if os.path.isfile(name)]  # noqa: PTH113
 
     def _machine_code(self, *flags: str) -> bytes | None:
         """Unless the flags ask for something else."""
@@ -92,7 +97,10 @@ class SourceStudy:
 
     def _against_folding(self, native: bytes) -> list[str]:
         """For its own machine, clang evaluates with the very library that the program will use."""
-        if self.command.uses_lto or not (self.compiler.is_gcc or is_for_bare_metal(self.command, self.compiler)):
+        may_differ = self.compiler.toolchain.evaluates_with_own_library or is_for_bare_metal(
+            self.command, self.compiler
+        )
+        if self.command.uses_lto or not may_differ:
             return []
         with reading_elf():
             return against_folding(symbol.name for symbol in Elf(native).symbols if not symbol.section)
@@ -104,8 +112,12 @@ class SourceStudy:
             is_fused = arithmetic.may_fuse(command, compiler, text)
         elif arithmetic.has_fused_instructions(command, compiler, text):
             is_fused = self._differs_unfused(native)
-        else:  # clang fuses what it can evaluate, whatever the processor has
-            may_fold = compiler.is_clang and text.has_floating_point and not arithmetic.forbids_fusing(command)
+        else:
+            may_fold = (
+                compiler.toolchain.fuses_constants
+                and text.has_floating_point
+                and not arithmetic.forbids_fusing(command)
+            )
             is_fused = may_fold and self._differs_unfused(native) and self._constants() != self._constants(NO_FUSING)
         if is_fused:
             yield Kept(NO_ADVICE, CONTRACTION, "the compiler fuses its multiplications and additions")

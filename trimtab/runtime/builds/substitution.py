@@ -33,8 +33,6 @@ def archives_to_open(inputs: LinkInputs, survey: Survey, options: Sequence[Optio
 @dataclasses.dataclass(frozen=True)
 class Substitution:
     options: Sequence[Option]
-    paths: Mapping[Loaded, Path]
-    """Of the files that stand for objects."""
     origins: Mapping[Path, tuple[str, str]]
     """Of each file that was written: the one that it comes from, and how a linker would name what it stands for."""
 
@@ -95,7 +93,7 @@ def substitute(
     for place in range(len(options) + 1):
         new_options += [(path,) for path in before[place]]
         new_options += [(replaced[place],)] if place in replaced else options[place : place + 1]
-    return Substitution(new_options, paths, origins)
+    return Substitution(new_options, origins)
 
 
 def _unloaded(

@@ -158,13 +158,13 @@ class Survey:
         counts = Counter(tuple(sorted(set(map(tuple, record.not_carried)))) for record in records)
         commonest = min(counts, key=lambda options: (-counts[options], len(options), options), default=())
         in_order = next((r.not_carried for r in records if set(map(tuple, r.not_carried)) == set(commonest)), ())
-        is_gcc = all(record.is_gcc for record in records)
-        return [list(option) for option in in_order if is_gcc or option[0].startswith("-mllvm")]
+        takes_all = all(record.toolchain.lto_is_the_drivers for record in records)
+        return [list(option) for option in in_order if takes_all or option[0].startswith("-mllvm")]
 
     def _agreeing_by_the_level(self) -> Iterator[Finding]:
         """Two files that each spell out a type under such a macro agree only while they see the same."""
         reading = [one for one, record in self._compiled.items() if record.reads_otherwise_for_size]
-        has_pinned = any(PIN_OF_THE_LEVEL in record.argv for record in self._compiled.values())
+        has_pinned = any(PIN_OF_THE_LEVEL in record.pins for record in self._compiled.values())
         for one in reading if len(reading) > 1 or has_pinned else ():
             yield one, Kept(NO_FLAGS, BEHAVIOUR, "it tests a macro of the level, and so does another file")
 
@@ -209,7 +209,9 @@ class Survey:
             for name in names:
                 owners[name].append(one)
         for name, sharing in owners.items():
-            is_ordered = all(one in in_lto and one.record and not one.record.is_gcc for one in sharing)
+            is_ordered = all(
+                one in in_lto and one.record and one.record.toolchain.lto_orders_constructors for one in sharing
+            )
             for one in sharing if len(sharing) > 1 and not is_ordered else ():
                 if one in in_lto:
                     yield one, Kept(OUT_OF_LTO, BEHAVIOUR, f"other files have a constructor named {name} too")

@@ -68,9 +68,10 @@ def overridden(objects: Sequence[Loaded], plain: LinkedFile) -> Iterator[Finding
     for one, record in ((one, one.record) for one in definitions if one.record):
         for symbol in definitions[one]:
             name = symbol.name
+            misses_overrides = not record.toolchain.lto_heeds_weak_definitions
             if strong_counts[name] > 1:
                 yield one, Kept(NO_ADVICE, BEHAVIOUR, f"another file defines {name} too")
-            elif symbol.binding == WEAK and record.is_gcc and (counts[name] > 1 or name in strong):
+            elif symbol.binding == WEAK and misses_overrides and (counts[name] > 1 or name in strong):
                 cannot_be_kept_out = one.is_in_own_lto and name not in strong_in_own_lto
                 extent = NO_ADVICE if cannot_be_kept_out else OUT_OF_LTO
                 yield one, Kept(extent, BEHAVIOUR, f"its weak {name} is overridden, which GCC's LTO may overlook")
@@ -80,7 +81,7 @@ def preemptible(objects: Sequence[Loaded], plain: LinkedFile) -> Iterator[Findin
     """A program can replace what its library reaches through the loader. Clang's LTO takes it that none does."""
     replaceable = plain.bound_by_the_loader & {name for one in objects for name in one.needed}
     for one in objects if replaceable else ():
-        if one.native and one.record and not one.record.is_gcc:
+        if one.native and one.record and not one.record.toolchain.heeds_interposition:
             names = replaceable.intersection(s.name for s in own_definitions(one.native) if s.binding == GLOBAL)
             if names:
                 yield (

@@ -12,12 +12,13 @@ import dataclasses
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from trimtab import toolchains
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import Command
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import cache_folder, digest, read_json, write_atomically, write_json
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.safeguards.kept import Kept
@@ -34,12 +35,16 @@ class Record:
 
     source: str
     argv: Sequence[str]
-    """It compiles the variant, once the rule's flags and an output are added."""
+    """With an output added, it gives the plain object, and writes no other file."""
     directory: str
     output: str
     """The real path of the plain object."""
+    pins: Sequence[str] = ()
+    """The flags that any variant gets, so that its others change no more than they should."""
+    reads: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The digest of each file of the program's own that it read, by absolute path. Only a run's recording has them."""
     source_digest: str | None = None
-    is_gcc: bool = False
+    family: str = toolchains.OTHER.name
     has_own_lto: bool = False
     optimisation: str = ""
     target: str = ""
@@ -69,6 +74,10 @@ class Record:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Record:
         return dataclasses.replace(cls(**stored), reasons=[Kept(*one) for one in stored["reasons"]])
+
+    @property
+    def toolchain(self) -> toolchains.Toolchain:
+        return toolchains.BY_NAME[self.family]
 
     @property
     def variant_is_for_lto(self) -> bool:

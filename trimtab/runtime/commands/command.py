@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from trimtab.errors import UserError
 from trimtab.runtime.commands.options import SPELLINGS, Trait, traits_of, value_count
 from trimtab.runtime.commands.response_files import expand, read_config
-from trimtab.runtime.errors import UserError
 
 LAUNCHERS = {"ccache", "sccache", "buildcache", "distcc", "icecc", "trimtab-cc"}
 NO_OBJECT = "it does not compile one source file to an object"

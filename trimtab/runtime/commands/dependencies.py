@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from pathlib import Path
 
 from trimtab.runtime.commands.command import Command
+from trimtab.runtime.files import write_atomically
 
 _END_OF_RULE = re.compile(rb"(?<!\\)\n")
+_PARENT = re.compile(r"\d+ \((?P<name>.*)\) \S (?P<parent>\d+)", re.DOTALL)
+_MAKE, _NINJA = ("make", "gmake"), ("ninja", "ninja-build", "samu")
 
 
 def dependency_files(command: Command) -> list[Path]:
@@ -24,9 +28,26 @@ def dependency_files(command: Command) -> list[Path]:
 
 
 def add_dependency(file: Path, stamp: Path) -> None:
-    """The stamp also gets an empty rule, as with -MP, so that make goes on when it has been moved or deleted."""
+    """The stamp also gets an empty rule, as with -MP, so that make goes on when it has been moved or deleted.
+
+    Many makefiles make such rules themselves, by adding a colon to each line. After a comment sign that does no harm.
+    """
     word = re.sub(rb"[ #]", rb"\\\g<0>", os.fsencode(stamp)).replace(b"$", b"$$")
     is_beyond_make = re.search(rb"[\n\t:;=%|*?\[\\]", os.fsencode(stamp))
     text = file.read_bytes() if file.is_file() and not is_beyond_make else b""
     if (end := _END_OF_RULE.search(text)) and word not in text:
-        file.write_bytes(b"%b \\\n %b%b%b:\n" % (text[: end.start()], word, text[end.start() :], word))
+        ending = b" #\n" if _is_read_by_make(file) else b"\n"
+        write_atomically(file, b"%b \\\n %b%b%b:%b" % (text[: end.start()], word, text[end.start() :], word, ending))
+
+
+def _is_read_by_make(file: Path) -> bool:
+    """Ninja, CMake and Kbuild, whose files are hidden, have readers of their own that know no comments."""
+    if "CMakeFiles" in file.absolute().parts or file.name.startswith("."):
+        return False
+    process = str(os.getppid())
+    with contextlib.suppress(OSError):
+        while found := _PARENT.match(Path("/proc", process, "stat").read_text(errors="replace")):
+            if found["name"] in (*_MAKE, *_NINJA):
+                return found["name"] in _MAKE
+            process = found["parent"]
+    return False

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from trimtab.runtime.errors import UserError
+from trimtab.errors import UserError
 
 MAX_FILES = 64
 """How many response files one command may read, nested or side by side."""

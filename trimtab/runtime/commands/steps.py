@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import SUFFIXES, Command, grouped, has_trait, is_input, words_of
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.commands.response_files import expand
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import run
 
@@ -49,7 +49,7 @@ def split_into_steps(argv: Sequence[str], command: Command, compiler: Compiler, 
         options = words_of(group for group in groups if not is_input(group[0]))
         return Steps([[*front, *options, name] for name in command.inputs], None)
 
-    front += ["-Qunused-arguments"] if compiler.is_clang else []  # each step gets the other's options too
+    front += compiler.toolchain.quiet_flags  # each step gets the other's options too
     link = front.copy()
     compiles: list[list[str]] = []
     for group in groups:

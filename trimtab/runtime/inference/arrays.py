@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from trimtab.runtime.errors import Damaged, UserError
+from trimtab.errors import Damaged, UserError
 from trimtab.runtime.files import write_atomically
 
 

@@ -12,8 +12,8 @@ import re
 import tempfile
 from pathlib import Path
 
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import Command, words_of
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import cache_folder, digest, read_json, write_json
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import run
@@ -51,7 +51,8 @@ def forbids_fusing(command: Command) -> bool:
 
 def fuses_across_statements(command: Command, compiler: Compiler) -> bool:
     """Clang by default fuses only what one expression has, which inlining does not change."""
-    return compiler.is_gcc or bool(command.last(r"-ffp-contract=fast.*|-ffp-model=(fast|aggressive)|-ffast-math"))
+    asks_for_it = command.last(r"-ffp-contract=fast.*|-ffp-model=(fast|aggressive)|-ffast-math")
+    return compiler.toolchain.fuses_across_statements or bool(asks_for_it)
 
 
 def _target_arithmetic(command: Command, compiler: Compiler) -> tuple[bool, bool]:

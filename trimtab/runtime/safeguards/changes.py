@@ -15,7 +15,7 @@ from typing import NamedTuple
 from trimtab.runtime.safeguards.groups import group_of
 
 
-class Kind(enum.Enum):
+class ChangeKind(enum.Enum):
     FLAG = "a flag of the compiler's driver"
     LINKER_WORD = "a word for the linker"
     LLVM_OPTION = "an option of LLVM's, for all functions"
@@ -35,8 +35,8 @@ class Condition(str, enum.Enum):
     NO_HARDENED_CALLS = "no-hardened-calls"
 
 
-class Entry(NamedTuple):
-    kind: Kind
+class TableEntry(NamedTuple):
+    kind: ChangeKind
     words: Collection[str]
     """One that ends in = takes any value."""
     condition: Condition | None = None
@@ -69,26 +69,28 @@ SWITCH_TO_TABLE = (
 
 TABLE = (
     # Link options.
-    Entry(Kind.FLAG, ("-Os", "-Oz", "-ffunction-sections", "-fdata-sections", "-ffp-contract=off")),
-    Entry(Kind.FLAG, ("-flto", "-flto=auto", "-flto=thin", "-fno-lto", "-ffat-lto-objects")),
+    TableEntry(ChangeKind.FLAG, ("-Os", "-Oz", "-ffunction-sections", "-fdata-sections", "-ffp-contract=off")),
+    TableEntry(ChangeKind.FLAG, ("-flto", "-flto=auto", "-flto=thin", "-fno-lto", "-ffat-lto-objects")),
     # GCC's LTO would otherwise merge the constructors, and run them in reverse.
-    Entry(Kind.FLAG, ("-fdisable-ipa-cdtor", "-flto-partition=one", "-fno-function-sections", "-fno-data-sections")),
-    Entry(Kind.FLAG, ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer", "-finline-max-stacksize=")),
-    Entry(Kind.FLAG, ("-fno-sized-deallocation",), Condition.UNSIZED_DELETE),
-    Entry(Kind.FLAG, ("-msave-restore",), Condition.NO_HARDENED_CALLS),  # LLVM 222850
-    Entry(Kind.FLAG, ("-fuse-ld=lld",), Condition.LLD),  # LLVM 68071, 88082, 218124
-    Entry(Kind.FLAG, ("-fno-asynchronous-unwind-tables",), group="unwinding"),
-    Entry(Kind.FLAG, ("-fno-pie", "-no-pie"), group="pie"),
-    Entry(Kind.LINKER_WORD, ("--gc-sections",), Condition.COLLECTION),
-    Entry(Kind.LINKER_WORD, ("--undefined=", "--fat-lto-objects")),
-    Entry(Kind.LINKER_WORD, ("-z nostart-stop-gc", "-O2")),
-    Entry(Kind.LINKER_WORD, ("--icf=safe",), Condition.FOLDING),  # LLVM 138764, 131660
-    Entry(Kind.LINKER_WORD, ("--icf=all",), Condition.FOLDING, group="fold-all"),
-    Entry(Kind.LINKER_WORD, ("-z pack-relative-relocs",), group="relocations"),
+    TableEntry(
+        ChangeKind.FLAG, ("-fdisable-ipa-cdtor", "-flto-partition=one", "-fno-function-sections", "-fno-data-sections")
+    ),
+    TableEntry(ChangeKind.FLAG, ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer", "-finline-max-stacksize=")),
+    TableEntry(ChangeKind.FLAG, ("-fno-sized-deallocation",), Condition.UNSIZED_DELETE),
+    TableEntry(ChangeKind.FLAG, ("-msave-restore",), Condition.NO_HARDENED_CALLS),  # LLVM 222850
+    TableEntry(ChangeKind.FLAG, ("-fuse-ld=lld",), Condition.LLD),  # LLVM 68071, 88082, 218124
+    TableEntry(ChangeKind.FLAG, ("-fno-asynchronous-unwind-tables",), group="unwinding"),
+    TableEntry(ChangeKind.FLAG, ("-fno-pie", "-no-pie"), group="pie"),
+    TableEntry(ChangeKind.LINKER_WORD, ("--gc-sections",), Condition.COLLECTION),
+    TableEntry(ChangeKind.LINKER_WORD, ("--undefined=", "--fat-lto-objects")),
+    TableEntry(ChangeKind.LINKER_WORD, ("-z nostart-stop-gc", "-O2")),
+    TableEntry(ChangeKind.LINKER_WORD, ("--icf=safe",), Condition.FOLDING),  # LLVM 138764, 131660
+    TableEntry(ChangeKind.LINKER_WORD, ("--icf=all",), Condition.FOLDING, group="fold-all"),
+    TableEntry(ChangeKind.LINKER_WORD, ("-z pack-relative-relocs",), group="relocations"),
     # LLVM's options that turn an optional transformation off, or choose among results that are all legal.
     # Left out: GVN hoisting and sinking, and all that turns on code which no target runs by default.
-    Entry(
-        Kind.LLVM_OPTION,
+    TableEntry(
+        ChangeKind.LLVM_OPTION,
         _options("""
             inline-threshold jump-threading-threshold phi-node-folding-threshold bonus-inst-threshold enable-pre
             enable-load-pre min-jump-table-entries optsize-jump-table-density tail-merge-size enable-shrink-wrap
@@ -119,11 +121,15 @@ TABLE = (
         """),
     ),
     # x86's outliner knows nothing of landing pads for indirect branches, or of return thunks.
-    Entry(Kind.LLVM_OPTION, ("-enable-machine-outliner", "-outliner-benefit-threshold="), Condition.NO_HARDENED_CALLS),
+    TableEntry(
+        ChangeKind.LLVM_OPTION,
+        ("-enable-machine-outliner", "-outliner-benefit-threshold="),
+        Condition.NO_HARDENED_CALLS,
+    ),
     # Left out: mergefunc (213206, 219664), newgvn (56149), separate-const-offset-from-gep (221381),
     # speculative-execution (225377), gvn-hoist, gvn-sink and sink.
-    Entry(
-        Kind.LLVM_PASS,
+    TableEntry(
+        ChangeKind.LLVM_PASS,
         (
             *("cgscc(argpromotion)", "function(loop(loop-rotate),simplifycfg)", "rel-lookup-table-converter"),
             *("simplifycfg<hoist-common-insts;sink-common-insts>", SWITCH_TO_TABLE, "instcombine<no-verify-fixpoint>"),
@@ -131,10 +137,12 @@ TABLE = (
             *("loop-simplify", "break-crit-edges"),
         ),
     ),
-    Entry(Kind.ATTRIBUTE, ("no-jump-tables=true", "tune-cpu=", "frame-pointer=non-leaf", "frame-pointer=none")),
+    TableEntry(
+        ChangeKind.ATTRIBUTE, ("no-jump-tables=true", "tune-cpu=", "frame-pointer=non-leaf", "frame-pointer=none")
+    ),
     # Left out: instruction selection, as -O0's would then run on optimised code, and it loses fused multiply-adds.
-    Entry(
-        Kind.SKIPPED_PASS,
+    TableEntry(
+        ChangeKind.SKIPPED_PASS,
         (
             "Loop Strength Reduction",
             *_words("""
@@ -146,8 +154,8 @@ TABLE = (
         ),
     ),
     # GCC's passes that one of its standard levels runs, and that no later pass depends on.
-    Entry(
-        Kind.FLAG,
+    TableEntry(
+        ChangeKind.FLAG,
         _on_and_off("""
             caller-saves schedule-insns2 cse-follow-jumps rerun-cse-after-loop gcse gcse-lm gcse-after-reload
             forward-propagate move-loop-invariants move-loop-stores if-conversion if-conversion2 crossjumping
@@ -162,11 +170,11 @@ TABLE = (
             inline-functions-called-once partial-inlining conserve-stack expensive-optimizations optimize-strlen
         """),
     ),
-    Entry(Kind.FLAG, ("-fira-region=one", "-fira-region=mixed", "-freorder-blocks-algorithm=")),
+    TableEntry(ChangeKind.FLAG, ("-fira-region=one", "-fira-region=mixed", "-freorder-blocks-algorithm=")),
     # These may only be turned off. No level runs some, such as -fipa-pta (101949), -fweb and -flive-range-shrinkage
     # (100623), so they have no entry. Others have open reports (-fipa-icf, 113907), add calls or widen stores.
-    Entry(
-        Kind.FLAG,
+    TableEntry(
+        ChangeKind.FLAG,
         _off("""
             ipa-icf ipa-icf-functions ipa-icf-variables ipa-modref ipa-pure-const ipa-ra devirtualize schedule-insns
             devirtualize-speculatively tree-loop-distribute-patterns jump-tables tree-switch-conversion store-merging
@@ -175,8 +183,8 @@ TABLE = (
         """),
     ),
     # GCC's thresholds of cost and limits on effort. None selects another algorithm.
-    Entry(
-        Kind.FLAG,
+    TableEntry(
+        ChangeKind.FLAG,
         _parameters("""
             max-inline-insns-size max-inline-insns-auto max-inline-insns-single max-inline-insns-small
             early-inlining-insns max-early-inliner-iterations max-inline-functions-called-once-insns
@@ -203,8 +211,8 @@ TABLE = (
             switch-conversion-max-branch-ratio logical-op-non-short-circuit
         """),
     ),
-    Entry(
-        Kind.SKIPPED_GCC_PASS,
+    TableEntry(
+        ChangeKind.SKIPPED_GCC_PASS,
         _words("""
             tree-pre tree-sra tree-vrp tree-threadfull tree-thread tree-ch tree-sccp tree-ivopts tree-sink tree-dom
             tree-ivcanon tree-cunroll tree-fre tree-uncprop tree-lim tree-ldist tree-phiopt tree-forwprop tree-reassoc
@@ -218,18 +226,18 @@ _LLVM_FLAG, _GCC_PASS_FLAG = re.compile(r"-mllvm=(.*)"), re.compile(r"-fdisable-
 _GCC_OPTION = re.compile(r"(?:--param=|-f(?:no-)?)([^=]+)")
 
 
-def entry_of(kind: Kind, word: str) -> Entry | None:
+def entry_of(kind: ChangeKind, word: str) -> TableEntry | None:
     """A flag may wrap another kind of change. One of GCC's that a group of --allow covers has that group."""
-    if kind is Kind.FLAG and (wrapped := _LLVM_FLAG.fullmatch(word)):
-        kind, word = Kind.LLVM_OPTION, wrapped[1]
-    elif kind is Kind.FLAG and (wrapped := _GCC_PASS_FLAG.fullmatch(word)):
-        kind, word = Kind.SKIPPED_GCC_PASS, wrapped[1]
+    if kind is ChangeKind.FLAG and (wrapped := _LLVM_FLAG.fullmatch(word)):
+        kind, word = ChangeKind.LLVM_OPTION, wrapped[1]
+    elif kind is ChangeKind.FLAG and (wrapped := _GCC_PASS_FLAG.fullmatch(word)):
+        kind, word = ChangeKind.SKIPPED_GCC_PASS, wrapped[1]
     with_any_value = f"{word.rpartition('=')[0]}="
     if entry := _ENTRIES.get((kind, word)) or _ENTRIES.get((kind, with_any_value)):
         return entry
-    option = _GCC_OPTION.match(word) if kind is Kind.FLAG else None
+    option = _GCC_OPTION.match(word) if kind is ChangeKind.FLAG else None
     group = group_of(option[1]) if option else None
-    return Entry(kind, (word,), group=group) if group else None
+    return TableEntry(kind, (word,), group=group) if group else None
 
 
 class Permit(NamedTuple):
@@ -240,7 +248,7 @@ class Permit(NamedTuple):
     unmet: Collection[str] = ()
     """The conditions that do not hold for it."""
 
-    def admits(self, kind: Kind, word: str) -> bool:
+    def admits(self, kind: ChangeKind, word: str) -> bool:
         entry = entry_of(kind, word)
         return bool(entry and entry.group in (None, *self.allowed) and entry.condition not in self.unmet)
 

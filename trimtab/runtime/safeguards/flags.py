@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from trimtab.errors import UserError, first_error
 from trimtab.runtime.commands.command import SIZE_LEVELS, is_level
 from trimtab.runtime.commands.names import option_name
-from trimtab.runtime.errors import UserError, first_error
 from trimtab.runtime.files import cache_folder, digest, read_json, write_json
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import Finished, run
-from trimtab.runtime.safeguards.changes import Kind, entry_of
+from trimtab.runtime.safeguards.changes import ChangeKind, entry_of
 from trimtab.runtime.safeguards.groups import ABI, DIAGNOSTICS, HARDENING, OMIT_FRAME_POINTER, group_of
 from trimtab.runtime.safeguards.protections import ALIGNED, FORTIFIED, Protections
 
@@ -115,7 +115,7 @@ class FlagRules:
         pins = [flag for name, flag in restoring.items() if group_of(name) not in (None, *self._allowed)]
         for name, flag in restoring.items() if DIAGNOSTICS not in self._allowed else ():
             lost = self._warnings(()) - self._warnings((level, *pins))
-            may_restore = changes[name] == "[enabled]" and entry_of(Kind.FLAG, flag)
+            may_restore = changes[name] == "[enabled]" and entry_of(ChangeKind.FLAG, flag)
             if lost and may_restore and lost & self._warnings((level, *pins, flag)):
                 pins.append(flag)
         return tuple(pins)
@@ -165,7 +165,7 @@ class FlagRules:
     @functools.lru_cache(maxsize=64)  # noqa: B019
     def _settings(self, flags: Flags) -> dict[str, str]:
         """The value that GCC says each option has, whether it was given or implied."""
-        if not self._compiler.is_gcc:
+        if not self._compiler.toolchain.is_tuned_by_flags:
             return {}
         return dict(_SETTING.findall(self._ask(flags, "-Q", "--help=optimizers", "--help=params").output))
 

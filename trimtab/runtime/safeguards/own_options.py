@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from trimtab.runtime.commands.command import Command, has_trait, is_level
 from trimtab.runtime.commands.options import Trait
+from trimtab.toolchains import Toolchain
 
 _FOR_SPEED = re.compile(
     r"-f(unroll-.*|(tree-)?(loop-|slp-)?vectorize|vect-cost-model=.*|inline-(functions|limit=.*|hint-functions)"
@@ -85,9 +86,9 @@ def singled_out(own: str, usual: str | None) -> str | None:
     return f"the build singles it out for {own}" if usual and own != usual else None
 
 
-def not_carried_by_lto(command: Command, *, is_gcc: bool) -> list[Sequence[str]]:
+def not_carried_by_lto(command: Command, toolchain: Toolchain) -> list[Sequence[str]]:
     """The options that would be lost, or would reach other files, when the link generates the code."""
-    carried = _CARRIED_BY_GCC if is_gcc else _CARRIED_BY_CLANG
+    carried = _CARRIED_BY_GCC if toolchain.lto_is_the_drivers else _CARRIED_BY_CLANG
     return [
         option
         for option in command.options

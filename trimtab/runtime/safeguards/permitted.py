@@ -9,7 +9,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import ByFunction, CodeGeneration
 from trimtab.runtime.commands.command import SIZE_LEVELS, is_level
 from trimtab.runtime.commands.links import FOR_THE_LINKER
-from trimtab.runtime.safeguards.changes import NO_LINK_IS_SEEN, Kind, Permit, entry_of
+from trimtab.runtime.safeguards.changes import NO_LINK_IS_SEEN, ChangeKind, Permit, entry_of
 
 
 class Sieve:
@@ -19,7 +19,7 @@ class Sieve:
         self._permit = permit
         self.left_out: list[str] = []
 
-    def _admits(self, kind: Kind, word: str) -> bool:
+    def _admits(self, kind: ChangeKind, word: str) -> bool:
         if not (is_admitted := self._permit.admits(kind, word)) and word not in self.left_out:
             self.left_out.append(word)
         return is_admitted
@@ -29,30 +29,30 @@ class Sieve:
         has_pins = own_level not in SIZE_LEVELS and any(map(is_level, flags))
 
         def is_pin(flag: str) -> bool:
-            entry = entry_of(Kind.FLAG, flag)
+            entry = entry_of(ChangeKind.FLAG, flag)
             return bool(has_pins and entry and entry.group)
 
-        return tuple(flag for flag in flags if is_pin(flag) or self._admits(Kind.FLAG, flag))
+        return tuple(flag for flag in flags if is_pin(flag) or self._admits(ChangeKind.FLAG, flag))
 
     def link_flags(self, flags: Sequence[str], own_level: str, *, is_bare: bool) -> tuple[str, ...]:
         for_the_driver, for_the_linker = split_link_flags(flags, is_bare=is_bare)
-        admitted = (word for word in for_the_linker if self._admits(Kind.LINKER_WORD, word))
+        admitted = (word for word in for_the_linker if self._admits(ChangeKind.LINKER_WORD, word))
         words = [part for word in admitted for part in word.split(" ")]
         wrapped = words if is_bare else [part for word in words for part in (FOR_THE_LINKER, word)]
         return *self.flags(for_the_driver, own_level), *wrapped
 
     def generation(self, generation: CodeGeneration) -> CodeGeneration:
-        def by_function(kind: Kind, changes: ByFunction) -> ByFunction:
+        def by_function(kind: ChangeKind, changes: ByFunction) -> ByFunction:
             """A change that no function has is dropped without a word."""
             listed = {c: functions for c, functions in changes.items() if functions or self._permit.admits(kind, c)}
             return {change: functions for change, functions in listed.items() if self._admits(kind, change)}
 
         admitted = CodeGeneration(
-            tuple(option for option in generation.options if self._admits(Kind.LLVM_OPTION, option)),
-            tuple(name for name in generation.passes if self._admits(Kind.LLVM_PASS, name)),
-            by_function(Kind.ATTRIBUTE, generation.attributes),
-            by_function(Kind.LLVM_PASS, generation.added_passes),
-            by_function(Kind.SKIPPED_PASS, generation.skipped_passes),
+            tuple(option for option in generation.options if self._admits(ChangeKind.LLVM_OPTION, option)),
+            tuple(name for name in generation.passes if self._admits(ChangeKind.LLVM_PASS, name)),
+            by_function(ChangeKind.ATTRIBUTE, generation.attributes),
+            by_function(ChangeKind.LLVM_PASS, generation.added_passes),
+            by_function(ChangeKind.SKIPPED_PASS, generation.skipped_passes),
         )
         return dataclasses.replace(admitted, intervals=generation.intervals) if admitted == generation else admitted
 

@@ -57,7 +57,7 @@ NO_RULES = ModuleRules()
 def plain_reference(command: Command, compiler: Compiler, rules: ModuleRules, time_limit: float) -> Reference | None:
     """None if the source has nothing that advice could break. Raises IsKept, also if the source is at fault."""
     argv = [compiler.path, *command.source_flags(), *command.inputs]
-    argv += ["-Qunused-arguments"] if compiler.is_clang else []
+    argv += compiler.toolchain.quiet_flags
     with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
         output = Path(scratch, "plain")
         if command.last(r"-x.*cpp-output") or Path(command.inputs[0]).suffix in (".i", ".ii"):

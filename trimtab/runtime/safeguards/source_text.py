@@ -90,10 +90,14 @@ class SourceText:
         text = b"".join(text for _, text in self._own_parts)
         return re.sub(_STRING + rb"|'(?:[^'\\\n]|\\.)'", lambda found: b'""' if found[0] == b'""' else b'" "', text)
 
+    @property
+    def own_files(self) -> set[str]:
+        """As the line markers name them."""
+        return {os.fsdecode(name) for name, _ in self._own_parts}
+
     def headers_ask_for_the_level(self, directory: str, source: str) -> bool:
         """Whether one of the program's own may declare other things at another level, which other files then lack."""
-        headers = {os.fsdecode(name) for name, _ in self._own_parts} - {source}
-        return any(asks_for_the_level(Path(directory, header)) for header in headers)
+        return any(asks_for_the_level(Path(directory, header)) for header in self.own_files - {source})
 
     @property
     def library_calls(self) -> set[str]:

@@ -54,7 +54,11 @@ def why_module_is_kept(
     reasons = [*reasons_in_path(source, keep), *reasons_in_text(command, compiler, text)]
     if arithmetic.fuses_across_statements(command, compiler) and arithmetic.may_fuse(command, compiler, text):
         reasons.append(Kept(NO_ADVICE, CONTRACTION, "the compiler may fuse its multiplications and additions"))
-    if compiler.is_gcc and pins_of_the_level(command, text, directory):
+    if compiler.toolchain.is_tuned_by_flags and pins_of_the_level(command, text, directory):
         reasons.append(Kept(NO_FLAGS, BEHAVIOUR, "one of its headers declares other things at another level"))
     kept = in_force(reasons, lifted)
-    return kept.reason if kept and kept.extent >= (NO_FLAGS if compiler.is_gcc else NO_ADVICE) else None
+    return (
+        kept.reason
+        if kept and kept.extent >= (NO_FLAGS if compiler.toolchain.is_tuned_by_flags else NO_ADVICE)
+        else None
+    )

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from trimtab.errors import UserError
 from trimtab.runtime.commands.command import HEADERS, SUFFIXES
-from trimtab.runtime.errors import UserError
 from trimtab.runtime.files import cache_folder, digest, read_json, write_json
 from trimtab.runtime.safeguards.kept import NO_ADVICE, TIMING, Kept
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from trimtab.errors import CompileError, UserError
 from trimtab.runtime import markdown
-from trimtab.runtime.errors import CompileError, UserError
 from trimtab.runtime.sizes.flaws import flaw_in
-from trimtab.runtime.sizes.measure import Change, Sizes, changes, function_changes
+from trimtab.runtime.sizes.measure import SizeChange, Sizes, changes, function_changes
 
 MAX_FILE_BYTES = 4 << 30
 _ROWS = 20
@@ -88,7 +88,7 @@ def _as_json(path: Path, sizes: Sizes) -> dict[str, object]:
 
 
 def _json(arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None, passed: Sequence[str]) -> str:
-    def listed(found: Sequence[Change]) -> list[dict[str, object]]:
+    def listed(found: Sequence[SizeChange]) -> list[dict[str, object]]:
         return [one._asdict() | {"growth": one.growth} for one in found]
 
     return json.dumps(
@@ -102,13 +102,13 @@ def _json(arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None, pa
     )
 
 
-def _change_table(kind: str, found: Sequence[Change]) -> Table:
+def _change_table(kind: str, found: Sequence[SizeChange]) -> Table:
     """What grew comes first, and so does not drown in what shrank."""
     grown, shrunk = ([one for one in found if (one.growth > 0) == grows] for grows in (True, False))
     rows = []
     for alike, verb in ((grown, "grew"), (shrunk, "shrank")):
         rest = alike[_ROWS:]
-        summed = Change(f"{len(rest):,} more that {verb}", sum(o.before for o in rest), sum(o.after for o in rest))
+        summed = SizeChange(f"{len(rest):,} more that {verb}", sum(o.before for o in rest), sum(o.after for o in rest))
         rows += alike[:_ROWS] + [summed] * bool(rest)
     cells = [(f"{one.before:,}", f"{one.after:,}", f"{one.growth:+,}", one.name) for one in rows]
     return ("before", "after", "change", kind), cells

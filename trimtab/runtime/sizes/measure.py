@@ -62,7 +62,7 @@ def _function_sizes(elf: Elf) -> Counter[str]:
     return sizes
 
 
-class Change(NamedTuple):
+class SizeChange(NamedTuple):
     name: str
     before: int
     after: int
@@ -72,13 +72,13 @@ class Change(NamedTuple):
         return self.after - self.before
 
 
-def changes(before: Mapping[str, int], after: Mapping[str, int]) -> list[Change]:
+def changes(before: Mapping[str, int], after: Mapping[str, int]) -> list[SizeChange]:
     """The largest first, whichever way they go."""
-    every = (Change(name, before.get(name, 0), after.get(name, 0)) for name in {*before, *after})
+    every = (SizeChange(name, before.get(name, 0), after.get(name, 0)) for name in {*before, *after})
     return sorted((one for one in every if one.growth), key=lambda one: (-abs(one.growth), one.name))
 
 
-def function_changes(before: Sizes, after: Sizes) -> list[Change]:
+def function_changes(before: Sizes, after: Sizes) -> list[SizeChange]:
     """Demangled, which makes one function of a constructor's variants. Empty if either file is stripped."""
     if not (before.functions and after.functions):
         return []

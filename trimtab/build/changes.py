@@ -1,0 +1,67 @@
+"""Advice taken apart into single changes, which can be bisected, remembered and listed."""
+
+import dataclasses
+import enum
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from trimtab.runtime.advice import Advice
+
+MODULES = "the modules"
+"""The name of the unit of all that is compiled without LTO."""
+
+
+class Layer(enum.StrEnum):
+    """Each builds on those before it."""
+
+    LINK_OPTION = "link option"
+    PIPELINE = "pipeline"
+    """Of passes, which an LTO link must take from us before it can have any other advice."""
+    FLAG = "flag"
+    CALL = "call"
+    """The decision to inline one, or not to."""
+    TWEAK = "tweak"
+    """In all the functions that have it."""
+    INLINING = "inlining of"
+    """All of one module's."""
+    ALLOCATION = "register allocation of"
+
+
+class Change(NamedTuple):
+    layer: Layer
+    text: str
+    program: str = ""
+    """Its unit's name."""
+
+    def __str__(self) -> str:
+        return f"the {self.layer} {self.text}".strip() + ("" if self.program == MODULES else f" in {self.program}")
+
+
+def changes_in(advice: Advice, program: str = "") -> Iterator[Change]:
+    generation = advice.generation
+    texts = {
+        Layer.FLAG: (*advice.flags_by_source, *generation.options, *generation.passes),
+        Layer.CALL: tuple(map(str, advice.sites)),
+        Layer.TWEAK: tuple(text for text, functions in generation.tweaks() if functions),
+    }
+    return (Change(layer, text, program) for layer, own in texts.items() for text in own)
+
+
+def with_only(advice: Advice, program: str, is_kept: Callable[[Change], bool]) -> Advice:
+    if all(map(is_kept, changes_in(advice, program))):
+        return advice
+
+    def keeps(layer: Layer, text: str) -> bool:
+        return is_kept(Change(layer, text, program))
+
+    generation = advice.generation
+    options, passes = (
+        tuple(text for text in texts if keeps(Layer.FLAG, text)) for texts in (generation.options, generation.passes)
+    )
+    tweaked = generation.with_only([text for text, _ in generation.tweaks() if keeps(Layer.TWEAK, text)])
+    return dataclasses.replace(
+        advice,
+        flags_by_source={flag: own for flag, own in advice.flags_by_source.items() if keeps(Layer.FLAG, flag)},
+        sites={site: action for site, action in advice.sites.items() if keeps(Layer.CALL, str(site))},
+        generation=dataclasses.replace(tweaked, options=options, passes=passes),
+    )

@@ -1,0 +1,140 @@
+"""What a worker can be asked to make of an LTO link."""
+
+import dataclasses
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from trimtab.build.link_units import LinkUnit
+from trimtab.build.units import Unit
+from trimtab.collect.compiled import Compiled
+from trimtab.collect.episode import Episode
+from trimtab.collect.numberings import NUMBERINGS
+from trimtab.collect.program import Program
+from trimtab.collect.requests import NO_OUTLINER, Request, episode_of
+from trimtab.collect.trial import LINK, Detail, Trial
+from trimtab.errors import CompileError, first_error
+from trimtab.objects.atoms import ObjectGraph
+from trimtab.objects.cost import Linkage
+from trimtab.objects.function_costs import function_costs
+from trimtab.objects.link_graph import read_link
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.channel import converse
+from trimtab.runtime.code_generation import can_be_named
+from trimtab.runtime.compile import Transcript
+from trimtab.runtime.elf import Elf
+from trimtab.runtime.files import digest
+from trimtab.runtime.link import LinkInvocation, link_with, pipeline_word
+from trimtab.runtime.pass_switches import Attempt, Switches, run_switched, without_chatter
+from trimtab.runtime.questions.inlining import DEFAULT
+from trimtab.runtime.sizes.measure import loadable_of
+
+KEEP_USE_LISTS = "-preserve-bc-uselistorder"
+
+
+def _run(
+    unit: Unit, advice: Advice, time_limit: float, scratch: str, *words: str, names_calls: bool = False
+) -> tuple[bytes, Transcript]:
+    assert isinstance(unit, LinkUnit)
+    output = Path(scratch, "program")
+    argv = [unit.compiler.path, *unit.arguments(), *words, "-o", str(output)]
+    try:
+        invocation = LinkInvocation(argv, True, time_limit, unit.unpacked())
+        transcript = link_with(
+            unit.lto.advised(advice), invocation, advice.inlining, names_calls=names_calls
+        ).transcript
+        _require_success(transcript.status, transcript.diagnostics, scratch)
+        return output.read_bytes(), transcript
+    except OSError as error:
+        raise CompileError(str(error).replace(scratch, "")) from error
+
+
+def _require_success(status: int, diagnostics: bytes, scratch: str) -> None:
+    if status:
+        cause = first_error(diagnostics.decode(errors="replace").replace(scratch, ""))
+        raise CompileError(f"exit status {status}: {cause}")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MeasureLink(Request[Trial]):
+    detail: Detail = Detail.SIZE
+
+    def run(self, time_limit: float) -> Trial:
+        assert isinstance(self.unit, LinkUnit)
+        is_traced, demands = self.detail is Detail.WHOLE, None if self.detail is Detail.ATOMS else self.unit.demands
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+            keeping = f"--lto-obj-path={scratch}/generated"
+            program, transcript = _run(self.unit, self.advice, time_limit, scratch, keeping, names_calls=is_traced)
+            generated = [path.read_bytes() for path in sorted(Path(scratch).glob("generated*"))]
+        violation = demands.violation_in(demands.examine(program)) if demands else None
+        graph = read_link(generated, program, violation)
+        advice, episode = dataclasses.replace(self.advice, generation=transcript.generation), Episode.silent("")
+        if is_traced:
+            episode = episode_of(self.unit.key, self.advice, transcript, is_traced=True)
+            advice = Advice(sites=_departures(episode), generation=advice.generation)
+        size, parts = loadable_of(Elf(program)), Program({LINK: Compiled(b"", graph, episode)}, Linkage(frozenset()))
+        return Trial(advice, size=size, violation=violation, groups=_folded_together(graph), program=parts)
+
+
+def _departures(episode: Episode) -> dict[int, int]:
+    """The decisions that differ from the linker's own, by call site."""
+    if not len(episode):
+        return {}
+    differs = episode.actions != episode.column(DEFAULT)
+    return dict(zip(episode.extras["site"][differs].tolist(), episode.actions[differs].tolist(), strict=True))
+
+
+def _folded_together(graph: ObjectGraph) -> list[list[str]]:
+    """The functions that the link keeps, by the address that it gives them."""
+    groups = defaultdict(list)
+    for name, atom in graph.functions().items():
+        if can_be_named(name):
+            groups[atom.fold].append(name)
+    return [sorted(names) for names in groups.values()]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InlineLink(Request[bytes]):
+    """For the bitcode that code generation would be given."""
+
+    keeps_use_lists: bool = False
+    """Their order bears on the code. Only LLVM 22's lld can write it."""
+
+    @property
+    def is_whole(self) -> bool:
+        return False
+
+    def run(self, time_limit: float) -> bytes:
+        words = ["--plugin-opt=emit-llvm", *([f"-mllvm={KEEP_USE_LISTS}"] if self.keeps_use_lists else [])]
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+            return _run(self.unit, self.advice, time_limit, scratch, *words)[0]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MeasureLinkFunctions(Request[Trial]):
+    """For what each function of an `InlinedLink` costs."""
+
+    outlines: bool = False
+    """Whether the outliner stays as the link has it. It mixes the functions' bytes."""
+
+    def run(self, time_limit: float) -> Trial:
+        generation = dataclasses.replace(self.advice.generation, passes=())  # which have run
+        measuring = ["-mllvm=-stack-size-section", *([] if self.outlines else [NO_OUTLINER])]
+        code_name = digest(self.unit.identity, *generation.options, *generation.added_passes, *measuring)
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+            output = Path(scratch, "generated.o")
+
+            def attempt(switches: Switches) -> Attempt[tuple[int, bytes]]:
+                words = [pipeline_word(switches.pipeline()), *switches.flags(Path(scratch)), *measuring]
+                argv = [self.unit.compiler.path, *self.unit.arguments(), *words, "-o", str(output)]
+                with tempfile.TemporaryFile() as log:
+                    status = converse(argv, {}, log=log, time_limit=time_limit)
+                    log.seek(0)
+                    printed = log.read()
+                return Attempt((status, printed), status, printed)
+
+            switched = run_switched(generation, attempt, NUMBERINGS.get(code_name))
+            status, printed = switched.value
+            _require_success(status, without_chatter(printed) if status else b"", scratch)
+            NUMBERINGS.put(code_name, switched.numbering)
+            return Trial(self.advice, functions=function_costs(output.read_bytes()))

@@ -1,0 +1,52 @@
+"""The trials of an LTO link. Those of its functions start from the bitcode after inlining, and only generate code."""
+
+import dataclasses
+from pathlib import Path
+
+from trimtab.build.link_units import InlinedLink, LinkUnit
+from trimtab.build.llvm_options import listed_options
+from trimtab.collect.budget import Budget
+from trimtab.collect.collector import Collector
+from trimtab.collect.link_requests import KEEP_USE_LISTS, InlineLink, MeasureLink, MeasureLinkFunctions
+from trimtab.collect.trial import LINK, Detail, Proposal, Trial
+from trimtab.collect.unit_trials import UnitTrials, label_of
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.files import digest, write_atomically
+
+
+def _as_a_whole(advice: Advice) -> Advice:
+    """No policy travels with a link's advice, so the linker's own default answers about all other calls."""
+    return dataclasses.replace(advice, sites=advice.by_part[LINK].sites, by_part={}) if advice.by_part else advice
+
+
+class LinkTrials(UnitTrials):
+    def __init__(self, link: LinkUnit, collector: Collector, scratch: Path) -> None:
+        super().__init__(link.name, link.identity, collector)
+        self._link, self._scratch = link, scratch
+        self._inlined: dict[str, InlinedLink] = {}
+        """The latest, by the label of the advice that it was inlined with."""
+
+    def _measure(self, proposal: Proposal, budget: Budget) -> list[Trial]:
+        advice, detail = list(map(_as_a_whole, proposal.advice)), proposal.detail
+        if detail not in (Detail.FUNCTIONS, Detail.OUTLINED_FUNCTIONS):
+            return self._collect([MeasureLink(self._link, one, detail) for one in advice], detail, budget)
+        inlined = self._inline(
+            Advice(sites=advice[0].sites, generation=advice[0].generation.for_all_functions()), budget
+        )
+        if isinstance(inlined, Trial):
+            return [dataclasses.replace(inlined, advice=one) for one in advice]
+        outlines = detail is Detail.OUTLINED_FUNCTIONS
+        return self._collect([MeasureLinkFunctions(inlined, one, outlines) for one in advice], detail, budget)
+
+    def _inline(self, advice: Advice, budget: Budget) -> InlinedLink | Trial:
+        """A trial says why that could not be done."""
+        if (label := label_of(advice)) not in self._inlined:
+            request = InlineLink(self._link, advice, KEEP_USE_LISTS in listed_options(self._link.compiler))
+            (bitcode,) = self._collect([request], None, budget)
+            if isinstance(bitcode, Trial):
+                return bitcode
+            for outdated in self._inlined.values():
+                outdated.files[0].unlink()
+            write_atomically(path := self._scratch / "inlined" / f"{digest(self.name, bitcode)}.bc", bitcode)
+            self._inlined = {label: InlinedLink.of(self._link, path)}
+        return self._inlined[label]

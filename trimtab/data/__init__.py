@@ -1,1 +1,0 @@
-"""Episodes, best trajectories and training data, and their files."""

@@ -1,1 +1,0 @@
-"""Run compile requests: on a pool or a cluster, in shards, behind the gate and within a budget."""

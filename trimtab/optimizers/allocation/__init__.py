@@ -1,1 +1,0 @@
-"""The search over register allocation: priority and eviction."""

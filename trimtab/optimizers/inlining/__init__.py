@@ -1,1 +1,0 @@
-"""The search over inlining decisions, and the policy that learns from it."""

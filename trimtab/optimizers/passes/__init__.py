@@ -1,1 +1,0 @@
-"""Choosing by function: which passes each gets, and which attributes."""

@@ -1,0 +1,1 @@
+"""Record and evaluate a SOURCE, with its --link."""

@@ -1,0 +1,191 @@
+"""The user's --build command as a run's build."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+
+from trimtab.build.changes import MODULES, changes_in
+from trimtab.build.link import Rejected
+from trimtab.build.recipe import Recipe
+from trimtab.build.recorded import Component, Shipped
+from trimtab.build.tree import guarded_tree
+from trimtab.collect.budget import CLOSING_SECONDS, Budget
+from trimtab.collect.built import Built, BuiltInTree
+from trimtab.collect.evidence import Evidence
+from trimtab.pipeline.build import Build, Confirming, Judged, Verdict
+from trimtab.pipeline.evaluate import check_the_incumbent
+from trimtab.pipeline.host import Host, held
+from trimtab.pipeline.loop import Loop
+from trimtab.pipeline.modules.advice import AdvisedModules
+from trimtab.pipeline.remembered import all_to_deny, all_to_keep
+from trimtab.pipeline.rounds import RoundLog
+from trimtab.pipeline.turns import UnitToOpen
+from trimtab.pipeline.whole_build import publishing
+from trimtab.pipeline.whole_build.facts import flag_facts
+from trimtab.pipeline.whole_build.modules import ModulesOfBuild
+from trimtab.pipeline.whole_build.options import ChosenOptions, OptionsTurn
+from trimtab.pipeline.whole_build.start import Start, measure_start
+from trimtab.pipeline.whole_build.summary import Ending, summarise, too_short_to_search
+from trimtab.pipeline.whole_build.trajectories import best_trajectories
+from trimtab.pipeline.whole_build.units import UnitsOfBuild
+from trimtab.pipeline.whole_build.wear import remember_gain
+from trimtab.report.build_models import BuildReport
+from trimtab.results.best import BestTrajectories
+from trimtab.runtime.advice import Advice
+from trimtab.searches.options.permissions import without_unusable_lto
+from trimtab.searches.options.standing import size_of
+from trimtab.settings.choices import Group, Problem
+from trimtab.settings.models import OptimizeSettings, RunOptions
+from trimtab.workspace.current import withdraw
+
+_MOST_FOR_EXTRAS = 0.25
+"""Of the budget, for the build in plain flags and the closing plain one."""
+_MOST_BUILDS = 5
+
+
+@dataclasses.dataclass(kw_only=True)
+class CommandBuild(Build):
+    start: Start
+    settings: OptimizeSettings
+    has_cluster: bool
+    chosen: ChosenOptions = dataclasses.field(init=False)
+    loops: Mapping[Shipped | Component, Loop] = dataclasses.field(default_factory=dict)
+    in_flags: Judged | None = None
+    """The best's form in plain flags."""
+
+    @property
+    def seconds_to_confirm(self) -> float:
+        return self.start.seconds_to_confirm
+
+    def choose_options(self, confirmation: Confirming, log: RoundLog) -> None:
+        self._options = OptionsTurn(self.start, confirmation, self.run.services, log, self.budget)
+        self.chosen = self._options.choose(has_incumbent=bool(self.incumbent.built))
+
+    @property
+    def seconds_afterwards(self) -> float:
+        for_extras = min(self.seconds_to_confirm + self.plain.seconds, _MOST_FOR_EXTRAS * self.budget.total)
+        return for_extras + self._options.later_seconds
+
+    def units(self, problems: Collection[str], budget: Budget) -> Sequence[UnitToOpen]:
+        self._modules = ModulesOfBuild(
+            self.start, self.chosen, self.settings, self.run, problems, bool(self.incumbent.built)
+        )
+        linked = UnitsOfBuild(self.start, self.chosen, self.settings, self.run.services, self.has_cluster)
+        return [*linked.to_open(problems, budget), *self._modules.to_open()]
+
+    def wanted(self, loops: Mapping[Hashable, Loop]) -> tuple[Recipe, int | None]:
+        """What advice for modules saves is only estimated."""
+        self.loops = {unit: loop for unit, loop in loops.items() if isinstance(unit, Shipped | Component)}
+        gaining = {unit: loop for unit, loop in self.loops.items() if loop.has_gained}
+        modules = self._modules.advised(loops.get(MODULES), self.budget)
+        wanted = Recipe(self.chosen.recipe.options, {unit: loop.best.advice for unit, loop in gaining.items()}, modules)
+        size = size_of(self.chosen.best) - sum(loop.size - loop.best.size for loop in gaining.values())
+        self.chosen = self._options.with_later_stock()
+        if size_of(self.chosen.best) < size and not modules:
+            wanted, size = self.chosen.recipe, size_of(self.chosen.best)
+        self._wanted = wanted
+        return wanted, None if modules else size
+
+    def judge(self, recipe: Recipe, *, is_quick: bool = False) -> Judged:
+        builder, evaluator = self.start.builder, self.start.evaluator
+        options = {component: without_unusable_lto(own, component) for component, own in recipe.options.items()}
+        recipe = dataclasses.replace(recipe, options=options)
+        if not any(rule.changes_something for rule in builder.rule_maker.rules(recipe)):
+            return Judged(Recipe(), self.plain)
+        try:
+            if not (self.plain.fits or recipe.is_in_flags or (built := builder.build(recipe, Budget())).fits):
+                return Judged(recipe, built, built.violation)
+            evidence = 0 if is_quick else Evidence.AGAINST_THE_BEST
+            built = evaluator.build(builder.rule_maker.rules(recipe), builder.candidate(recipe), evidence)
+        except Rejected as error:
+            return Judged(recipe, self.plain, str(error))
+        return Judged(recipe, built, built.violation or evaluator.why_it_fails(built, is_quick=is_quick))
+
+    def why_it_fails(self, built: Built, *, is_published: bool = False) -> str | None:
+        """What was only replayed does not fit, and is never checked."""
+        if not isinstance(built, BuiltInTree):
+            return None
+        return self.start.evaluator.why_it_fails(built, is_published=is_published)
+
+    def complete(self, confirmation: Confirming, wanted: Recipe, best: Judged) -> Judged:
+        chosen = self.chosen
+        with_options = sum(one.lack for one in chosen.best.values()), size_of(chosen.best)
+        if best.recipe == wanted != chosen.recipe and best.built.rank >= with_options:
+            best = min(confirmation.best_of(chosen.recipe, "the link options"), best, key=lambda one: one.built.rank)
+        self.in_flags = publishing.in_plain_flags(self, self.start, confirmation, best) if self.wins(best) else None
+        return best
+
+    def publish(self, best: Judged) -> int:
+        shares = [*self.chosen.shares.items(), *self._shares(best.recipe)]
+        if isinstance(best.recipe.modules, AdvisedModules):
+            best.recipe.modules.keep_as_published()
+        facts = flag_facts(shares, self.in_flags.built if self.in_flags else None)
+        return publishing.publish(self.start, best, facts, self.run.services)
+
+    def _shares(self, passed: Recipe) -> Iterator[tuple[str, int | None]]:
+        """Of the settings in a recipe."""
+        for unit, loop in self.loops.items():
+            words = {change.text for change in changes_in(passed.advice.get(unit, Advice()))}
+            shares = (pair for search in loop.searches for pair in search.shares.items())
+            yield from ((text, share) for text, share in shares if words.issuperset(text.split()))
+
+    def publish_revised(self, revised: Built) -> int:
+        return publishing.publish_revised(self.start, revised, self.run.services)
+
+    def withdraw(self) -> None:
+        withdraw(self.run.services.folder)
+
+    def close(self, verdict: Verdict) -> None:
+        """Where the form in plain flags took two tries, the closing build would be one more than is promised."""
+        evaluator, stage, in_use = self.start.evaluator, self.run.services.runner.stage, verdict.in_use
+        assert isinstance(in_use, BuiltInTree)
+        builds_again = self.budget.left - CLOSING_SECONDS > self.plain.seconds and evaluator.builds != _MOST_BUILDS
+        stage("restore the tree", lambda: evaluator.leave(in_use, builds_again=builds_again))
+        self.chosen = stage("price the menu", lambda: self._options.with_menu(self.budget.less(CLOSING_SECONDS)))
+
+    def trajectories(self, verdict: Verdict) -> BestTrajectories:
+        best = verdict.best.recipe or dataclasses.replace(self._wanted, modules=None)
+        return best_trajectories(self.start, self.rejections.taken_out_of(best), verdict.in_use.size, self.loops)
+
+    def report(self, verdict: Verdict, log: RoundLog) -> BuildReport:
+        services, in_use = self.run.services, verdict.in_use
+        assert isinstance(in_use, BuiltInTree)
+        closest = min(in_use, verdict.best.built, key=lambda built: built.rank)
+        if complaint := too_short_to_search(log.rounds, self.seconds_to_confirm, self.budget.total):
+            services.progress.note(complaint)
+        ending = Ending(verdict.publication, in_use, closest, self.incumbent.built)
+        report = summarise(self.start, self.chosen, ending, log.rounds, services, self.budget)
+        remember_gain(report, services)
+        return report
+
+
+@contextlib.contextmanager
+def command_build(settings: OptimizeSettings, options: RunOptions, host: Host, budget: Budget) -> Iterator[Build]:
+    assert settings.build
+    with (
+        held(options, host) as run,
+        guarded_tree(settings.build, settings.check, options.path(), options.folder) as tree,
+    ):
+        state, stage = run.services.state, run.services.runner.stage
+        keep, deny = all_to_keep(settings.keep, state), all_to_deny(settings.deny, settings.allow, state)
+        settings = OptimizeSettings.of(**dict(settings) | {"keep": keep, "deny": deny})
+        start, incumbent = measure_start(run, tree, settings, budget)
+        build = CommandBuild(
+            run=run,
+            budget=budget,
+            plain=start.builder.plain,
+            incumbent=incumbent,
+            rejections=start.rejections,
+            checks=start.evaluator.checks,
+            holds_back=start.holds_back,
+            denied_problems=(Problem.FLAGS, Problem.PASSES) if Group.CODE_GENERATION in deny else (),
+            start=start,
+            settings=settings,
+            has_cluster=bool(host.dask_client),
+        )
+        if incumbent.built:
+            stage("check the published result", lambda: check_the_incumbent(build))
+        if build.incumbent.built:
+            run.services.progress.say(f"With the published result: {build.incumbent.built.size:,} bytes")
+        start.evaluator.put_back()
+        yield build

@@ -48,7 +48,7 @@ setup: .venv/installed
 	@command -v ld.lld-22 >/dev/null || ! command -v clang-22 >/dev/null || { $(APT_INSTALL) lld-22; } || true
 	@$(BIN)/trimtab doctor
 
-.venv/installed: pyproject.toml constraints.txt scripts/trimtab-cc | $(UV)
+.venv/installed: pyproject.toml constraints.txt trimtab/runtime/trimtab-cc | $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.11 .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --reinstall-package trimtab --editable '.[dev]'
 	@touch $@

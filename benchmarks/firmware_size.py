@@ -89,7 +89,7 @@ def measure(run: str, budget: str) -> Outcome:
     firmware = Firmware(run, WORK / "firmware" / run)
     firmware.build()
     painted_before, stock_bytes = firmware.painted(), firmware.stock_best()
-    report = firmware.optimize(budget, "--allow", "lto")
+    report = firmware.optimize(budget)
     in_flags_bytes = firmware.build("-f", "Makefile", "-f", str(firmware.workspace / CURRENT / MAKEFILE))
     built_bytes = firmware.build_with_the_result()
     return Outcome(
@@ -103,12 +103,12 @@ def measure(run: str, budget: str) -> Outcome:
 
 
 def make_fit(run: str, budget: str) -> list[str]:
-    """With no --allow, and so with no LTO."""
+    """Without LTO and section collection, which would make it fit at once."""
     firmware = Firmware(run, WORK / "firmware" / f"{run}-overflowing")
     size = firmware.build()
     room, script = round(size / (1 + _OVERFLOW)), firmware.folder / "cortex-m.ld"
     script.write_text(re.sub("256K", str(room), script.read_text()))
-    report = firmware.optimize(budget)
+    report = firmware.optimize(budget, "--deny", "lto", "--deny", "sections")
     built = f"{firmware.build_with_the_result():,}" if report.fits else "does not link"
     return [run, f"{room:,}", f"{size:,}", built, f"{report.seconds / 60:.0f}"]
 

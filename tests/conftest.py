@@ -22,6 +22,7 @@ LONGEST_FIRST = (
     "test_firmware",
     "test_optimize",
     "test_whole_build",
+    "test_sdk_shapes",
     "test_stages",
     "test_tree",
     "test_rejections",

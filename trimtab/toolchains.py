@@ -46,6 +46,14 @@ class Toolchain:
     """Whether it leaves alone a function that the loader may replace."""
     header_fixes_the_level: bool = False
     """Of a precompiled header."""
+    header_as_text_flags: tuple[str, ...] = ()
+    """With these it reads a header's text, and not the precompiled one, whose functions would keep their level."""
+    listing_flags: tuple[str, ...] = ()
+    """With these and -S, it lists a source's symbols in the file `{listing}`."""
+    listing_sign: bytes = b""
+    """What shows that a listing is of the expected form."""
+    marked_in_listing: bytes = b""
+    """A pattern whose group holds names of symbols that are marked as used."""
 
     # Its LTO.
     lto_is_the_drivers: bool = False
@@ -66,6 +74,9 @@ CLANG = Toolchain(
     has_many_targets=True,
     fuses_constants=True,
     header_fixes_the_level=True,
+    listing_flags=("-emit-llvm", "-o", "{listing}"),
+    listing_sign=b"target triple",
+    marked_in_listing=rb"@llvm\.(?:compiler\.)?used = [^\]]*\] \[(.*)\]",
 )
 GCC = Toolchain(
     "gcc",
@@ -77,6 +88,10 @@ GCC = Toolchain(
     fuses_across_statements=True,
     evaluates_with_own_library=True,
     heeds_interposition=True,
+    header_as_text_flags=("-no-integrated-cpp", "-fno-pch-preprocess"),
+    listing_flags=("-fdump-ipa-cgraph={listing}", "-o", "{listing}.s"),
+    listing_sign=b"Initial Symbol table:",
+    marked_in_listing=rb"\n(\S+)/\d+ .*(?:\n  .*)*?\n  Visibility:.* force_output",
     lto_is_the_drivers=True,
     lto_flags=("-flto=auto",),
     has_thin_lto=False,
@@ -89,11 +104,11 @@ BY_NAME = {toolchain.name: toolchain for toolchain in (CLANG, GCC, OTHER)}
 
 def recognise(version_lines: list[str]) -> Toolchain:
     """By what --version prints."""
-    if "Free Software" in "".join(version_lines):
+    if "Free Software" in "".join(version_lines) and not version_lines[0].startswith(("GNU ld", "GNU gold")):
         return GCC
     return CLANG if version_lines and "clang" in version_lines[0] else OTHER
 
 
 def identifying(version_lines: list[str]) -> list[str]:
     """GCC begins with the name that it was called by, and `cc` is the same compiler as `gcc`."""
-    return [version_lines[0].partition(" ")[2]] if recognise(version_lines) is GCC else version_lines[:2]
+    return [version_lines[0].partition(" ")[2]] if "Free Software" in "".join(version_lines) else version_lines[:2]

@@ -111,6 +111,7 @@ def test_doctor_says_what_each_compiler_can_do():
     assert done.stdout.count("the self-test passed") >= 2
     assert "with a workaround" in done.stdout
     assert "not its inlining by call" in done.stdout
+    assert "arm-none-eabi-gcc:" in done.stdout
 
 
 @pytest.mark.parametrize(

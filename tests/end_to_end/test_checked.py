@@ -128,7 +128,7 @@ def test_a_board_is_left_with_the_plain_image_or_the_published_one(tmp_path):
     firmware.denied.add("code-generation")
     plain_size = len(firmware.plainly())
     firmware.check = f"cp program board && [ $(wc -c < program) = {plain_size} ]"
-    report = firmware.night("--allow", "lto", "--allow", "sections")
+    report = firmware.night()
     assert any("Rejected" in note for note in report["notes"])
     assert size_of(firmware.folder / "board") in (report["baseline_bytes"], report["optimized_bytes"])
 

@@ -10,7 +10,6 @@ from whole_builds import options_of
 
 from trimtab.objects.demands import Examined
 
-LTO = "--allow", "lto", "--allow", "sections"
 # LTO inlines `fill` into main, where its buffer then lies under everything else that main calls.
 MERGED_FRAMES = """
 #include "frames.h"
@@ -28,7 +27,7 @@ WALK = "int visit(int); volatile int walked; int walk(int n) { if (n) walked = w
 @pytest.fixture(scope="module", params=TOOLCHAINS)
 def optimized(request, tmp_path_factory):
     firmware = Firmware(tmp_path_factory.mktemp("firmware"), request.param)
-    return firmware, firmware.night(*LTO, "--budget", "20h")
+    return firmware, firmware.night("--budget", "20h")
 
 
 def test_the_image_gets_below_the_stock_best_and_runs(optimized):
@@ -79,6 +78,7 @@ def test_the_launcher_adds_nothing_to_what_the_build_prints(optimized):
 @pytest.mark.parametrize("toolchain", ["cortex-m-gcc", "cortex-m-clang"])
 def test_the_builds_own_lto_is_searched_though_the_vector_table_is_in_it(tmp_path, toolchain):
     firmware = Firmware(tmp_path, toolchain)
+    firmware.edit("board.c", "weak, alias", "alias")
     firmware.command += " FLAGS='-Os -flto' LINK=-Wl,--gc-sections,-u,memcpy,-u,__aeabi_memcpy AR=" + (
         "arm-none-eabi-gcc-ar" if "gcc" in toolchain else "llvm-ar-22"
     )
@@ -96,13 +96,13 @@ def shrink_flash(firmware, by):
     firmware.edit(firmware.script, "256K", str(used - by))
 
 
-@pytest.mark.parametrize("toolchain", ["cortex-m-gcc", "cortex-m-clang"])
+@pytest.mark.parametrize("toolchain", ["cortex-m-gcc", pytest.param("cortex-m-clang", marks=pytest.mark.long)])
 def test_an_image_that_overflows_is_made_to_fit(tmp_path, toolchain):
     firmware = Firmware(tmp_path, toolchain)
     firmware.edit("sections.ld", "data_in_flash =", 'ASSERT(LOADADDR(.data) < LENGTH(FLASH), "full");\ndata_in_flash =')
     shrink_flash(firmware, by=90)
     firmware.denied.add("code-generation")
-    firmware.check += " && echo ran >> checks"
+    check, firmware.check = firmware.check, None  # with none, LTO is only on offer
     script, last_that_fitted = ((firmware.folder / name).read_bytes() for name in (firmware.script, "program.bin"))
 
     short = firmware.night("--deny", "level")
@@ -113,12 +113,12 @@ def test_an_image_that_overflows_is_made_to_fit(tmp_path, toolchain):
     closing = {item["allow"] for item in short["menu"] if item["closes_gap"]}
     assert closing == {item["allow"] for item in short["menu"] if item["saved_bytes"] >= flash["lacks"]} >= {"lto"}
     assert f"FLASH of program still lacks {flash['lacks']} bytes" in (firmware.workspace / "report.html").read_text()
-    assert not (firmware.folder / "checks").exists()
     assert not (firmware.folder / "program").exists()
     assert (firmware.folder / "program.bin").read_bytes() == last_that_fitted
     assert "overflowed by" in run("make", cwd=firmware.folder, TRIMTAB_WORKSPACE=firmware.workspace).stderr
 
-    report = firmware.night(*LTO, "--allow", "level")
+    firmware.check = check
+    report = firmware.night("--allow", "level")
     assert (report["fits"], report["outcome"], report["check"]) == (True, "published", "passed")
     firmware.assert_gives(report)
     assert (firmware.folder / firmware.script).read_bytes() == script
@@ -134,11 +134,13 @@ def test_an_image_that_overflows_is_made_to_fit(tmp_path, toolchain):
 def test_the_search_works_on_an_image_that_does_not_fit_and_keeps_its_progress(tmp_path, toolchain):
     firmware = Firmware(tmp_path, toolchain)
     shrink_flash(firmware, by=600)
-    first, second = (firmware.night(*LTO, "--budget", "20h") for _ in range(2))
+    firmware.check += "; touch checked"
+    first, second = (firmware.night("--budget", "20h") for _ in range(2))
     first_lack, second_lack = (report["programs"][0]["regions"][0]["lacks"] for report in (first, second))
     assert 0 < second_lack <= first_lack < 600 - (first["baseline_bytes"] - first["options_bytes"])
     resumed = next(done for done in second["rounds"] if done["stage"] == "start")
     assert resumed["estimated_bytes"] < second["options_bytes"]
+    assert not (firmware.folder / "checked").exists()
 
 
 def test_another_failure_of_the_link_is_still_refused(tmp_path):
@@ -154,7 +156,7 @@ def test_a_stripped_image_is_compared_and_limited_as_any_other(tmp_path):
     firmware.command += " LINK=-s"
     firmware.edit("sections.ld", "KEEP(*(.vectors))", "*(.vectors)")
     firmware.denied.add("code-generation")
-    report = firmware.night(*LTO, "--max-stack-growth", "0")
+    report = firmware.night("--max-stack-growth", "0")
     stack = report["programs"][0]["stack_bytes"]
     assert 0 < stack["optimized"] <= stack["baseline"]
     assert "sections" in options_of(report)
@@ -182,7 +184,7 @@ def test_lto_is_used_and_adds_nothing_to_a_turn_of_a_recursion(tmp_path, toolcha
     firmware.denied |= {"code-generation", "level", "strings"}
     firmware.plainly()
     painted = firmware.painted()
-    report = firmware.night("--allow", "lto")
+    report = firmware.night()
     assert "full-lto" in options_of(report)
     assert "stack" in {item["allow"] for item in report["menu"]}
     firmware.build()
@@ -200,7 +202,7 @@ def test_the_stack_grows_only_as_far_as_it_may(tmp_path):
     firmware.plainly()
     painted = firmware.painted()
 
-    careful = firmware.night(*LTO)
+    careful = firmware.night()
     assert {"full-lto", "smallest-frames"} <= options_of(careful)
     firmware.build()
     assert firmware.painted() <= painted + 16

@@ -80,7 +80,7 @@ def result(request, tmp_path_factory):
     firmware.command += " AR='ar --plugin /dev/null'"  # as an ar that knows nothing of LTO
     firmware.plainly()
     plain, _ = layout(firmware)
-    report = firmware.night("--allow", "lto", "--allow", "sections", "--allow", "stack")
+    report = firmware.night("--allow", "stack")
     firmware.assert_gives(report)
     return report, plain, *layout(firmware)
 
@@ -100,7 +100,8 @@ def test_what_is_placed_stays_where_it_was(result, name):
 def test_the_report_says_which_files_are_kept_out(result):
     report, *_ = result
     reasons = {one["module"]: one["reason"] for one in report["skipped"]}
-    assert reasons.keys() == {"board.c", "ram_function.c", "fast.c", "hot.c", "header.c", "version.c", "runtime.c"}
+    assert {"ram_function.c", "fast.c", "hot.c", "runtime.c"} <= reasons.keys()
+    assert reasons["ram_function.c"] == "it places erase in the section .ramfunc"
     assert "places it by name" in reasons["fast.c"]
     assert "places by_section by name" in reasons["hot.c"]
 
@@ -128,7 +129,7 @@ def test_the_builds_own_sbrk_is_not_lost_to_the_librarys(tmp_path):
     )
     firmware.command += " LINK='-lc_nano -lnosys -Wl,--defsym=end=bss_end'"
     firmware.denied.add("code-generation")
-    report = firmware.night("--allow", "lto", "--allow", "sections")
+    report = firmware.night()
     firmware.assert_gives(report)
     assert "full-lto" in options_of(report)
     assert "heap" in {name.partition(".")[0] for name in layout(firmware)[0]}

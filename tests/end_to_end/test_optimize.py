@@ -21,7 +21,7 @@ def task_names(server, workspace, state):
     flow_run = next(one["id"] for one in runs if one["parameters"].get("workspace") == str(workspace))
     wanted = {"flow_runs": {"id": {"any_": [flow_run]}}, "task_runs": {"state": {"type": {"any_": [state]}}}}
     names = (task["name"] for task in httpx.post(f"{api}/task_runs/filter", json=wanted).json())
-    return {"compile and collect" if ", shard" in name else re.sub(r" (after|of) round.*", "", name) for name in names}
+    return {"compile and collect" if ", shard" in name else re.sub(r" (after|of|for) .*", "", name) for name in names}
 
 
 @pytest.mark.long
@@ -52,7 +52,9 @@ def test_nights_on_one_workspace(sample, tmp_path, server):
     assert list(workspace.glob("tensorboard/events*"))
     assert "tensorflow" not in first["progress"].lower()
     wanted = {"train", "compile and collect", "dataset", "merge best trajectories", "sink CSV", "evaluate", "publish"}
-    assert eventually(lambda: wanted <= task_names(server, workspace, "COMPLETED"))
+    assert eventually(lambda: wanted <= task_names(server, workspace, "COMPLETED")), task_names(
+        server, workspace, "COMPLETED"
+    )
 
     second = optimize(sample, workspace, *options, "--agent", "bc", rounds=100)
     assert second["optimized_bytes"] <= first["optimized_bytes"]

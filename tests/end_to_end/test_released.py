@@ -166,6 +166,7 @@ def test_a_result_of_build_loses_only_what_is_no_longer_allowed(tmp_path, server
 def test_modules_of_a_build_go_on_from_their_nested_workspace(tmp_path, server):
     release, project = Release(tmp_path, WITH_BUILD), Whole(tmp_path)
     project.denied.add("lto")
+    project.command += " FLAGS='-Oz -ffp-contract=off'"  # that release let an advised compile fuse
     before = night_of(release, project, server)
     nested = json.loads((project.workspace / "modules/best.json").read_text())
     lessons = {path.name for path in project.workspace.glob("modules/lessons/*")}

@@ -77,7 +77,7 @@ def test_the_last_image_that_fitted_stays_whatever_becomes_of_a_candidate(tmp_pa
     golden = firmware.plainly()
     firmware.edit(firmware.script, "256K", str(size_of(firmware.folder / "program") - 40))
     firmware.check = "echo ran >> checks; false"
-    report = firmware.night("--allow", "lto", "--allow", "sections")
+    report = firmware.night()
     assert (report["outcome"], (firmware.folder / "checks").exists()) == ("none", True)
     assert (firmware.folder / "program.bin").read_bytes() == golden
     assert not (firmware.folder / "program").exists()

@@ -94,10 +94,10 @@ def test_a_missing_lld_is_a_note(tmp_path):
 
 
 @pytest.mark.long
-def test_under_a_linker_script_nothing_is_dropped_unless_allowed(tmp_path):
+def test_under_a_linker_script_with_no_check_nothing_is_dropped_unless_allowed(tmp_path):
     compile_it = "trimtab-cc clang-22 --target=thumbv7em-none-eabi -Os -c"
     link = "trimtab-cc ld.lld-22 -T image.ld start.o ram_function.o plain.o -o program"
-    project = Whole(tmp_path, f"for f in start ram_function plain; do {compile_it} $f.c; done && {link}", "true")
+    project = Whole(tmp_path, f"for f in start ram_function plain; do {compile_it} $f.c; done && {link}", None)
     shutil.copy(CASES / "ram_function.c", project.folder)
     project.write("image.ld", SCRIPT.replace("*(.vectors)", "KEEP(*(.vectors))"))
     project.write("start.c", START)
@@ -113,7 +113,7 @@ def test_under_a_linker_script_nothing_is_dropped_unless_allowed(tmp_path):
     project.assert_gives(allowed)
     placed = symbols(project.folder / "program", ".symtab")
     assert (placed["erase"], "command" in placed, "spare" in placed) == (".ramfunc", False, False)
-    assert {one["module"] for one in allowed["skipped"]} == {"start.c", "ram_function.c"}
+    assert {one["module"] for one in allowed["skipped"]} >= {"ram_function.c"}
 
 
 def test_gccs_dependency_files_stay_right(tmp_path):

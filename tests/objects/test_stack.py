@@ -107,6 +107,7 @@ def test_shared_prologues_count_in_the_function_that_calls_them(tmp_path):
     source = f"{CHAIN} void start(void) {{ middle(sink); sink++; }}"
     image, frames = build(tmp_path, f"{COMPILERS[3]} -msave-restore", source)
     assert image.stack.deepest.bytes >= sum(frames[name] for name in ("start", "middle", "huge"))
+    assert not image.stack.may_be_more
 
 
 def test_an_interrupt_comes_on_top(tmp_path):
@@ -300,3 +301,39 @@ def test_an_address_is_seen_however_the_code_forms_it(tmp_path, compiler):
         static void task(void) { volatile char bytes[800]; touch(bytes); sink++; }
         void start(void) { void (*volatile pointer)(void) = task; pointer(); sink++; }"""
     assert link(tmp_path, compiler, {"a.c": PRELUDE + source}).stack.bytes > 800
+
+
+@pytest.mark.parametrize("core", ["m0", "m4"])
+@pytest.mark.parametrize(("register", "installs"), [(0xE000ED08, True), (0xE000ED14, False), (0xE000E100, False)])
+def test_only_the_vector_tables_register_makes_a_callback_a_handler(tmp_path, core, register, installs):
+    source = f"""{PRELUDE}
+        void callback(void) {{ volatile char bytes[200]; touch(bytes); sink++; }}
+        void (*volatile pointer)(void) = callback;
+        void start(void) {{ *(volatile int *){register:#x} = sink; pointer(); for (;;); }}
+        void tick(void) {{}}
+        const void *const vectors[] = {{(void *)0x20001000, start, tick}};"""
+    assert (link(tmp_path, f"{GCC_FOR_ARM}cortex-{core}", {"a.c": source}).stack.interrupt_bytes > 200) == installs
+
+
+@pytest.mark.parametrize(
+    "compiler", [f"{GCC_FOR_ARM}cortex-m0", CORTEX_M, f"{CLANG}thumbv6m-none-eabi", f"{CLANG}thumbv7em-none-eabi"]
+)
+def test_a_veneer_leads_to_its_one_function(tmp_path, compiler):
+    source = f"""{PRELUDE}
+        KEEP __attribute__((section(".far"))) void far(void) {{ volatile char bytes[200]; bytes[sink] = 1; }}
+        void deep(void) {{ volatile char bytes[900]; touch(bytes); sink++; }}
+        void (*volatile never_called)(void) = deep;
+        void start(void) {{ far(); sink++; }}"""
+    stack = link(tmp_path, f"{compiler} -Wl,--section-start=.far=0x20000000", {"a.c": source}).stack
+    assert not stack.indirect_callers
+    assert 200 < stack.certain.bytes < 900
+
+
+def test_the_certain_part_and_the_room_are_given_apart(tmp_path):
+    source = f"""{PRELUDE}
+        void callback(void) {{ volatile char bytes[600]; touch(bytes); sink++; }}
+        void (*volatile pointer)(void) = callback;
+        __attribute__((section(".stack"))) char room[512];
+        void start(void) {{ volatile char bytes[100]; touch(bytes); pointer(); sink++; }}"""
+    stack = link(tmp_path, CORTEX_M, {"a.c": source}).stack
+    assert 100 < stack.certain.bytes < stack.room == 512 < stack.deepest.bytes

@@ -64,7 +64,7 @@ OWN = {
     ),
     "gcc": ("-aux-info info", "-dumpbase base", "-Wa,-al=listing", "-fdump-ipa-cgraph", "-wrapper env", "--entry one"),
 }
-LINES_A_COMPILER = 150
+LINES_A_COMPILER = 80
 SAME_BYTES = re.compile(r".*(\.d|deps|fragment|info)$")
 
 

@@ -121,12 +121,26 @@ def test_replay_imports_nothing_heavy(sample, published):
     assert not imported & {"prefect", "tensorflow", "numpy", "pydantic"}
 
 
-@pytest.mark.parametrize("line", ["clang-22 --version", "gcc -Os -E main.cc", "gcc -O2 -c", "clang-22 -Oz -flto -c"])
-def test_passing_a_command_through_loads_no_parser(sample, line):
-    argv = [sys.executable, "-X", "importtime", shutil.which("trimtab-cc"), *line.split(), "-Iinclude", "emit.cc"]
-    imported = {line.split("|")[-1].strip() for line in ran(*argv, cwd=sample.folder).splitlines()}
-    assert "trimtab.runtime.entry" in imported
-    assert not imported & {"trimtab.runtime.launcher", "dataclasses", "subprocess"}
+@pytest.mark.parametrize(
+    ("line", "is_passed_on"),
+    [
+        ("clang-22 --version", True),
+        ("gcc -Os -E emit.cc", True),
+        ("gcc -O2 -c emit.cc", True),
+        ("clang-22 -Oz -flto -c emit.cc", True),
+        ("gcc -Os -c start.S", True),
+        ("clang-22 -Os -c start.S emit.cc", False),
+        ("clang-22 -Oz -flto -fno-lto -c emit.cc", False),
+        ("clang-22 @options", False),
+        ("ld -S emit.o", False),
+    ],
+)
+def test_a_command_that_is_plainly_not_ours_starts_no_python(sample, tmp_path, line, is_passed_on):
+    launcher = shutil.copy(shutil.which("trimtab-cc"), tmp_path)
+    (tmp_path / "trimtab").write_text("#!/no/python\n")
+    sample.write("start.S", "")
+    status = run(launcher, *line.split(), "-Iinclude", cwd=sample.folder).returncode
+    assert status == (0 if is_passed_on else 127)
 
 
 def test_object_that_records_its_command_line_is_the_same_each_time(sample, published):

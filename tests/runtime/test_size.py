@@ -73,6 +73,24 @@ def test_each_limit_holds_up_to_its_last_byte(built):
     assert size(built, "before --against after --max-growth 0").returncode == 0
 
 
+@pytest.mark.parametrize(("typed", "limit"), [("1 KB", "1,024"), ("0.5k", "512"), ("0.0009765625 MiB", "1,024")])
+def test_a_size_is_taken_as_people_type_it(built, typed, limit):
+    flash = size_of(built / "after")
+    done = run("trimtab-size", "after", "--max-bytes", typed, cwd=built)
+    assert (done.returncode, f"{flash - int(limit.replace(',', '')):,} more" in done.stderr) == (1, True)
+
+
+def test_an_archive_is_the_sum_of_its_objects(tmp_path):
+    for name, source in {"a": "int f(int x) { return x / 7; }", "b": "int zeroes[50], one = 1;", "empty": ""}.items():
+        ran("gcc", "-Os", "-c", "-xc", "-", "-o", f"{name}.o", cwd=tmp_path, input=source)
+    ran("ar", "rcs", "lib.a", "a.o", "b.o", "empty.o", cwd=tmp_path)
+    a, b, whole = (json.loads(size(tmp_path, f"{name} --json").stdout) for name in ("a.o", "b.o", "lib.a"))
+    assert (whole["flash_bytes"], whole["ram_bytes"]) == (a["flash_bytes"] + b["flash_bytes"], 204)
+    (tmp_path / "cut.a").write_bytes((tmp_path / "lib.a").read_bytes()[:-300])
+    ran("gcc", "-flto", "-c", "-xc", "-", "-o", "slim.o", cwd=tmp_path, input="int one = 1;")
+    assert [size(tmp_path, name).returncode for name in ("cut.a", "slim.o")] == [2, 2]
+
+
 def test_names_stay_text_and_a_stripped_file_says_so(built):
     tokens = MarkdownIt("commonmark").enable("table").parse(size(built, "after --against before --markdown").stdout)
     cells = [[(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"]
@@ -92,7 +110,7 @@ def test_names_stay_text_and_a_stripped_file_says_so(built):
         (".", "not a regular file"),
         ("/dev/zero", "not a regular file"),
         ("after --max-growth 1", "needs --against"),
-        ("after --max-bytes 64KB", "is not a size"),
+        ("after --max-bytes 64Kx", "is not a size"),
         ("after --max-bytes 1,5", "is not a size"),
         ("", "FILE"),
     ],

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trimtab.runtime.builds.rules import Rule, write_rules
+from trimtab.runtime.builds.rules import Rule, usual_flags, write_rules
 from trimtab.runtime.files import digest, write_json
 from trimtab.runtime.published import FORMAT_WITH_KEPT_FILES, LABELS, MANIFEST, Published
 
@@ -42,4 +42,7 @@ class Candidate(Published):
         write_json(folder / LABELS, labels)
         files = write_rules(folder, rules)
         contents = (path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())
-        write_json(folder / MANIFEST, {**self.facts, "rules": files, "digest": digest(*contents)})
+        write_json(
+            folder / MANIFEST,
+            {**self.facts, "rules": files, "usual_flags": usual_flags(rules), "digest": digest(*contents)},
+        )

@@ -20,6 +20,14 @@ class Rejected(Exception):
     """The program did not build, or did not pass its check."""
 
 
+class Failed(Rejected):
+    """A command ended with another status than 0."""
+
+    def __init__(self, message: str, printed: str = "") -> None:
+        super().__init__(message)
+        self.printed = printed
+
+
 class Hung(Rejected):
     """The build, the link or the check was stopped."""
 
@@ -90,4 +98,4 @@ def run_script(
     if status != 0:
         cause = first_error(printed.replace(f"{script}: ", ""))
         log = write_log(option.lstrip("-"), printed)
-        raise Rejected(f"the {option} command exited with status {status} ({cause}); its output is in {log}")
+        raise Failed(f"the {option} command exited with status {status} ({cause}); its output is in {log}", printed)

@@ -14,6 +14,7 @@ from trimtab.errors import UserError
 from trimtab.runtime.builds.journal import Journal, Step
 from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.commands.command import Command, parse
+from trimtab.runtime.commands.links import is_bare_linker
 from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.elf import MAGIC
 from trimtab.runtime.files import read_json
@@ -49,6 +50,14 @@ class Recorded:
         included = (Path(self.step.directory, name) for flag, name in itertools.pairwise(argv) if flag == "-include")
         finds_one = any(Path(f"{path}{suffix}").exists() for path in included for suffix in (".pch", ".gch"))
         return self.compiler.toolchain.header_fixes_the_level and ("-include-pch" in argv or finds_one)
+
+    @property
+    def can_run_gccs_lto(self) -> bool:
+        """Of a link. Only GNU's linkers take GCC's plugin."""
+        is_gnu_linker = (
+            is_bare_linker(self.command) and "GNU" in self.compiler.version and "LLD" not in self.compiler.version
+        )
+        return is_gnu_linker or self.compiler.toolchain.lto_is_the_drivers
 
     @property
     def sources(self) -> list[str]:

@@ -21,13 +21,14 @@ from trimtab.objects.demands import Demands
 from trimtab.runtime.builds.findings import LinkedObject
 from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.builds.recording import loaded_digest
+from trimtab.runtime.builds.variants import Part
 from trimtab.runtime.commands.links import FOR_THE_LINKER
 from trimtab.runtime.elf import Elf
 from trimtab.runtime.files import digest
 from trimtab.runtime.fingerprints import parts_fingerprint
 from trimtab.runtime.published import Query
 
-_ROOT, _AS_MACHINE_CODE = "root", "native"
+_ROOT, _OBJECTS = "root", "captured"
 _OF_THE_SYSTEM = re.compile(r"/usr(/local)?/(include|lib(32|64|exec)?)/|/lib(32|64)?/")
 _WITH_A_PATH = re.compile(
     r"(|-[ILT]|-i(?:system|quote|dirafter|nclude|macros)|--?(?:specs|(?:version-)?script|dynamic-list|library-path)=)"
@@ -55,6 +56,7 @@ class ReplicaLink(NamedTuple):
     demands: Demands
     loaded: str
     """A digest of the plain program's code and data."""
+    partial_links: Mapping[str, Sequence[Part]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,9 +70,9 @@ class Replica(PackedUnit):
     def root(self) -> str:
         return str(self.unpacked() / _ROOT)
 
-    def as_machine_code(self, name: str) -> bytes:
-        """Of an object for the build's own LTO."""
-        return (self.unpacked() / _AS_MACHINE_CODE / name).read_bytes()
+    def captured(self, name: str) -> bytes:
+        """An object for the build's own LTO as machine code, or one that went into a partial link."""
+        return (self.unpacked() / _OBJECTS / name).read_bytes()
 
     def _prepare(self, extracted: Path) -> Path:
         root = extracted / _ROOT
@@ -108,7 +110,9 @@ def replica_link(program: Shipped, plain: PlainProgram) -> ReplicaLink:
     assert step.with_symbols
     loaded = loaded_digest(Elf(Path(step.with_symbols).read_bytes()))
     argv = [program.link.compiler.path, *findings.words]
-    return ReplicaLink(argv, step.output, step.directory, step.environment, compiles, plain.demands, loaded)
+    return ReplicaLink(
+        argv, step.output, step.directory, step.environment, compiles, plain.demands, loaded, findings.partial_links
+    )
 
 
 def files_read(programs: Sequence[Shipped]) -> dict[str, str]:
@@ -132,8 +136,9 @@ def pack_replica(component: Component, links: Sequence[ReplicaLink], recording: 
             packed.add(recording.variants, _ROOT + folder, recursive=False)
         for file, name in files.items():
             packed.add(recording.captured(name), _ROOT + file)
-        for name in {record.native for record in records if record.native}:
-            packed.add(recording.captured(name), f"{_AS_MACHINE_CODE}/{name}")
+        parts = (part.name for link in links for own in link.partial_links.values() for part in own)
+        for name in {*(record.native for record in records if record.native), *parts}:
+            packed.add(recording.captured(name), f"{_OBJECTS}/{name}")
     return Replica(
         name=component.name,
         identity=identity,

@@ -173,23 +173,24 @@ class RuleMaker:
         in_lto = [one for one, flags in added.items() if _lto_of(one, flags) != known.NO_LTO]
         in_lto = [] if self.kept.why_own_lto_stays(program, recipe.lifted) else in_lto
         findings, has_own_lto = self._findings[program], any(one.command.uses_lto for one in in_lto)
-        if in_lto and is_bare:
+        generator = in_lto[0].compiler.toolchain if in_lto and is_bare else link.compiler.toolchain
+        needs_plugin = is_bare and generator.lto_is_the_drivers and not (has_own_lto or recipe.is_in_flags)
+        if in_lto and is_bare and not needs_plugin:
             linker_flags += ["--fat-lto-objects"] if uses_lld and recipe.is_in_flags else []
-        elif in_lto and (uses_lld or link.compiler.toolchain.lto_is_the_drivers or link.command.uses_lto):
+        elif in_lto and (uses_lld or generator.lto_is_the_drivers or link.command.uses_lto):
             fullest = max(in_lto, key=lambda one: len(added[one]))
             driver_flags += _generating_flags(added[fullest])
             driver_flags += [*_flags_for(advice, THE_LINK), *_pass_flags(advice)]
             keeps_order = findings.has_constructors and not has_own_lto and BEHAVIOUR not in recipe.lifted
-            driver_flags += (
-                [_CONSTRUCTORS_APART] if keeps_order and not link.compiler.toolchain.lto_orders_constructors else []
-            )
+            driver_flags += [_CONSTRUCTORS_APART] if keeps_order and not generator.lto_orders_constructors else []
         if any(not one.command.uses_lto for one in in_lto) and STACK not in recipe.lifted:
             linker_flags += [f"--undefined={name}" for name in sorted(self.kept_apart[program])]
         flags = [*(() if is_bare else driver_flags), *for_linker(linker_flags, is_bare=is_bare)]
         if recipe.is_in_flags:  # the launcher finds these for itself
             flags[:0] = findings.for_collection if "--gc-sections" in linker_flags else ()
             flags[:0] = findings.for_lto if any(not one.command.uses_lto for one in in_lto) else ()
-        return dataclasses.replace(rule, link_flags=tuple(flags), lto=_advisable(in_lto, added) if uses_lld else None)
+        plugin_flags, lto = driver_flags if needs_plugin else (), _advisable(in_lto, added) if uses_lld else None
+        return dataclasses.replace(rule, link_flags=tuple(flags), plugin_flags=tuple(plugin_flags), lto=lto)
 
 
 def _flags_for(advice: Advice, source: str) -> list[str]:

@@ -22,6 +22,14 @@ def installed(family: str) -> Iterator[Compiler]:
             yield probe(path)
 
 
+def installed_for_other_targets() -> Iterator[Compiler]:
+    """Cross compilers have their target in front of their name, and so may the machine's own."""
+    paths = (path for folder in os.get_exec_path() for path in sorted(Path(folder).glob("*-*-gcc")))
+    own = {Path(compiler.path).resolve() for compiler in installed("gcc")}
+    names = {path.resolve(): path.name for path in paths if path.resolve() not in own}
+    return (probe(path) for path in dict.fromkeys(filter(None, map(locate, names.values()))))
+
+
 def usable_clang() -> Path:
     for compiler in installed("clang"):
         if compiler.default_slot:

@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from trimtab.build import janitor
-from trimtab.build.link import Hung, Rejected, run_script, unchanged_by_the_check
+from trimtab.build.link import Failed, Hung, Rejected, run_script, unchanged_by_the_check
 from trimtab.build.recorded import read_steps
+from trimtab.build.size_checks import note_a_failed_size_check
 from trimtab.build.tree_lock import folders_built_in, locked
 from trimtab.errors import UserError
 from trimtab.runtime.builds.journal import Journal, Step
@@ -48,6 +49,9 @@ class BuildTree:
         """With the result that the journal holds. Raises Rejected. Call `settle` or `put_back` once it is checked."""
         try:
             self._run("--build", self.build_command, journal, time_limit)
+        except Failed as failure:
+            note_a_failed_size_check(journal, failure.printed)
+            raise
         finally:
             self._hold(list(self._held))
 

@@ -183,11 +183,10 @@ def doctor() -> None:
     )
     say(f"{', '.join(packages)}, Python {platform.python_version()}, {cores()} cores")
     say(f"The shipped policy was trained on {', '.join(Policy.load(PRETRAINED_POLICY).trained_on)}.")
-    for family in ("clang", "gcc"):
-        for compiler in survey.installed(family):
-            say(f"{compiler.path}: {compiler.version}\n    {survey.describe(compiler)}")
-            if compiler.default_slot:
-                say(f"    plugin for register allocation: {plugin.describe(compiler)}")
+    for compiler in (*survey.installed("clang"), *survey.installed("gcc"), *survey.installed_for_other_targets()):
+        say(f"{compiler.path}: {compiler.version}\n    {survey.describe(compiler)}")
+        if compiler.default_slot:
+            say(f"    plugin for register allocation: {plugin.describe(compiler)}")
     say(f"The demo will use {survey.usable_clang()}.")
 
 

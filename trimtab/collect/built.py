@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from trimtab.build.recorded import Shipped
@@ -14,7 +14,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.findings import Findings
 from trimtab.runtime.builds.journal import Journal, Step
 from trimtab.runtime.builds.regions import Region, lack_of
-from trimtab.runtime.safeguards.kept import BEHAVIOUR, Kept
+from trimtab.runtime.safeguards.kept import Kept
 from trimtab.runtime.sizes.measure import loadable_of
 
 
@@ -37,7 +37,7 @@ class Linked:
         regions: Sequence[Region],
         findings: Findings | None,
         demands: Demands,
-        lifted: Iterable[str],
+        lifted: Collection[str],
     ) -> "Linked":
         """`lifted` are the causes for which nothing was kept."""
         program = demands.examine(content)
@@ -50,7 +50,7 @@ class Linked:
         return cls(
             loadable_of(program.linked.elf),
             regions,
-            demands.violation_in(program, regions, heeds_behaviour=BEHAVIOUR not in lifted),
+            demands.violation_in(program, regions, lifted),
             {one.record.source: one.kept for one in (findings.objects if findings else ()) if one.kept},
             {name: FunctionCost(size, frames[name]) for name, size in sizes.items()},
         )

@@ -22,7 +22,7 @@ from trimtab.runtime.builds.object_cache import ObjectCache
 from trimtab.runtime.builds.recording import loaded_digest
 from trimtab.runtime.builds.rules import Rule
 from trimtab.runtime.builds.variant_compile import VariantCompile
-from trimtab.runtime.builds.variants import Record, Variants
+from trimtab.runtime.builds.variants import Part, Record, Variants
 from trimtab.runtime.commands.command import Option, grouped, parse
 from trimtab.runtime.elf import Elf, reading_elf
 from trimtab.runtime.files import digest, write_atomically
@@ -38,6 +38,10 @@ class _ReplayedVariants(Variants):
     """A replay has the records from the recording, and finds each by its place among those of one plain object."""
 
     records: defaultdict[str, list[Record]] = dataclasses.field(default_factory=lambda: defaultdict(list))
+    partial_links: Mapping[str, Sequence[Part]] = dataclasses.field(default_factory=dict)
+
+    def parts_of(self, joined: bytes) -> Sequence[Part]:
+        return self.partial_links.get(digest(joined), ())
 
     def record_of(self, plain_object: bytes, found_in: Path, *, is_member: bool) -> Record | None:
         return alike.pop(0) if (alike := self.records[digest(plain_object)]) else None
@@ -111,14 +115,16 @@ class _Replay(Request[Answer]):
         self, link: ReplicaLink, rules: Mapping[str, Rule], candidate: Candidate, link_replica: Path | None = None
     ) -> Linked:
         with self._in(link.directory, link.environment) as scratch:
-            variants = _ReplayedVariants(scratch, "")
+            variants = _ReplayedVariants(scratch, "", partial_links=link.partial_links)
             for one in link.compiles:
                 record, failure = self._with_variant(one, rules[one.made_by].flags, candidate, variants)
                 if failure:
                     return Linked(violation=Violation(f"for {Path(record.output).name}, {failure}"))
                 if record.native:
-                    variants.add(self._replica.as_machine_code(record.native))
+                    variants.add(self._replica.captured(record.native))
                 variants.records[one.linked.digest].append(record)
+            for part in (part for parts in link.partial_links.values() for part in parts):
+                variants.add(self._replica.captured(part.name))
             ObjectCache(self._replica.unpacked() / "objects").prune(
                 _CACHED_FOR_EACH_OBJECT * self._replica.object_count
             )

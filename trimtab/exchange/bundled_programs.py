@@ -7,7 +7,7 @@ from trimtab import errors, runtime, toolchains
 
 CODE = "launcher"
 """The folder with their code."""
-_SCRIPT = """#!/bin/sh
+_TRIMTAB_SIZE = f"""#!/bin/sh
 ''':'
 # This is a shell script up to the closing quotes, and a Python one from there. -E ignores a build's own PYTHONPATH.
 exec "${{TRIMTAB_PYTHON:-python3}}" -E "$0" "$@"
@@ -16,19 +16,15 @@ import os
 import sys
 
 if sys.version_info < (3, 9):
-    sys.stderr.write("{name}: Python 3.9 or later is needed. Name one in TRIMTAB_PYTHON.\\n")
+    sys.stderr.write("trimtab-size: Python 3.9 or later is needed. Name one in TRIMTAB_PYTHON.\\n")
     sys.exit(2)
-bundle = os.path.dirname(os.path.realpath(__file__))
-sys.path.insert(0, os.path.join(bundle, "{code}"))
+sys.path.insert(0, os.path.join(os.path.dirname(os.path.realpath(__file__)), "{CODE}"))
 
-from trimtab.runtime.{module} import main
+from trimtab.runtime.sizes.command import main
 
-main({argument})
+main()
 """
-SCRIPTS = {
-    "trimtab-cc": _SCRIPT.format(name="trimtab-cc", code=CODE, module="entry", argument="bundle"),
-    "trimtab-size": _SCRIPT.format(name="trimtab-size", code=CODE, module="sizes.command", argument=""),
-}
+SCRIPTS = {"trimtab-cc": Path(runtime.__file__).with_name("trimtab-cc").read_text(), "trimtab-size": _TRIMTAB_SIZE}
 _FOR_GIT = {".gitignore": "!*\n__pycache__/\n", ".gitattributes": "* -text\n"}
 """A project's own patterns, such as `build*/` or `*.json`, must not keep a part of the bundle from being committed."""
 

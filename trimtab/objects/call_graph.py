@@ -4,6 +4,7 @@ Reading the code itself also covers libraries, assembly and what LTO made, and n
 """
 
 import dataclasses
+import itertools
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -38,8 +39,11 @@ def read_call_graph(linked: LinkedFile) -> CallGraph | None:
     starts = [*linked.functions, linked.entry, *linked.vector_table.values(), *(vector.start for vector in vectors)]
     _follow_all(starts, linked, code, routines)
 
-    values = set[int]().union(*(routine.constants for routine in routines.values()))
-    values.update(*(_words(stretch, linked) for stretch in linked.stretches() if stretch.kind == DATA))
+    # A veneer holds its function's address only to jump there.
+    veneers = [range(start, linked.end_of(start)) for start, one in routines.items() if one.is_veneer and one.calls]
+    values = set[int]().union(*(one.constants for one in routines.values() if not (one.is_veneer and one.calls)))
+    data = (stretch for stretch in linked.stretches() if stretch.kind == DATA)
+    values.update(*(_words(stretch, linked, veneers) for stretch in data))
     labels = [label for label in linked.labels if label | linked.thumb_bit in values or label in values]
     untyped = [
         label for label in labels if label not in linked.functions and _starts_code(label, linked, code, routines)
@@ -93,10 +97,12 @@ def _likely_callees(start: int, linked: LinkedFile, code: Code) -> Iterator[int]
             yield target
 
 
-def _words(stretch: Stretch, linked: LinkedFile) -> Iterable[int]:
+def _words(stretch: Stretch, linked: LinkedFile, veneers: Iterable[range]) -> Iterable[int]:
     size = linked.word_bytes
     skipped = -stretch.address % size
     count = max(len(stretch.content) - skipped, 0) // size
     words = struct.unpack_from(f"<{count}{'Q' if size == 8 else 'I'}", stretch.content, skipped) if count else ()
     first = stretch.address + skipped
-    return (word for place, word in enumerate(words) if first + place * size not in linked.vector_table)
+    own_word = next((range(first, veneer.stop) for veneer in veneers if first in veneer), range(0))
+    by_address = zip(itertools.count(first, size), words, strict=False)
+    return (word for address, word in by_address if address not in linked.vector_table and address not in own_word)

@@ -1,10 +1,12 @@
-"""What a Cortex-M pushes before it runs a handler."""
+"""How a Cortex-M takes an interrupt: where its handler comes from, and what it pushes first."""
 
 import itertools
 from collections.abc import Iterator
 
+from trimtab.objects.routine import Routine
 from trimtab.runtime.elf import Elf, leb128
 
+_SYSTEM_CONTROL_SPACE, _VECTOR_TABLE_REGISTER = range(0xE000E000, 0xE000F000), 0xE000ED08
 _BASIC, _ALIGNMENT, _FLOATS = 32, 4, 72
 _SECURE, _SECURE_FLOATS = 40, 64
 """Armv8-M hides the remaining registers too, when an interrupt that is not secure stops secure code."""
@@ -14,6 +16,13 @@ _ARCHITECTURE, _COMPATIBILITY = 6, 32
 _TEXT_TAGS = (4, 5)
 _WITHOUT_SECURE_STATE = range(16)
 """The architectures before Armv8-M."""
+
+
+def may_install_handlers(routine: Routine) -> bool:
+    """Whether it may use the register that holds the vector table's address, by itself or after one addition."""
+    bases, offsets = [one for one in routine.constants if one in _SYSTEM_CONTROL_SPACE], {0, *routine.offsets}
+    distances = (_VECTOR_TABLE_REGISTER - base - added for base in bases for added in offsets)
+    return any(distance in offsets for distance in distances)
 
 
 def exception_frame(elf: Elf, *, uses_floats: bool) -> int:

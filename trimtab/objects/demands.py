@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from trimtab.objects.call_graph import CallGraph, read_call_graph
@@ -70,12 +70,14 @@ class Demands:
         return Examined(content, self.plain_stack)
 
     def violation_in(
-        self, candidate: Examined, regions: Sequence[Region] = (), *, heeds_behaviour: bool = True
+        self, candidate: Examined, regions: Sequence[Region] = (), lifted: Collection[str] = ()
     ) -> Violation | None:
+        """`lifted` are the causes for which no file was kept."""
         plain_lacks = {region.name: region.lack for region in self.plain_regions}
         for region in (region for region in regions if region.lack > plain_lacks.get(region.name, 0)):
-            return Violation(f"{region.name} would overflow by {region.lack:,} bytes")
-        comparison = self.comparison if heeds_behaviour else dataclasses.replace(self.comparison, behaviour=None)
+            overflow = f"{region.name} would overflow by {region.lack:,} bytes"
+            return Violation(f"it would fail {region.name}" if region.is_check else overflow)
+        comparison = self.comparison.without_regard_to(lifted)
         loss = comparison.loss_in(candidate.linked, candidate.graph if self.comparison.image else None)
         return Violation(loss.reason) if loss else self._over_a_limit(candidate)
 

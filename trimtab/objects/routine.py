@@ -2,15 +2,17 @@
 
 import dataclasses
 import heapq
+import re
 from collections import Counter
 from collections.abc import Mapping
 
 from trimtab.objects.code import Code
-from trimtab.objects.machine_code.instruction import SP, Flow, Instruction, Located
+from trimtab.objects.machine_code.instruction import SP, Flow, Instruction, Located, Operation
 from trimtab.objects.machine_code.registers import Doubt, OnStack, RegisterState
 from trimtab.runtime.elf import X86_64
 from trimtab.runtime.linked_file import LinkedFile
 
+_VENEER = re.compile(r"__\w+_(veneer|from_(arm|thumb))|__\w+Thunk_.*")
 _MOST_DEEPER_TURNS = 3
 """A loop that still adds to the stack after so many turns is taken to have no bound."""
 
@@ -33,6 +35,13 @@ class Routine:
     leaves: int = 0
     """What it adds to its caller's stack, as a prologue does that several functions share."""
     constants: set[int] = dataclasses.field(default_factory=set)
+    offsets: set[int] = dataclasses.field(default_factory=set)
+    """The numbers that it adds to registers, to load, to store or to keep the sum."""
+
+    @property
+    def is_veneer(self) -> bool:
+        """Whether the linker made it, to reach a function that is too far away."""
+        return bool(_VENEER.fullmatch(self.name))
 
 
 def follow(start: int, linked: LinkedFile, code: Code, callees: Mapping[int, Routine]) -> Routine:
@@ -73,7 +82,10 @@ class _Walk:
         has_cases = self._walk_the_rest()
         for address, state in self._jumps.items():
             is_in_table = self._code.instructions[address].instruction.flow is Flow.TABLE_JUMP
-            if not is_in_table and (state.depth <= 0 or not has_cases):
+            if routine.is_veneer and (targets := self._functions_among_constants()):
+                routine.calls |= dict.fromkeys(targets, state.depth)
+                routine.returns = True
+            elif not is_in_table and (state.depth <= 0 or not has_cases):
                 self._note_indirect_call(state.depth)
                 routine.returns = True
         routine.returns |= bool(self._exits or routine.doubts - {Doubt.SET_TO_CONSTANT})
@@ -152,6 +164,13 @@ class _Walk:
         routine.frame = max(routine.frame, after.depth)
         if instruction.constant is not None:
             routine.constants.add(instruction.constant)
+        if instruction.store_offset is not None:
+            routine.offsets.add(instruction.store_offset)
+        match instruction.assigns:
+            case _, Operation.ADD | Operation.LOAD | Operation.SUBTRACT as operation, str(left), int(offset), _ if (
+                left != SP
+            ):
+                routine.offsets.add(-offset if operation is Operation.SUBTRACT else offset)
         if instruction.stacked and instruction.grows > 0:
             self._saves_link |= "lr" in instruction.stacked
         if self._follows_all and not self._has_copied_sp:
@@ -232,12 +251,15 @@ class _Walk:
         """One to an address that the routine has put on the stack itself is a jump through a pointer."""
         pops_its_own = "pc" in instruction.stacked and after.depth >= 0 and not self._saves_link
         if pops_its_own or (self._linked.elf.machine == X86_64 and before.depth > 0 and self._has_local_calls):
-            pointers = (self._linked.function_behind(constant) for constant in self._routine.constants)
-            if targets := [target for target in pointers if target is not None and pops_its_own]:
+            if pops_its_own and (targets := self._functions_among_constants()):
                 self._routine.calls |= dict.fromkeys(targets, after.depth)
             else:
                 self._note_indirect_call(after.depth)
         self._exits.append(after.depth)
+
+    def _functions_among_constants(self) -> list[int]:
+        pointers = map(self._linked.function_behind, self._routine.constants)
+        return [target for target in pointers if target is not None]
 
     def _note_call(self, target: int, depth: int) -> bool:
         """Whether the target's code is in the file."""

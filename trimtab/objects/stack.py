@@ -17,12 +17,11 @@ from trimtab.objects.machine_code import x86_64
 from trimtab.objects.machine_code.registers import Doubt
 from trimtab.objects.recursion import POINTER, Calls, calls_within
 from trimtab.objects.routine import Routine
+from trimtab.objects.stack_room import room_for_the_stack
 from trimtab.runtime.elf import X86_64
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.sizes.measure import source_name
 
-_SYSTEM_CONTROL_SPACE = range(0xE000E000, 0xE000F000)
-"""Code that uses it may move the vector table to RAM, and make a handler of any function whose address it has."""
 _ANY_FUNCTION = -1
 
 
@@ -43,6 +42,12 @@ class Stack:
     deepest: Chain
     by_one_pointer: Chain
     """The deepest with at most one call through a pointer. With many callbacks, `deepest` is too loose to compare."""
+    with_interrupts: Chain
+    """The same, with every interrupt nested on top and counted in that way."""
+    certain: Chain
+    """The deepest chain of direct calls."""
+    room: int | None
+    """The bytes that an image has for its stack, if it shows that."""
     entries: Mapping[str, Sequence[StackEntry]]
     """By each name, which static functions may share."""
     recursion: Chain
@@ -93,14 +98,18 @@ def read_stack(linked: LinkedFile, graph: CallGraph, plain: Stack | None = None)
     chains = Chains(reached, targets)
 
     deepest = max(chains.through_pointers, *(chains.starting_at(start, chains.through_pointers) for start in starts))
-    interrupts = _nested_interrupts(linked, graph, chains, handlers)
+    interrupts = _nested_interrupts(linked, graph, chains, handlers, chains.through_pointers)
+    by_one_pointer = max(chains.starting_at(start, chains.deepest_target) for start in starts)
     indirect_callers = [routine.name for routine in reached.values() if routine.at_indirect_call is not None]
     recursive = [start for _, members in chains.cycles for start in members]
     on_open_paths = reached_from(routines, [*recursive, *(targets if indirect_callers else ())])
     doubts = _doubts(reached, {reset, linked.entry})
     return Stack(
         deepest=deepest.then(interrupts),
-        by_one_pointer=max(chains.starting_at(start, chains.deepest_target) for start in starts),
+        by_one_pointer=by_one_pointer,
+        with_interrupts=by_one_pointer.then(_nested_interrupts(linked, graph, chains, handlers, chains.deepest_target)),
+        certain=max(chains.direct[start] for start in starts),
+        room=room_for_the_stack(linked),
         entries=_entries(linked, chains, {reset, *handlers, *targets}),
         recursion=max((turn for turn, _ in chains.cycles), default=Chain()),
         turns=_turns(chains),
@@ -206,15 +215,16 @@ def _possibly_recursive_calls(routines: Mapping[int, Routine], targets: Collecti
     return calls_within(cycles, with_pointers)
 
 
-def _nested_interrupts(linked: LinkedFile, graph: CallGraph, chains: Chains, handlers: Iterable[int]) -> Chain:
+def _nested_interrupts(
+    linked: LinkedFile, graph: CallGraph, chains: Chains, handlers: Iterable[int], behind_pointer: Chain
+) -> Chain:
     """Their priorities are not known, so each handler may interrupt all the others."""
-    each = [chains.starting_at(start, chains.through_pointers) for start in sorted(handlers)]
+    each = [chains.starting_at(start, behind_pointer) for start in sorted(handlers)]
     pushed = x86_64.INTERRUPT_FRAME if linked.elf.machine == X86_64 else 0
     if linked.vector_table:
         pushed = cortex_m.exception_frame(linked.elf, uses_floats=graph.uses_floats)
-        constants = (constant for routine in graph.routines.values() for constant in routine.constants)
-        if chains.through_pointers.functions and any(constant in _SYSTEM_CONTROL_SPACE for constant in constants):
-            each.append(chains.through_pointers)
+        if behind_pointer.functions and any(map(cortex_m.may_install_handlers, graph.routines.values())):
+            each.append(behind_pointer)
         if graph.leaves_secure_state:  # the other state has handlers of its own
             each.append(Chain())
     return functools.reduce(Chain.then, each, Chain(pushed * len(each)))

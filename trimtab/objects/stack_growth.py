@@ -38,7 +38,7 @@ def unbounded_growths(plain: Stack, now: Stack) -> Iterator[Growth]:
 
 def _bounds(plain: Stack, now: Stack) -> Iterator[tuple[str, int, Chain]]:
     """Each figure's name, its bytes in the plain build, and its chain now."""
-    yield "the stack", plain.deepest.bytes, now.deepest
+    yield "the stack", plain.with_interrupts.bytes, now.with_interrupts
     yield "the deepest chain of calls", plain.by_one_pointer.bytes, now.by_one_pointer
     for name in sorted(plain.entries.keys() & now.entries.keys()):
         for before, after in _paired(plain.entries[name], now.entries[name]):

@@ -67,12 +67,19 @@ class BuildReport(Report):
         regions = [(program, region) for program in self.programs for region in program.regions]
         if self.fits:
             overflowed = any(region.baseline > region.size for _, region in regions)
+            overflowed |= any(program.size_checks for program in self.programs)
             return "It now fits. " * overflowed + super().verdict() + (f" {self.wear}" if self.wear else "")
         lacks = (
             f"{region.name} of {program.path} still lacks {region.lacks:,} bytes"
             f" ({region.baseline - region.size:,} as built)"
             for program, region in regions
             if region.lacks
+        )
+        failing = (
+            f"{program.path} still fails {check}"
+            for program in self.programs
+            for check, passes in program.size_checks.items()
+            if not passes
         )
         has_progress = any(0 < region.lacks < region.baseline - region.size for _, region in regions)
         closing = " or ".join(f"--allow {item.allow}" for item in self.menu if item.closes_gap)
@@ -81,7 +88,7 @@ class BuildReport(Report):
         )
         sentences = (
             self.withdrawal,
-            f"It does not fit yet: {'; '.join(lacks)}.",
+            f"It does not fit yet: {'; '.join((*lacks, *failing))}.",
             "Nothing new is published.",
             "The workspace keeps the progress, so run again to go on." * has_progress,
             way_on,

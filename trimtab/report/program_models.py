@@ -38,6 +38,11 @@ class StackDetails(pydantic.BaseModel):
     """The functions, in either build, that move the stack pointer in a way that cannot be followed."""
     known_bytes: BeforeAndAfter | None = None
     """With any of those, the part of the stack that could be read."""
+    certain_bytes: BeforeAndAfter | None = None
+    """Of the deepest chain of direct calls. The rest is for pointers and interrupts, and may never occur."""
+    room_bytes: int | None = None
+    """What the image has for its stack, if it shows that."""
+    exceeds_room: bool = False
     may_be_more: bool = True
     """Whether either build can take more than its figure."""
     calls_libraries: bool
@@ -58,6 +63,11 @@ class StackDetails(pydantic.BaseModel):
                 f"It is unknown, since the stack pointer cannot be followed through {_some(self.unreadable_frames)}."
                 f" The rest, which is only a lower bound, went from {self.known_bytes} bytes."
             )
+        if self.certain_bytes and (self.indirect_callers or self.interrupt_bytes.optimized):
+            yield f"Its certain part, a chain of direct calls, went from {self.certain_bytes} bytes."
+        if self.exceeds_room and self.certain_bytes and self.room_bytes:
+            part = "Even its certain part" if self.certain_bytes.optimized > self.room_bytes else "The whole figure"
+            yield f"{part} is more than the {self.room_bytes:,} bytes that the image has for it."
         if self.interrupt_bytes.optimized:
             yield f"{self.interrupt_bytes.optimized:,} bytes of it are for interrupts, which are all taken to nest."
         if self.recursion:
@@ -99,6 +109,8 @@ class ProgramSizes(pydantic.BaseModel):
     """`baseline` and `optimized`. None where the code, or the size of a frame, cannot be read."""
     stack: StackDetails | None = None
     regions: list[RegionSizes] = []
+    size_checks: dict[str, bool] = {}
+    """For each that the build as it stands fails, whether it passes at the closest that the run came."""
     functions: dict[str, BeforeAndAfter] = {}
     """The bytes of those that changed most, by their demangled names."""
     options: list[str]

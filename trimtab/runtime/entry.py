@@ -1,4 +1,4 @@
-"""Where trimtab-cc starts. A command that is plainly not ours goes to the compiler before anything slow is imported."""
+"""Where the Python of trimtab-cc starts, for a command that its shell has not passed on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import signal
 import sys
 
 from trimtab.runtime import environment
-from trimtab.runtime.environment import JOURNAL, LOG, RECORDER, WORKSPACE
+from trimtab.runtime.environment import LOG, RECORDER, WORKSPACE
 
 USAGE = """usage: trimtab-cc COMPILER ARG...
        trimtab-cc --stats [LOG]     sum up a log
@@ -16,9 +16,6 @@ TRIMTAB_WORKSPACE=DIR   the workspace or bundle to use; a bundle's own trimtab-c
 TRIMTAB_LOG=FILE        add a line to this file for each command
 TRIMTAB_STRICT=1        fail when the result cannot be applied
 """
-_MAKES_NO_CODE = {"-E", "-S", "-M", "-MM", "-fsyntax-only", "--version", "-dumpmachine", "-dumpversion"}
-_IN_A_LINK_OF_OURS = ("lld", "-T", "-script", ".ld", "-specs")
-_HIDES_OPTIONS = ("@", "--config", "--optimize", "-X")
 
 
 def main(bundle: str | None = None) -> None:
@@ -31,33 +28,16 @@ def main(bundle: str | None = None) -> None:
         sys.exit(_own_command(argv))
     if bundle and os.access(os.environ.get(RECORDER, ""), os.X_OK):
         _become([os.environ[RECORDER], *argv])
-    if os.environ.get(LOG) or not is_plainly_not_ours(argv):
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            from trimtab.runtime.launcher import launch
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from trimtab.runtime.launcher import launch
 
-            if (status := launch(argv)) is not None:
-                # All is written and closed, so Python's slow clean-up at exit has nothing to do for us.
-                os._exit(status if status >= 0 else 128 - status)
-        except KeyboardInterrupt:
-            sys.exit(130)
+        if (status := launch(argv)) is not None:
+            # All is written and closed, so Python's slow clean-up at exit has nothing to do for us.
+            os._exit(status if status >= 0 else 128 - status)
+    except KeyboardInterrupt:
+        sys.exit(130)
     _become(argv)
-
-
-def is_plainly_not_ours(argv: list[str]) -> bool:
-    """By a glance at the words. Whatever is in doubt gets the whole parser."""
-    words = set(argv)
-    may_be_linker = any("ld" in word.rpartition("/")[2] for word in argv[:2])  # to which -E and -S mean other things
-    if ("-c" not in words and may_be_linker) or any(word.startswith(_HIDES_OPTIONS) for word in argv):
-        return False
-    if words & _MAKES_NO_CODE:
-        return True
-    if os.environ.get(WORKSPACE) or os.environ.get(JOURNAL) or environment.is_strict():
-        return False
-    is_for_size = bool(words & {"-Os", "-Oz"})
-    if "-c" in words:
-        return not is_for_size or (bool(words & {"-flto", "-flto=full", "-flto=thin"}) and "-fno-lto" not in words)
-    return not is_for_size and not any(sign in word for word in argv for sign in _IN_A_LINK_OF_OURS)
 
 
 def _own_command(argv: list[str]) -> int:

@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trimtab.errors import UserError, cause_of
 from trimtab.runtime import ccache
@@ -13,7 +14,7 @@ from trimtab.runtime.account import COMPILE, LINK, PLAIN, Account, say
 from trimtab.runtime.builds.linker_scripts import may_have_script
 from trimtab.runtime.commands.command import Command, parse
 from trimtab.runtime.commands.dependencies import add_dependency, dependency_files
-from trimtab.runtime.commands.links import is_bare_linker, is_link, link_output, names_lld
+from trimtab.runtime.commands.links import is_bare_linker, is_link, is_partial_link, link_output, names_lld
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.commands.streams import can_be_repeated, uses_stream
@@ -21,6 +22,9 @@ from trimtab.runtime.environment import JOURNAL, LOG, STRICT, WORKSPACE, is_stri
 from trimtab.runtime.module_launcher import ModuleLauncher, run_plainly
 from trimtab.runtime.probe import locate, probe_once
 from trimtab.runtime.published import NamedResult, Published, open_named
+
+if TYPE_CHECKING:
+    from trimtab.runtime.builds.journal import Journal
 
 _OWN_NAME = "trimtab-cc"
 _STRICT_STATUS = 2
@@ -105,6 +109,8 @@ class _Launcher:
         from trimtab.runtime.builds.apply import BuildCommand, is_build_step  # other builds are spared its time
         from trimtab.runtime.builds.journal import Journal
 
+        if is_partial_link(command) and not (sources(command) or uses_stream(command)):
+            return self._link_partially(result, Journal.current())
         if not (is_build_step(command) and (not uses_stream(command) if command.links else can_be_repeated(command))):
             return modules.run(self._argv)
         start = self._argv.index(command.compiler)
@@ -112,6 +118,16 @@ class _Launcher:
         step = BuildCommand([*wrappers, *self._argv[start:]], command, probe_once(compiler), result, self._account)
         journal = Journal.current()
         return step.record(journal) if journal else step.follow()
+
+    def _link_partially(self, result: Published, journal: Journal | None) -> int:
+        from trimtab.runtime.builds.partial_links import note_partial_link
+        from trimtab.runtime.builds.variants import Variants
+
+        self._account.tell(PLAIN, "it only joins objects")
+        if (status := run_plainly(self._argv)) == 0:
+            variants = Variants(journal.variants, "") if journal else Variants.of_this_user(result.identity)
+            note_partial_link(self._command, variants)
+        return status
 
     def _with_shipped_advice(self, compiler: Path) -> int | None:
         command = self._command

@@ -46,8 +46,10 @@ def resume(
 
     own = _replays(best, {name: flags_of(name) for name in open_units}, baseline, lambda unit: [unit.key])
     program = default.with_compiles(services.obtain("best trajectories", list(own), budget))
-    imported = _replays(best, {name: default[name].flags for name in open_units}, baseline, _names_in_mlgo)
-    program = program.improved_by(services.obtain("imported trajectories", list(imported), budget, expendable=True))
+    imported = list(_replays(best, {name: default[name].flags for name in open_units}, baseline, _names_in_mlgo))
+    if imported:
+        services.progress.say(f"Imported trajectories: {len(imported):,} to compile")
+    program = program.improved_by(services.obtain("imported trajectories", imported, budget, expendable=True))
 
     published = {name: one for name, one in baseline.published.compiles.items() if name in open_units}
     published |= {name: one for name, one in sound.items() if name in baseline.units}

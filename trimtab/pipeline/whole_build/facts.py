@@ -22,7 +22,7 @@ def write_makefile(start: Start, in_flags: Recipe, built: Built, result: BuiltIn
     """`built` is what came of the flags, and `result` is to be published with them."""
     flags: dict[Recorded, Sequence[str]] = dict.fromkeys(start.build.commands, ())
     flags |= {one: (*r.flags, *r.link_flags) for one, r in start.builder.rule_maker.changed_rules(in_flags).items()}
-    warning = "" if built.fits else f"# With these flags alone, the image still lacks {built.lack:,} bytes.\n"
+    warning = "" if built.fits else "# With these flags alone, the image does not fit.\n"
     write_atomically(result.journal.result / MAKEFILE, os.fsencode(warning + makefile_text(flags)))
 
 

@@ -19,7 +19,7 @@ from trimtab.searches.space import Space
 def is_tunable(start: Start, component: Component) -> bool:
     commands = (*component.compiles, *(program.link for program in component.programs))
     has_work = not all(map(start.builder.rule_maker.kept.gets_no_flags, component.compiles))
-    return has_work and all(one.compiler.toolchain.is_tuned_by_flags for one in commands)
+    return has_work and all(one.can_run_gccs_lto for one in commands)
 
 
 def gcc_space(start: Start, component: Component, options: Options) -> tuple[Space, GccFiles]:

@@ -15,7 +15,6 @@ from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.facts import result_facts
 from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.runtime.published import Published
-from trimtab.runtime.safeguards.kept import PLACEMENT
 from trimtab.searches.options.permissions import lacks_lld
 from trimtab.searches.options.search import OptionSearch
 from trimtab.searches.options.standing import Offer, Standing, recipe_of, size_of
@@ -145,8 +144,7 @@ class OptionsTurn:
         return len(self._later_stock_steps) * one_build + min(_MENU_SHARE * self._budget.total, items * one_build)
 
     def _causes_to_price(self) -> list[str]:
-        """What is placed would be lost, so it has no price."""
-        return sorted(self._builder.rule_maker.kept.causes() - {PLACEMENT})
+        return sorted(self._builder.rule_maker.kept.causes())
 
     def with_later_stock(self) -> ChosenOptions:
         for step in self._later_stock_steps:

@@ -11,6 +11,7 @@ from trimtab.build.plain_programs import PlainProgram, study
 from trimtab.build.recorded import RecordedBuild, Shipped, read_recording, read_steps
 from trimtab.build.replica import files_read
 from trimtab.build.rule_maker import RuleMaker
+from trimtab.build.staged_links import staged_images
 from trimtab.build.tree import BuildTree
 from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.builder import Builder
@@ -90,13 +91,13 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
     allowed = frozenset({*(earlier.allowed - FOR_ONE_RUN if earlier else ()), *settings.allow}) - {*settings.deny}
 
     recording = stage("record", lambda: _record(tree, settings, allowed, services, budget))
-    build, plain, programs, check_seconds = recording
+    build, plain, programs, staged, check_seconds = recording
     require_matches(settings.keep, [source for one in build.commands for source in one.sources], services.state)
     objects = [linked for own in programs.values() for linked in own.findings.objects]
     allowed -= ON_OFFER.keys() - {reason.cause for linked in objects for reason in linked.reasons}
     images = frozenset(program for program, own in programs.items() if own.is_image)
     unmet = {program: own.findings.unmet for program, own in programs.items()}
-    permissions = Permissions(allowed, frozenset(settings.deny), bool(settings.check), images, unmet)
+    permissions = Permissions(allowed, frozenset(settings.deny), bool(settings.check), images, unmet, staged=staged)
     refuse_what_is_ignored(settings, build, permissions)
     replay_seconds = (
         _REPLAYED_SHARE * sum(one.step.seconds for one in build.commands) / settings.pick(RunOptions).workers
@@ -157,6 +158,7 @@ class _Recording(NamedTuple):
     build: RecordedBuild
     plain: BuiltInTree
     programs: Mapping[Shipped, PlainProgram]
+    staged: frozenset[Shipped]
     check_seconds: float
 
 
@@ -204,15 +206,16 @@ def _record_once(
         )
     tree.take_stock([program.path for program in links], files_read(build.programs), has_failed=has_failed)
     programs = {program: study(program, allowed, settings.max_stack_growth) for program in build.programs}
+    staged = staged_images(build)
     _tell_what_cannot_be_read(programs, settings, services)
     _tell_what_overflows(build, services)
     if not plain.fits:
-        return _Recording(build, plain, programs, 0.0)
+        return _Recording(build, plain, programs, staged, 0.0)
     started = budget.clock()
     has_image = any(own.is_image for own in programs.values())
     time_limit = max(budget.left, PATIENT_SECONDS) if has_image else budget.left
     tree.check(journal, [program.path for program in build.programs], time_limit, may_flash=has_image)
-    return _Recording(build, plain, programs, budget.clock() - started)
+    return _Recording(build, plain, programs, staged, budget.clock() - started)
 
 
 def _overflows(tree: BuildTree, journal: Journal, budget: Budget) -> bool:
@@ -244,6 +247,7 @@ def _tell_what_overflows(build: RecordedBuild, services: Services) -> None:
     for one in build.commands:
         name = build.relative(one.step.output)
         for region in (region for region in one.step.regions if region.lack):
+            fault = f"fails {region.name}" if region.is_check else f"lacks {region.lack:,} bytes in {region.name}"
             if one not in shipped:
-                raise UserError(f"{name} overflows {region.name}, so the build fails. Name it with --program too.")
-            services.progress.say(f"As built, {name} does not fit: {region.name} lacks {region.lack:,} bytes")
+                raise UserError(f"{name} {fault}, so the build fails. Name it with --program too.")
+            services.progress.say(f"As built, {name} does not fit: it {fault}")

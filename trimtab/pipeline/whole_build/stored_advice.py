@@ -67,7 +67,7 @@ def _in_gccs_flags(component: Component, published: Sequence[Rule], build: Recor
     rules = [rule for rule in published if rule.output in outputs]
     having, skipped = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for rule in rules:
-        for flag in (*rule.flags, *rule.link_flags):
+        for flag in (*rule.flags, *rule.link_flags, *rule.plugin_flags):
             if found := _SKIPS_A_PASS.fullmatch(flag):
                 skipped[found[1]].update(found[2].split(","))
             else:

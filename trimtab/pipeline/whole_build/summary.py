@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.build.link_options import OPTIONS
@@ -47,10 +48,11 @@ def summarise(
     is_of_todays_code = (facts.get("baseline_bytes"), facts.get("optimized_bytes")) == (plain.size, in_use.size)
     kept = _kept(start)
     skipped = [Skipped(module=one.module, reason=one.reason) for one in kept if one.kept_from == "everything"]
+    edited = _edited_objects(start)
     return BuildReport(
         build=start.command,
         modules=sum(len(one.sources) for one in compiles) - len(skipped),
-        skipped=skipped,
+        skipped=[*skipped, *edited],
         kept=kept,
         kept_bytes=dict(chosen.kept_bytes),
         baseline_bytes=plain.size,
@@ -96,6 +98,18 @@ def too_short_to_search(rounds: Sequence[Round], build_seconds: float, budget_se
     )
 
 
+def _edited_objects(start: Start) -> list[Skipped]:
+    """The compiles whose objects reach a link only after the build has changed them."""
+    linked = {one for component in start.build.components for one in component.compiles}
+    strangers = {name for own in start.builder.programs.values() for name in own.findings.strangers}
+    reason = "the build changes its object before the link, as strip and objcopy do"
+    return [
+        Skipped(module=start.build.relative(one.sources[0]), reason=reason)
+        for one in start.build.commands
+        if not (one.step.is_link or one in linked) and Path(one.step.output).name in strangers
+    ]
+
+
 def _kept(start: Start) -> list[KeptFile]:
     found = {start.build.relative(source): why for source, why in start.builder.rule_maker.kept.by_source()}
     return [
@@ -126,6 +140,7 @@ def _programs(start: Start, chosen: ChosenOptions, ending: Ending, current: Publ
                 ),
                 stack=_stack_details(*stacks),
                 regions=_regions(program, builder.plain, ending),
+                size_checks=_size_checks(program, builder.plain, ending.closest),
                 functions=_changed_functions(plain, now),
                 options=[name for name in OPTIONS if name in options.get(program.name, ())],
             )
@@ -143,7 +158,13 @@ def _regions(program: Shipped, plain: Built, ending: Ending) -> list[RegionSizes
     return [
         RegionSizes(name=before.name, size=before.size, baseline=before.used, optimized=after.used, lacks=closest.lack)
         for before, after, closest in each
+        if not before.is_check
     ]
+
+
+def _size_checks(program: Shipped, plain: Built, closest: Built) -> dict[str, bool]:
+    failed = (region for region in plain.programs[program].regions if region.is_check)
+    return {check.name: check not in closest.programs[program].regions for check in failed}
 
 
 def _stack_details(before: Stack | None, after: Stack | None) -> StackDetails | None:
@@ -158,6 +179,9 @@ def _stack_details(before: Stack | None, after: Stack | None) -> StackDetails | 
         indirect_callers=after.indirect_callers[:_NAMES],
         dynamic_frames=after.dynamic_frames[:_NAMES],
         unreadable_frames=unreadable[:_NAMES],
+        certain_bytes=BeforeAndAfter(baseline=before.certain.bytes, optimized=after.certain.bytes),
+        room_bytes=after.room,
+        exceeds_room=after.room is not None and after.deepest.bytes > after.room,
         known_bytes=BeforeAndAfter(baseline=before.deepest.bytes, optimized=after.deepest.bytes)
         if unreadable
         else None,

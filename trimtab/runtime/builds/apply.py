@@ -15,7 +15,7 @@ from trimtab.runtime.builds.compile_step import CompileStep
 from trimtab.runtime.builds.journal import Journal, Step
 from trimtab.runtime.builds.recording import completed, toolchain_environment
 from trimtab.runtime.builds.regions import lack_of
-from trimtab.runtime.builds.rules import Rule, nearest_rule
+from trimtab.runtime.builds.rules import Rule, kind_of, nearest_rule, setting_of
 from trimtab.runtime.builds.variants import Variants
 from trimtab.runtime.commands.command import DEBUG_LEVELS, Command
 from trimtab.runtime.commands.links import is_link, link_output
@@ -51,7 +51,7 @@ class BuildCommand:
         command, result = self.command, self.result
         source = None if command.links else os.path.normpath(Path(command.inputs[0]).absolute())
         if (rule := nearest_rule(result, source, self._output)) is None:
-            return None, None
+            return self._rule_for_a_new(source) if source else None, None
         names_no_objects = result.facts["format"] < FORMAT_WITH_KEPT_FILES  # the manifest names its programs
         if command.links and not (
             rule.changes_something or (names_no_objects and rule.output in result.facts["programs"])
@@ -66,6 +66,13 @@ class BuildCommand:
                 self.account, result, mismatch, self.compiler, self._output, is_for_debugging=is_for_debugging
             )
         return None if mismatch else rule, mismatch
+
+    def _rule_for_a_new(self, source: str) -> Rule | None:
+        """It is held to the safeguards as an edited one is, and only a link with a rule takes its variant."""
+        compiler, setting = self.compiler, setting_of(self.command, self.compiler)
+        flags = self.result.facts.get("usual_flags", {}).get(kind_of(source, compiler.identity, setting))
+        is_usable = flags and self.result.suits_the_parts_of(compiler)
+        return Rule(source, self._output, compiler.identity, setting, tuple(flags)) if is_usable else None
 
     def follow(self) -> int | None:
         """Gives the status, or None if the command has yet to be run, as it is."""

@@ -82,13 +82,16 @@ class CompileStep:
         command = self.command
         if command.last(r"-x.*cpp-output") or Path(command.inputs[0]).suffix in (".i", ".ii"):
             return Path(command.inputs[0]).read_bytes()
+        only_text = ["-E", *self.compiler.toolchain.header_as_text_flags]
         if not self._is_cached_whole:
             with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
                 output = Path(scratch, "preprocessed")
-                return _taken(output, [*quiet_argv(command, self.compiler), "-E", "-o", str(output)])
+                return _taken(output, [*quiet_argv(command, self.compiler), *only_text, "-o", str(output)])
         # This writes the dependency file too. GCC would then name its target after the source.
         target = ["-MQ", str(command.output)] if command.last(r"-MM?D") and not command.last(r"-M[TQ].*") else []
-        return _taken(self._output, with_flags(self.argv[self.argv.index(command.compiler) :], [*target, "-E", "-w"]))
+        return _taken(
+            self._output, with_flags(self.argv[self.argv.index(command.compiler) :], [*target, *only_text, "-w"])
+        )
 
 
 def _taken(output: Path, argv: Sequence[str]) -> bytes | None:

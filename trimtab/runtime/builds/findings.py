@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from trimtab.runtime.builds.variants import Record
+from trimtab.runtime.builds.variants import Part, Record
 from trimtab.runtime.safeguards.kept import Kept
 
 
@@ -30,6 +30,10 @@ class LinkedObject:
 @dataclasses.dataclass(frozen=True)
 class Findings:
     objects: Sequence[LinkedObject]
+    partial_links: Mapping[str, Sequence[Part]]
+    """Those that it takes apart, by their digests."""
+    strangers: Sequence[str]
+    """The base names of its other objects."""
     freezing: Sequence[Kept]
     """The reasons for which nothing about the build's own LTO may change."""
     unmet: Mapping[str, str]

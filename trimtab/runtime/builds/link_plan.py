@@ -8,10 +8,12 @@ from pathlib import Path
 
 from trimtab.runtime.builds.conditions import unmet_conditions
 from trimtab.runtime.builds.findings import Findings, LinkedObject
+from trimtab.runtime.builds.held_symbols import HeldSymbols
 from trimtab.runtime.builds.link_words import as_the_linker_sees, collects_sections, values_given
 from trimtab.runtime.builds.linker_scripts import script_files, script_of
 from trimtab.runtime.builds.linking import LinkAdvice, Linking
 from trimtab.runtime.builds.loaded import LinkInputs, Loaded
+from trimtab.runtime.builds.lto_plugin import LtoPlugin
 from trimtab.runtime.builds.object_edits import retained, with_own_copies, with_whole_strings
 from trimtab.runtime.builds.recording import loaded_digest
 from trimtab.runtime.builds.rules import Rule
@@ -47,11 +49,13 @@ class LinkPlan:
     ) -> None:
         """`plain` and `trace` are what the build's own `options` give."""
         self._linking, self._options, self._result, self._variants = linking, options, result, variants
-        self._inputs, command = LinkInputs(options, trace, variants), linking.command
+        command = linking.command
         script_text = script_of(command, [linking.compiler.path, *words_of(options)])
         self._is_image, wrapped = bool(script_text), values_given(options, "wrap")
         script, level = Script(script_text, str(Path.cwd())), command.last(r"-O.*")
-        self._survey = survey = Survey(self._inputs, plain, script, wrapped, result.keep, level)
+        self._inputs = LinkInputs(options, trace, variants, script)
+        held = HeldSymbols(self.objects, plain, is_image=self._is_image, build_collects=collects_sections(options))
+        self._survey = survey = Survey(self._inputs, plain, script, wrapped, result.keep, level, held)
         self._opened = archives_to_open(self._inputs, survey, options)
         opened = {archive.path for archive in self._opened}
         self._replaceable = [one for one in self.objects if not one.member or one.path in opened]
@@ -71,7 +75,7 @@ class LinkPlan:
         comparison = Comparison.of(
             plain, command, self._sections, self._marks, self._placed if self._is_image else None
         )
-        self.comparison = comparison if heeds_behaviour else dataclasses.replace(comparison, behaviour=None)
+        self.comparison = comparison.without_regard_to(result.lifted)
         self._kept = self._find_kept()
 
     @property
@@ -128,8 +132,11 @@ class LinkPlan:
         is_for_lto = one.record is not None and one.record.variant_is_for_lto
         return is_for_lto and not one.is_in_own_lto and self._takes_variant(one, kept)
 
-    def blame(self, loss: Loss) -> bool:
-        """Keep the files that may have caused it, a step further. False if there are none."""
+    def blame(self, loss: Loss, *, is_late: bool) -> bool:
+        """Keep the files that may have caused it, a step further. False if there are none.
+
+        With nothing else to blame, or few attempts left, no file is held by its symbols alone any longer.
+        """
         kept, blamed = self._kept, {}
         reason = f"with other code for it, {loss.reason}"
         for one in self._survey.definers(loss.symbols):
@@ -139,6 +146,9 @@ class LinkPlan:
                 blamed[one] = Kept(NO_FLAGS, PLACEMENT, reason)
             elif one.is_in_own_lto and not self._freezing(kept):
                 blamed[one] = Kept(NO_ADVICE, PLACEMENT, reason)
+        for one, symbols in self._survey.held.items() if is_late or not blamed else ():
+            if self._takes_variant(one, kept):
+                blamed[one] = Kept(NO_FLAGS, PLACEMENT, f"it places or marks {symbols[0].name}, and {loss.reason}")
         self._blamed |= blamed
         self._kept = self._find_kept()
         return bool(blamed)
@@ -152,7 +162,15 @@ class LinkPlan:
             flags, lto = [*(flag for flag in flags if flag == _USES_LLD), *self._linking.for_the_linker(words)], None
         if lto:
             lto = dataclasses.replace(lto, generation=self.sieve.generation(lto.generation))
-        return LinkAdvice([*self._safeguarding_flags(rule), *flags], lto)
+        return LinkAdvice([*self._safeguarding_flags(rule), *flags], lto, plugin=self._plugin(rule))
+
+    def _plugin(self, rule: Rule) -> LtoPlugin | None:
+        joining = (one.record for one in self.objects if one.record and self._joins_lto(one, self._kept))
+        record = next((record for record in joining if record.toolchain.lto_is_the_drivers), None)
+        if not (record and self._linking.is_bare):
+            return None
+        flags = self.sieve.flags(rule.plugin_flags, self._level_with_pins)
+        return LtoPlugin(record.argv[0], [*self._for_the_drivers_lto(), *flags])
 
     def _safeguarding_flags(self, rule: Rule) -> list[str]:
         kept = self._kept
@@ -165,17 +183,23 @@ class LinkPlan:
         levels = {one.record.optimisation.partition(" ")[0] for one in self.objects if one.record}
         return min(levels.difference(SIZE_LEVELS), default="-Os")
 
-    def _for_lto(self) -> list[str]:
+    def _for_the_drivers_lto(self) -> list[str]:
         """GCC's link takes the target's options from the objects, and would choose other libraries by them."""
-        records = [one.record for one in self.objects if one.record]
-        options = self._survey.options_for_lto
-        if all(record.toolchain.lto_is_the_drivers for record in records):
-            flags = words_of(tuple(option) for option in options if not option[0].startswith("-m"))
-            flags += ["-ffunction-sections", "-fdata-sections"] * all(record.has_section_flags for record in records)
+        flags = words_of(tuple(option) for option in self._survey.options_for_lto if not option[0].startswith("-m"))
+        has_sections = all(one.record.has_section_flags for one in self.objects if one.record)
+        return [*flags, *["-ffunction-sections", "-fdata-sections"] * has_sections]
+
+    def _for_lto(self) -> list[str]:
+        if all(one.record.toolchain.lto_is_the_drivers for one in self.objects if one.record):
+            flags = [] if self._linking.is_bare else self._for_the_drivers_lto()
         else:
-            names = (option[-1].removeprefix("-mllvm=") for option in options)
-            flags = self._linking.for_the_linker([f"-mllvm={name}" for name in names])
-        return [*flags, *self._pins(self._survey.hooks())]
+            names = (option[-1].removeprefix("-mllvm=") for option in self._survey.options_for_lto)
+            # lld wraps a call that LTO adds, as for a division, only if it knows the symbol beforehand.
+            wrapped = (name for name in self._survey.wrapped if f"__wrap_{name}" in self._survey.present)
+            words = [*(f"-mllvm={name}" for name in names), *(f"--undefined={name}" for name in wrapped)]
+            flags = self._linking.for_the_linker(words)
+        placed = self._survey.roots() if PLACEMENT in self._result.lifted else self._survey.held_names()
+        return [*flags, *self._pins(self._survey.hooks() | placed)]
 
     def _for_collection(self) -> list[str]:
         return self._pins(self._survey.roots())
@@ -231,6 +255,8 @@ class LinkPlan:
         own_words = self._linking.without_outputs(self._options)
         return Findings(
             objects=[linked(one) for one in self.objects if one.record],
+            partial_links=self._inputs.partial_links,
+            strangers=sorted({one.name for one in self.objects if not one.record}),
             freezing=[_frozen_by(one, why, NO_ADVICE) for one, why in in_own_lto if why.extent == NO_ADVICE],
             unmet=self.unmet,
             plain_size=loadable_of(survey.plain.elf),

@@ -79,7 +79,7 @@ class LinkStep:
                 return LinkOutcome(
                     substitution.in_own_names(attempted), plan.findings() if self.linking.measures else None
                 )
-            if plan.blame(loss):
+            if plan.blame(loss, is_late=2 * number >= _MOST_ATTEMPTS):
                 continue
             # A run must learn that its options do not hold. Any other build takes what is left of them.
             if self.linking.measures or not (lesser := _without_an_option(rule)):

@@ -14,7 +14,11 @@ from trimtab.runtime.process import PATIENT_SECONDS, run
 
 _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 _INCLUDE = re.compile(r"""\bINCLUDE\s+(?:"([^"]+)"|([^\s;}]+))""")
-_REGION_LENGTH = re.compile(r"(\b(?:ORIGIN|org|o)\s*=[^=;{}]*?\b(?:LENGTH|len|l)\s*=)")
+_NEXT_REGION = r"[\s,]+[\w.$-]+\s*(?:\([\w!\s]*\))?\s*:\s*(?:ORIGIN|org|o)\s*=(?!=)"
+_REGION_LENGTH = re.compile(
+    rf"(\b(?:ORIGIN|org|o)\s*=[^;{{}}]*?\b(?:LENGTH|len|l)\s*=)(?!=)([^{{}}]*?)(?={_NEXT_REGION}|[\s,]*}})"
+)
+_MESSAGE = re.compile(r"""\bASSERT\s*\((?:[^"]|"[^"]*"(?!\s*\)))*?,\s*"([^"]+)"\s*\)""")
 _LENGTH_IN_USE = re.compile(r"\bLENGTH\s*\([^()]*\)")
 _ASSERTION = re.compile(r"\bASSERT\s*\(")
 _ROOM = 0x1000000
@@ -71,7 +75,11 @@ def script_of(command: Command, argv: Sequence[str]) -> str:
     return "\n".join(read_scripts(argv, Path.cwd()).values())
 
 
+def assertion_messages(script: str) -> list[str]:
+    return list(dict.fromkeys(_MESSAGE.findall(script)))
+
+
 def with_room(script: str) -> str:
     """Each region is much longer, though expressions still see its own length. No assertion fails."""
     with_own_lengths = _LENGTH_IN_USE.sub(rf"(\g<0> - {_ROOM})", script)
-    return _ASSERTION.sub("ASSERT(1 || ", _REGION_LENGTH.sub(rf"\1 {_ROOM} + ", with_own_lengths))
+    return _ASSERTION.sub("ASSERT(1 || ", _REGION_LENGTH.sub(rf"\1 {_ROOM} + (\2)", with_own_lengths))

@@ -14,6 +14,7 @@ from trimtab.errors import CompileError
 from trimtab.runtime import inherited
 from trimtab.runtime.advisors import Advisor
 from trimtab.runtime.builds.link_words import only_for_the_output, strips
+from trimtab.runtime.builds.lto_plugin import LtoPlugin
 from trimtab.runtime.builds.regions import MeasuringLink, Region, lack_of, may_have_regions
 from trimtab.runtime.builds.rules import Lto
 from trimtab.runtime.commands.command import Command, Option, has_trait, words_of
@@ -34,6 +35,7 @@ class LinkAdvice(NamedTuple):
     lto: Lto | None = None
     advisor: Advisor | None = None
     """What answers the linker's questions, where `lto` does not."""
+    plugin: LtoPlugin | None = None
 
 
 _NO_ADVICE = LinkAdvice()
@@ -100,7 +102,7 @@ class Linking:
     ) -> Attempted:
         argv = [self.compiler.path, *words, *advice.flags]
         is_advised = advice.lto is not None and advice.lto.sites is not None
-        link = functools.partial(self._advised, advice) if is_advised else run_plainly
+        link = functools.partial(self._advised if is_advised else _with_any_plugin, advice)
         with inherited.held_back(1) as printed, inherited.held_back(2) as diagnostics:
             status = measuring.run(argv, link) if measuring and may_have_regions(self.command) else link(argv)
         content = output.read_bytes() if status == 0 and output.is_file() else None
@@ -117,3 +119,10 @@ class Linking:
         inherited.print_error(linked.transcript.diagnostics)
         os.write(1, linked.printed)
         return linked.transcript.status
+
+
+def _with_any_plugin(advice: LinkAdvice, argv: Sequence[str]) -> int:
+    if advice.plugin is None:
+        return run_plainly(argv)
+    with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+        return run_plainly(advice.plugin.added_to(argv, Path(scratch)))

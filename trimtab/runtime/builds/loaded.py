@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from trimtab.runtime import bitcode
 from trimtab.runtime.builds.archives import is_archive, members
-from trimtab.runtime.builds.link_words import as_the_linker_sees, library_file, named_file
-from trimtab.runtime.builds.variants import Record, Variants
+from trimtab.runtime.builds.link_words import as_the_linker_sees, library_file, named_file, values_given
+from trimtab.runtime.builds.variants import Part, Record, Variants
 from trimtab.runtime.commands.command import Option
 from trimtab.runtime.commands.links import values_of
 from trimtab.runtime.elf import DYNSYM, FUNCTION, IN_A_GROUP, MAGIC, WEAK, Elf, Symbol, reading_elf
-from trimtab.runtime.safeguards.placement import defined_symbols
+from trimtab.runtime.files import digest
+from trimtab.runtime.safeguards.placement import Script, defined_symbols
 
 TRACE = ("--trace", "--trace")
 """GNU ld names an archive's members only when it is asked twice."""
@@ -107,8 +108,11 @@ class Archive(NamedTuple):
 class LinkInputs:
     """Only what the command names by its path, or finds in its own -L folders. The rest is the toolchain's."""
 
-    def __init__(self, options: Sequence[Option], trace: str, variants: Variants) -> None:
-        self.variants, self._places = variants, _places_of_files(options)
+    def __init__(self, options: Sequence[Option], trace: str, variants: Variants, script: Script) -> None:
+        self.variants, self._places, self._script = variants, _places_of_files(options), script
+        self._wrapped = frozenset(values_given(options, "wrap"))
+        self.partial_links: dict[str, Sequence[Part]] = {}
+        """By their digests, those that are taken apart."""
         self.archives = dict(self._read_archives())
         self.objects: list[Loaded] = []
         self.shared_libraries: list[Path] = []
@@ -159,7 +163,7 @@ class LinkInputs:
         archive, namesakes, nth = self.archives[real], self._namesakes.get((real, name), ()), self._loads[real, name]
         self._loads[real, name] += 1
         if nth < len(namesakes):
-            self.objects.append(self._loaded(archive.places[0], archive.path, name, namesakes[nth]))
+            self.objects += self._taken_apart(self._loaded(archive.places[0], archive.path, name, namesakes[nth]))
 
     def _load_file(self, real: Path, name: str) -> None:
         start = _start_of(real)
@@ -168,10 +172,24 @@ class LinkInputs:
             self.files += [] if name.startswith(("/usr/", "/lib")) else [Path(name)]
         elif real in self._places and start.startswith((MAGIC, bitcode.MAGIC)):
             path, places = self._places[real]
-            self.objects.append(self._loaded(places[0], path, None, real.read_bytes()))
+            self.objects += self._taken_apart(self._loaded(places[0], path, None, real.read_bytes()))
 
-    def _loaded(self, place: int, path: Path, member: str | None, content: bytes) -> Loaded:
-        record = self.variants.record_of(content, path, is_member=bool(member))
+    def _taken_apart(self, whole: Loaded) -> list[Loaded]:
+        """A partial link's objects, under its name. The calls between them were never wrapped, and now would be."""
+        parts = () if whole.record else self.variants.parts_of(whole.content)
+        is_placed = self._script.names_file(whole.path, whole.member and Path(whole.member).name)
+        if not parts or is_placed or not self._wrapped.isdisjoint(whole.offered):
+            return [whole]
+        self.partial_links[digest(whole.content)] = parts
+        loaded = (
+            self._loaded(whole.place, whole.path, whole.member, self.variants.read(one.name), one) for one in parts
+        )
+        return [inner for one in loaded for inner in self._taken_apart(one)]
+
+    def _loaded(self, place: int, path: Path, member: str | None, content: bytes, part: Part | None = None) -> Loaded:
+        record = self.variants.record_of(
+            content, Path(part.path) if part else path, is_member=bool(member and not part)
+        )
         if record and record.has_own_lto:
             native = read_native(self.variants.read(record.native)) if record.native else None
         else:

@@ -35,7 +35,7 @@ def completed(step: Step, command: Command, output: Path) -> Step:
     step = dataclasses.replace(step, digest=digest(output.read_bytes()))
     if not step.is_link:
         return step
-    objects = list[str]()
+    objects = [linked.digest for linked in step.findings.objects] if step.findings else []
     for path in (path for path in input_files(command) if path.suffix not in SUFFIXES):
         content = path.read_bytes()
         objects += (

@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.runtime import inherited
-from trimtab.runtime.builds.linker_scripts import NO_OVERLAP_CHECK, may_have_script, read_scripts, with_room
+from trimtab.runtime.builds.linker_scripts import (
+    NO_OVERLAP_CHECK,
+    assertion_messages,
+    may_have_script,
+    read_scripts,
+    with_room,
+)
 from trimtab.runtime.commands.command import Command, with_flags
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, linker_words
 
@@ -23,6 +29,12 @@ class Region(NamedTuple):
     name: str
     used: int
     size: int
+    is_check: bool = False
+    """Whether it stands for a check of the image's size that failed. That counts as a lack of one byte."""
+
+    @classmethod
+    def of_failed_check(cls, name: str) -> "Region":
+        return cls(name, 1, 0, is_check=True)
 
     @property
     def lack(self) -> int:
@@ -61,6 +73,8 @@ class MeasuringLink:
             status = link(self._with(argv, PRINT_USAGE))
         self.regions = read_regions(table.getvalue().decode(errors="replace"))
         printed = errors.getvalue().decode(errors="replace")
+        messages = assertion_messages("\n".join(self._scripts().values())) if status else ()
+        self.regions += [Region.of_failed_check(f'the assertion "{one}"') for one in messages if one in printed]
         may_go_on = self._may_overflow and (lack_of(self.regions) or self._despite_assertions)
         if status == 0 or not may_go_on or has_other_errors(printed):
             os.write(1, table.getvalue())
@@ -71,13 +85,15 @@ class MeasuringLink:
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
             return link(self._with(self._with_roomy_scripts(argv, Path(scratch)), NO_OVERLAP_CHECK))
 
+    def _scripts(self) -> dict[str, str]:
+        return read_scripts([*linker_words(self._command), *self._command.inputs], Path.cwd())
+
     def _with(self, argv: Sequence[str], word: str) -> list[str]:
         return with_flags(argv, for_linker([word], is_bare=is_bare_linker(self._command)))
 
     def _with_roomy_scripts(self, argv: Sequence[str], scratch: Path) -> Sequence[str]:
         """lld writes nothing after an overflow, whatever it is told."""
-        words = [*linker_words(self._command), *self._command.inputs]
-        for number, (name, text) in enumerate(read_scripts(words, Path.cwd()).items()):
+        for number, (name, text) in enumerate(self._scripts().items()):
             (copy := scratch / f"{number}.ld").write_text(with_room(text), "latin-1")
             naming = re.compile(rf"(^|^-T|[,=]|,-T){re.escape(name)}(?=,|$)")
             argv = [naming.sub(rf"\g<1>{copy}", word) for word in argv]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -80,6 +80,8 @@ class Rule:
     flags: tuple[str, ...] = ()
     """For compiling. A link has them if it also compiles."""
     link_flags: tuple[str, ...] = ()
+    plugin_flags: tuple[str, ...] = ()
+    """What a driver's link would get for GCC's LTO, where the build runs the linker itself."""
     lto: Lto | None = None
     objects: tuple[str, ...] = ()
     """Of a link that is to change, the base names of the objects that the launcher compiles for it."""
@@ -91,13 +93,13 @@ class Rule:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Rule:
         lists: dict[str, Any] = {name: tuple(stored[name]) for name in ("setting", "flags", "link_flags")}
-        lists["objects"] = tuple(stored.get("objects", ()))
+        lists |= {name: tuple(stored.get(name, ())) for name in ("objects", "plugin_flags")}
         lto: Any = stored["lto"] and Lto.from_json(stored["lto"])
         return cls(**stored | lists | {"lto": lto})
 
     @property
     def changes_something(self) -> bool:
-        return bool(self.flags or self.link_flags or self.lto or self.objects)
+        return bool(self.flags or self.link_flags or self.plugin_flags or self.lto or self.objects)
 
     def mismatch(self, command: Command, compiler: Compiler) -> str | None:
         """Why it does not hold for this command."""
@@ -127,6 +129,29 @@ def write_rules(folder: Path, rules: Iterable[Rule]) -> list[str]:
 
 def read_rules(path: Path) -> list[Rule]:
     return [Rule.from_json(stored) for stored in read_json(path)]
+
+
+def usual_flags(rules: Sequence[Rule]) -> dict[str, list[str]]:
+    """For each kind of compile, the flags that most of its advised sources have, and that a new one is to get.
+
+    There are none if some links have LTO and others not, since a new source does not say which it is for.
+    """
+    links = (rule for rule in rules if not rule.source and rule.changes_something)
+    if len({any(flag.startswith("-flto") for flag in (*one.link_flags, *one.plugin_flags)) for one in links}) > 1:
+        return {}
+    by_kind = defaultdict(list)
+    for rule in rules:
+        if rule.source and rule.flags:
+            by_kind[kind_of(rule.source, rule.compiler, rule.setting)].append(rule.flags)
+    usual = {}
+    for kind, each in by_kind.items():
+        counts = Counter(flag for flags in each for flag in flags if not flag.startswith("-fdisable-"))
+        usual[kind] = [flag for flag, count in counts.items() if 2 * count > len(each)]
+    return usual
+
+
+def kind_of(source: str, compiler: str, setting: Sequence[str]) -> str:
+    return digest(str(Path(source).suffix == ".c"), compiler, *setting)
 
 
 def nearest_rule(result: Published, source: str | None, output: str) -> Rule | None:

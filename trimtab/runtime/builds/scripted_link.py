@@ -32,7 +32,7 @@ def link_with_plain_objects(
     if not script.names_sections:
         return None
     trace = link_plainly(linking, options).printed
-    inputs = LinkInputs(options, os.fsdecode(trace), Variants.of_this_user(ADVISED_IN_PLACE))
+    inputs = LinkInputs(options, os.fsdecode(trace), Variants.of_this_user(ADVISED_IN_PLACE), script)
     plain_objects = {one: _compiled_plainly(one) for one in inputs.objects if one.record}
     placed = {
         one: own for one, own in plain_objects.items() if (elf := read_native(own)) and script.placed_by_section(elf)

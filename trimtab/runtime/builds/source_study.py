@@ -13,7 +13,7 @@ from trimtab.runtime.builds.object_cache import ObjectCache
 from trimtab.runtime.builds.variants import Record, Variants, digest_of_source
 from trimtab.runtime.commands.command import SIZE_LEVELS, Command
 from trimtab.runtime.commands.options import Trait
-from trimtab.runtime.elf import ALLOC, EXECUTABLE, MAGIC, NOBITS, Elf, reading_elf
+from trimtab.runtime.elf import ALLOC, MAGIC, NOBITS, RETAIN, Elf, reading_elf
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import PATIENT_SECONDS, run
 from trimtab.runtime.safeguards import arithmetic
@@ -22,12 +22,14 @@ from trimtab.runtime.safeguards.kept import BEHAVIOUR, CONTRACTION, NO_ADVICE, N
 from trimtab.runtime.safeguards.library_functions import against_folding
 from trimtab.runtime.safeguards.objects import guarantees_of
 from trimtab.runtime.safeguards.own_options import not_carried_by_lto, optimisation_of, target_of
-from trimtab.runtime.safeguards.placement import is_for_bare_metal, users_sections
-from trimtab.runtime.safeguards.source_text import SourceText, asks_for_the_level
+from trimtab.runtime.safeguards.placement import defined_symbols, is_for_bare_metal
+from trimtab.runtime.safeguards.source_text import HAS_MARKS, SourceText, asks_for_the_level
 from trimtab.runtime.safeguards.sources import pins_of_the_level, reasons_in_text
+from trimtab.runtime.sizes.measure import source_name
 
 UNREADABLE = Kept(NO_ADVICE, PLACEMENT, "it cannot be checked against the safeguards")
 _FLOATING_CONSTANT = re.compile(rb"\d\.\d+e[-+]\d+|(?<=0x[0-9A-F])[0-9A-F]{15}\b|0x[HKLMR]\w+")
+_NAME = re.compile(r"[A-Za-z_$][\w$.]*")
 _HAS_A_PROFILE = r"--?coverage|-f(test-coverage|branch-probabilities|profile-(arcs|generate|use).*)"
 
 
@@ -65,16 +67,18 @@ class SourceStudy:
         if self.preprocessed is None or not (native and native.startswith(MAGIC)):
             return dataclasses.replace(record, reasons=[UNREADABLE])
         text = SourceText(self.preprocessed)
-        in_text = reasons_in_text(command, self.compiler, text)
+        marked = self._marked(text, native)
+        in_text = [one for one in reasons_in_text(command, self.compiler, text) if one != HAS_MARKS or marked is None]
         pins = pins_of_the_level(command, text, ".")
         level_may_show = not pins and command.level not in SIZE_LEVELS
         return dataclasses.replace(
             record,
-            reasons=[*_placed_or_fortified(native), *in_text, *self._fused(text, native), *self._of_the_command()],
-            pins=[*pins, *self._against_folding(native)],
+            reasons=[*_fortified(native), *in_text, *self._fused(text, native), *self._of_the_command()],
+            pins=[*pins, *self._against_folding(native), *self._against_precompiled_headers(text)],
             target=record.target + " a pragma's target" * text.has_target_pragma,
             library_calls=sorted(text.library_calls),
             has_marks=text.has_marks,
+            marked=marked,
             has_own_allocator=text.has_own_allocator,
             reads_otherwise_for_size=level_may_show and asks_for_the_level(Path(record.source)),
             names_in_assembly=sorted(text.names_in_assembly()),
@@ -94,6 +98,31 @@ class SourceStudy:
             output = Path(scratch, "native.o")
             status = self.cache.make(output, argv, lambda: run([*argv, "-o", str(output)], PATIENT_SECONDS).status)
             return None if status else output.read_bytes()
+
+    def _marked(self, text: SourceText, native: bytes) -> list[str] | None:
+        """It costs a compile, and only an image gains by it."""
+        command, toolchain = self.command, self.compiler.toolchain
+        can_tell = toolchain.listing_flags and not (text.has_nameless_marks or command.uses_lto)
+        if not (text.has_marks and can_tell and is_for_bare_metal(command, self.compiler)):
+            return None
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+            output = Path(scratch, "listing")
+            argv = [*quiet_argv(command, self.compiler), "-g0", "-S", *toolchain.listing_flags]
+            in_scratch = [word.replace("{listing}", str(output)) for word in argv]
+            status = self.cache.make(output, argv, lambda: run(in_scratch, PATIENT_SECONDS).status)
+            listing = b"" if status else output.read_bytes()
+        if toolchain.listing_sign not in listing:
+            return None
+        names = set(_NAME.findall(os.fsdecode(b" ".join(re.findall(toolchain.marked_in_listing, listing)))))
+        with reading_elf():
+            elf = Elf(native)
+            retained = (s.name for s in defined_symbols(elf) if elf.sections[s.section].flags & RETAIN)
+            return sorted(set(map(source_name, (*names, *retained))))
+
+    def _against_precompiled_headers(self, text: SourceText) -> tuple[str, ...]:
+        is_announced = self.command.last("-Winvalid-pch|-fpch-preprocess")
+        has_one = is_announced or any(Path(f"{header}.gch").exists() for header in text.own_files)
+        return self.compiler.toolchain.header_as_text_flags if has_one else ()
 
     def _against_folding(self, native: bytes) -> list[str]:
         """For its own machine, clang evaluates with the very library that the program will use."""
@@ -137,13 +166,7 @@ class SourceStudy:
             yield Kept(NO_FLAGS, BEHAVIOUR, "its split debug information fits only the plain object")
 
 
-def _placed_or_fortified(native: bytes) -> Iterator[Kept]:
-    with reading_elf():
-        elf = Elf(native)
-        for index, _ in users_sections(elf):
-            is_code = elf.sections[index].flags & EXECUTABLE
-            reason = f"it places {'code' if is_code else 'data'} in the section {elf.names[index]}"
-            yield Kept(NO_ADVICE if is_code else NO_FLAGS, PLACEMENT, reason)
+def _fortified(native: bytes) -> Iterator[Kept]:
     if (guarantees := guarantees_of(native)) and guarantees.bounds_checks:
         yield Kept(NO_ADVICE, PLACEMENT, "it has checks of _FORTIFY_SOURCE")
 

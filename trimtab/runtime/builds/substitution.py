@@ -67,7 +67,7 @@ def substitute(
 
     Those members go on the command line, where the plain link came to them. Their archive keeps only the others.
     """
-    replaced, before = dict[int, str](), defaultdict[int, list[str]](list)
+    replaced, before = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
     paths, origins, cursor = dict[Loaded, Path](), dict[Path, tuple[str, str]](), 0
 
     def write(name: str, content: bytes, origin: Path, label: str) -> Path:
@@ -83,16 +83,17 @@ def substitute(
             before[cursor].append(str(paths[one]))
         else:
             cursor = max(cursor, one.place + 1)
-            replaced[one.place] = str(paths[one])
+            replaced[one.place].append(str(paths[one]))
     defined = {symbol.name for one in contents if one.native for symbol in own_definitions(one.native)}
     for archive in opened:
         loaded = {one.member for one in contents if one.path == archive.path}
         rest = archive_of(list(_unloaded(archive, loaded, defined)))
-        replaced |= dict.fromkeys(archive.places, str(write(archive.path.name, rest, archive.path, str(archive.path))))
+        path = write(archive.path.name, rest, archive.path, str(archive.path))
+        replaced |= {place: [str(path)] for place in archive.places}
     new_options: list[Option] = []
     for place in range(len(options) + 1):
         new_options += [(path,) for path in before[place]]
-        new_options += [(replaced[place],)] if place in replaced else options[place : place + 1]
+        new_options += [(path,) for path in replaced[place]] if place in replaced else options[place : place + 1]
     return Substitution(new_options, origins)
 
 

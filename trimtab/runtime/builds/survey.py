@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trimtab.runtime.builds import symbol_hazards
+from trimtab.runtime.builds.held_symbols import HeldSymbols
 from trimtab.runtime.builds.loaded import Archive, LinkInputs, Loaded
 from trimtab.runtime.builds.source_study import UNREADABLE
 from trimtab.runtime.builds.symbol_hazards import Finding
@@ -43,6 +44,7 @@ class Survey:
         wrapped: Collection[str],
         keep: Sequence[str],
         link_level: str | None,
+        held: HeldSymbols,
     ) -> None:
         objects = inputs.objects
         self.objects, self.plain, self.script, self.wrapped = objects, plain, script, wrapped
@@ -55,7 +57,8 @@ class Survey:
             for name in {named(symbol.name) for symbol in one.defined for named in (source_name, table_name)}:
                 self._definers[name].append(one)
 
-        self.reasons = {one: list(record.reasons) for one, record in self._compiled.items()}
+        self.held = held.by_object
+        self.reasons = {one: [*held.reasons.get(one, ()), *record.reasons] for one, record in self._compiled.items()}
         """For keeping each object, whatever flags it has."""
         for one, record in self._compiled.items():
             self.reasons[one] += reasons_in_path(record.source, keep)
@@ -63,14 +66,14 @@ class Survey:
             self._below_constant_time_code(),
             self._placed_by_the_script(),
             self._not_as_the_others(link_level),
-            symbol_hazards.wrapping(objects, wrapped),
+            symbol_hazards.wrapping(objects, wrapped, plain),
             symbol_hazards.allocating(objects, inputs.shared_libraries),
             symbol_hazards.overridden(objects, plain),
             symbol_hazards.preemptible(objects, plain),
             symbol_hazards.sharing_code_across_targets(objects, self.usual_target, inputs.variants),
             self._agreeing_by_the_level(),
-            self._named_in_assembly(),
             self._with_unseen_constructors(),
+            self._named_in_assembly(),  # it looks at what the others have found
         )
         for one, kept in (finding for found in findings for finding in found):
             self.reasons.setdefault(one, []).append(kept)
@@ -99,15 +102,18 @@ class Survey:
         for one, record in self._compiled.items():
             in_sections = (s for _, symbols in (users_sections(one.native) if one.native else ()) for s in symbols)
             kinds = (OBJECT,) if record.has_own_lto else (OBJECT, FUNCTION)
-            symbols = one.defined if record.has_marks else in_sections
+            marked = (s for s in one.defined if record.marked is None or source_name(s.name) in record.marked)
+            symbols = (*in_sections, *(marked if record.has_marks else ()))
             names |= {source_name(s.name) for s in symbols if s.binding != WEAK and s.type in kinds}
         return names & self.present
 
     def roots(self) -> set[str]:
-        """The placed symbols that the linker can be told are needed."""
-        return {
-            symbol.name for one in self.objects for symbol in self.placed_symbols(one) if symbol.binding
-        } & self.present
+        """The placed and the marked symbols that the linker can be told are needed."""
+        placed = {symbol.name for one in self.objects for symbol in self.placed_symbols(one) if symbol.binding}
+        return placed & self.present | self.held_names()
+
+    def held_names(self) -> set[str]:
+        return {symbol.name for symbols in self.held.values() for symbol in symbols if symbol.binding}
 
     def hooks(self) -> set[str]:
         return {name for one in self._compiled for name in one.offered if _HOOK.fullmatch(name)} & self.present
@@ -169,10 +175,12 @@ class Survey:
             yield one, Kept(NO_FLAGS, BEHAVIOUR, "it tests a macro of the level, and so does another file")
 
     def _named_in_assembly(self) -> Iterator[Finding]:
+        """The linker itself tells LTO what is needed by an object that stays outside."""
         for user, record in self._compiled.items():
+            stays_out = not user.is_in_own_lto and any(kept.cause == BEHAVIOUR for kept in self.reasons[user])
             for name in record.names_in_assembly:
                 for one in self._definers.get(name, ()):
-                    if one.record and (one is user or name in one.offered):
+                    if one.record and (one is user or (name in one.offered and not stays_out)):
                         extent = OUT_OF_LTO if name in one.offered else NO_FLAGS
                         yield one, Kept(extent, BEHAVIOUR, f"assembly names {name}, which LTO cannot see")
 

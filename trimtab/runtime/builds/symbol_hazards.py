@@ -17,18 +17,29 @@ from trimtab.runtime.safeguards.library_functions import interchangeable_with
 
 Finding = tuple[Loaded, Kept]
 _NEW, _MALLOC = re.compile(r"_Zn[wa][jm].*"), re.compile(r"(m|c|re|aligned_)alloc|strn?dup")
+_HELPER = re.compile(r"__aeabi_(?!atexit|assert|unwind)\w+|__[a-z]+[sdt][if][234]|__(fix|float)[a-z]+")
 _REPLACES_NEW = re.compile(r"_Z(n[wa][jm]|d[la]Pv).*")
 _RUN_TIME_ARCHIVE = re.compile(r"lib(c|g|m|nosys|stdc\+\+|supc\+\+|c\+\+(abi)?)([-_].*)?\.a")
 
 
-def wrapping(objects: Sequence[Loaded], wrapped: Collection[str]) -> Iterator[Finding]:
-    """The linker wraps the calls that it sees as undefined symbols. Other flags would change which those are."""
+def wrapping(objects: Sequence[Loaded], wrapped: Collection[str], plain: LinkedFile) -> Iterator[Finding]:
+    """The linker wraps the calls that it sees as undefined symbols. Other flags would change which those are.
+
+    No source calls the compiler's helpers, such as its division, so only their wrappers must not come to call one.
+    If the plain program has no function of a family, only dead code calls them.
+    """
+    present = {symbol.name.partition("@")[0] for symbol in plain.elf.symbols}
     for name in wrapped:
         is_the_builds_own = any(one.record and name in one.offered for one in objects)
         related = interchangeable_with(name) or (set() if is_the_builds_own else {name})
+        if not any(callee in present or f"__wrap_{callee}" in present for callee in related):
+            related = set()
         for one, record in ((one, one.record) for one in objects if one.record):
             if name in one.offered:
                 yield one, Kept(NO_ADVICE, BEHAVIOUR, f"it defines {name}, which the link wraps")
+            elif _HELPER.fullmatch(name) and not is_the_builds_own:
+                if f"__wrap_{name}" in one.offered:
+                    yield one, Kept(NO_ADVICE, BEHAVIOUR, f"it wraps {name}, which compilers call by themselves")
             elif related & {*one.needed, *record.library_calls}:
                 yield (
                     one,

@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trimtab import toolchains
 from trimtab.errors import UserError
@@ -55,6 +55,8 @@ class Record:
     reasons: Sequence[Kept] = ()
     """For keeping it, as far as it shows them by itself."""
     has_marks: bool = False
+    marked: Sequence[str] | None = None
+    """The symbols that have them, if the compiler has told. Otherwise any may."""
     has_own_allocator: bool = False
     reads_otherwise_for_size: bool = False
     """Whether its own text tests a macro that a level for size would change."""
@@ -83,6 +85,14 @@ class Record:
     def variant_is_for_lto(self) -> bool:
         choices = [flag for flag in self.flags if flag.startswith("-flto") or flag == "-fno-lto"]
         return choices[-1] != "-fno-lto" if choices else self.has_own_lto
+
+
+class Part(NamedTuple):
+    """An object that went into a partial link."""
+
+    name: str
+    """Of the file that has a copy."""
+    path: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,6 +126,20 @@ class Variants:
 
     def put(self, plain_object: bytes, record: Record) -> None:
         write_json(self._records_of(plain_object) / digest(record.output), dataclasses.asdict(record))
+
+    def put_parts(self, joined: bytes, parts: Sequence[Part]) -> None:
+        write_json(self.folder / f"{digest(joined)}.parts", parts)
+
+    def parts_of(self, joined: bytes) -> Sequence[Part]:
+        """Empty unless a partial link made this object, and the copies of all its parts are whole."""
+        listing = self.folder / f"{digest(joined)}.parts"
+        try:
+            parts = [Part(*stored) for stored in read_json(listing)]
+            for used in (listing, *(self.folder / part.name for part in parts)):
+                os.utime(used)
+            return parts if all(digest(self.read(part.name)) == part.name for part in parts) else ()
+        except (UserError, OSError, TypeError):
+            return ()
 
     def read(self, name: str) -> bytes:
         return (self.folder / name).read_bytes()

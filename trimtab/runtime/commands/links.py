@@ -34,6 +34,10 @@ def is_link(command: Command) -> bool:
     return not (makes_header or any(has_trait(option, Trait.NO_OBJECT) for option in command.options))
 
 
+def is_partial_link(command: Command) -> bool:
+    return command.links and bool(command.inputs) and bool({"-r", "--relocatable"} & set(linker_words(command)))
+
+
 def link_output(command: Command) -> str:
     return command.output or "a.out"
 

@@ -9,6 +9,7 @@ from trimtab.runtime.commands.command import Command
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.safeguards.behaviour import Behaviour
 from trimtab.runtime.safeguards.images import Calls, ImageGuarantees, Loss
+from trimtab.runtime.safeguards.kept import BEHAVIOUR, PLACEMENT
 from trimtab.runtime.safeguards.programs import ProgramGuarantees
 
 _EXPORTS_ALL = r"-shared|-rdynamic|.*(-export-dynamic|,-E\b).*|-Bshareable"
@@ -41,6 +42,14 @@ class Comparison:
             None if placed is None else ImageGuarantees.of(plain, calls, placed),
             Behaviour.of(plain, marks),
         )
+
+    def without_regard_to(self, causes: Collection[str]) -> Comparison:
+        """Only to measure what the usual flags give by hand. Pins then keep an image's tables."""
+        lesser = dataclasses.replace(self, behaviour=None) if BEHAVIOUR in causes else self
+        if PLACEMENT not in causes:
+            return lesser
+        image = self.image and dataclasses.replace(self.image, vectors={}, placed={}, variables=(), code_sections={})
+        return dataclasses.replace(lesser, image=image, program=dataclasses.replace(self.program, sections={}))
 
     def loss_in(self, linked: LinkedFile, calls: Calls | None = None) -> Loss | None:
         """What no option lets go."""

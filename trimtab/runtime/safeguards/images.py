@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -55,6 +56,8 @@ class ImageGuarantees:
     entry: Names
     starts_with_entry: bool
     placed: Mapping[str, _Placed]
+    variables: Sequence[str]
+    """The placed ones that have no namesake, in the order of their addresses."""
     bindings: Mapping[str, int]
     code_sections: Mapping[str, str]
     """Of each global function."""
@@ -65,6 +68,8 @@ class ImageGuarantees:
         """`placed` are the symbols that a section attribute or the script puts somewhere."""
         names, outer = linked.elf.names, [symbol for symbol in linked.symbols if symbol.binding]
         lowest = min((linked.elf.sections[index].address for index in linked.allocated), default=None)
+        counts = Counter(source_name(symbol.name) for symbol in linked.symbols)
+        variables = sorted((s.value, source_name(s.name)) for s in linked.symbols if s.type == OBJECT)
         return cls(
             vectors=dict(_handlers(linked, graph, placed)),
             entry=linked.names_at(linked.entry),
@@ -72,6 +77,7 @@ class ImageGuarantees:
             placed={
                 source_name(s.name): _placed(s, linked, graph) for s in linked.symbols if source_name(s.name) in placed
             },
+            variables=[name for _, name in variables if name in placed and counts[name] == 1],
             bindings={symbol.name: symbol.binding for symbol in outer},
             code_sections={symbol.name: names[symbol.section] for symbol in outer if symbol.type == FUNCTION},
             sections=frozenset(names[index] for index in linked.allocated),
@@ -92,6 +98,10 @@ class ImageGuarantees:
         for name, placed in self.placed.items():
             if reason := _change(name, placed, now.placed.get(name)):
                 yield Loss(reason, frozenset({name}).union(*placed.pointers.values()))
+        in_both = set(self.variables).intersection(now.variables)
+        pairs = zip(*(filter(in_both.__contains__, one.variables) for one in (self, now)))
+        if moved := frozenset(before for before, after in pairs if before != after):
+            yield Loss(f"{min(moved)} would change places with other placed data", moved)
         for name, binding in now.bindings.items():
             if (self.bindings.get(name), binding) == (GLOBAL, WEAK) and not name.startswith("_Z"):
                 yield Loss(f"a weak {name} would take the place of the strong one", frozenset({name}))

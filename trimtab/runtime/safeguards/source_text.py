@@ -12,6 +12,7 @@ from pathlib import Path
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, OUT_OF_LTO, Kept
 from trimtab.runtime.safeguards.library_functions import CALLED_BY_COMPILERS
 
+HAS_MARKS = Kept(NO_FLAGS, BEHAVIOUR, "it marks something as used or retained, or has a version string")
 _LINE_MARKER = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*)"([ \d]*)')
 _STRING = rb'"(?:[^"\\\n]|\\.)*"'
 _RAW_STRING = re.compile(rb'R"(?<!\w\w\wR")([^\s()\\"]{0,16})\((.*?)\)\1"', re.DOTALL)
@@ -125,8 +126,12 @@ class SourceText:
     @property
     def has_marks(self) -> bool:
         """Whether it has something that must be in the shipped file though no code needs it."""
-        has_data_in_assembly = any(map(_DATA_DIRECTIVE.search, self._assembly))
-        return bool(self._attributes & _MARKS or has_data_in_assembly or _MARK_FOR_WHAT.search(self.whole))
+        return bool(self._attributes & _MARKS) or self.has_nameless_marks
+
+    @functools.cached_property
+    def has_nameless_marks(self) -> bool:
+        """Data in assembly, or a version string."""
+        return any(map(_DATA_DIRECTIVE.search, self._assembly)) or bool(_MARK_FOR_WHAT.search(self.whole))
 
     @property
     def has_own_allocator(self) -> bool:
@@ -162,7 +167,7 @@ class SourceText:
         if any(map(_DEFINING_DIRECTIVE.search, self._assembly)):
             yield Kept(NO_FLAGS, BEHAVIOUR, "its assembly defines symbols or sections")
         if self.has_marks:
-            yield Kept(NO_FLAGS, BEHAVIOUR, "it marks something as used or retained, or has a version string")
+            yield HAS_MARKS
         if special := self._attributes & _CALLED_SPECIALLY:
             yield Kept(NO_FLAGS, BEHAVIOUR, f"it has a function with the attribute {min(special).decode()}")
         if found := _LIBRARY_FUNCTION.search(self.own):

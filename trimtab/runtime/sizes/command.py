@@ -7,19 +7,24 @@ import json
 import re
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NoReturn
 
 from trimtab.errors import CompileError, UserError
 from trimtab.runtime import markdown
+from trimtab.runtime.builds.archives import is_archive, is_whole, members
 from trimtab.runtime.sizes.flaws import flaw_in
 from trimtab.runtime.sizes.measure import SizeChange, Sizes, changes, function_changes
 
 MAX_FILE_BYTES = 4 << 30
 _ROWS = 20
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
-_AMOUNT = re.compile(r"0x(?P<hex>[\da-f]+)|(?P<number>\d+|\d{1,3}(,\d{3})+) *((?P<unit>[km])(ib)?)?")
+_AMOUNT = re.compile(
+    r"0x(?P<hex>[\da-f]+)|(?P<number>(\d+|\d{1,3}(,\d{3})+)(\.\d+(?= *[km]))?) *(?P<unit>[km])?(i?b|bytes)?"
+)
 
 Table = tuple[Sequence[str], Sequence[Sequence[str]]]
 """A header and its rows."""
@@ -32,19 +37,19 @@ class _Parser(argparse.ArgumentParser):
 
 def _amount(text: str) -> int:
     if not (found := _AMOUNT.fullmatch(text.strip().lower())):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size. Give bytes as 65536, 0x10000 or 64K")
-    return (
-        int(found["hex"], 16) if found["hex"] else int(found["number"].replace(",", "")) * _UNITS[found["unit"] or ""]
-    )
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size. Give bytes as 65536, 0x10000, 64K or 1.5M")
+    if found["hex"]:
+        return int(found["hex"], 16)
+    return int(Fraction(found["number"].replace(",", "")) * _UNITS[found["unit"] or ""])
 
 
 def _arguments() -> argparse.Namespace:
     parser = _Parser(
         prog="trimtab-size",
-        description="Give a linked file's flash, RAM and file size. The exit status is 1 if it passes a limit.",
-        epilog="N is in bytes, such as 65536, 0x10000 or 64K.",
+        description="Give a file's flash, RAM and file size. The exit status is 1 if it passes a limit.",
+        epilog="N is in bytes, such as 65536, 0x10000, 64K or 1.5 MB. A K is 1,024.",
     )
-    parser.add_argument("file", metavar="FILE", type=Path, help="an ELF file")
+    parser.add_argument("file", metavar="FILE", type=Path, help="an ELF file, or an archive of objects")
     parser.add_argument("--against", metavar="FILE", type=Path, help="an earlier build of it, to list what changed")
     parser.add_argument("--max-bytes", metavar="N", type=_amount, help="the limit on flash")
     parser.add_argument("--max-ram", metavar="N", type=_amount, help="the limit on RAM: data, bss and copied code")
@@ -63,13 +68,33 @@ def _read(path: Path) -> Sizes:
         if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
             raise UserError(f"{path} is not a regular file of at most {MAX_FILE_BYTES >> 30} GiB.")
         content = path.read_bytes()
-        if flaw := flaw_in(content):
-            raise UserError(f"{path} {flaw}. Name what the linker wrote.")
-        return Sizes.of(content)
+        return _of_an_archive(path, content) if is_archive(content) else _of_a_file(str(path), content)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _of_a_file(name: str, content: bytes) -> Sizes:
+    try:
+        if flaw := flaw_in(content):
+            raise UserError(f"{name} {flaw}. Name what the linker wrote.")
+        return Sizes.of(content)
     except CompileError as error:
-        raise UserError(f"{path} is not a whole ELF file. Name what the linker wrote.") from error
+        raise UserError(f"{name} is not a whole ELF file. Name what the linker wrote.") from error
+
+
+def _of_an_archive(path: Path, content: bytes) -> Sizes:
+    """All its members count, though a link may take only some."""
+    if not is_whole(content):
+        raise UserError(f"{path} is not a whole archive.")
+    try:
+        each = [_of_a_file(f"{path}({name})", member) for name, member in members(path, content)]
+    except ValueError as error:
+        raise UserError(f"{path} is a damaged archive.") from error
+    sections, functions = Counter[str](), Counter[str]()
+    for sizes in each:
+        sections.update(sizes.sections)
+        functions.update(sizes.functions)
+    return Sizes(sum(one.flash for one in each), sum(one.ram for one in each), len(content), sections, functions)
 
 
 def _passed_limits(arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None) -> Iterator[str]:

@@ -8,7 +8,7 @@ import itertools
 from trimtab.runtime.elf import ALLOC, EXECUTABLE, NOBITS, NOTE, THREAD_LOCAL, Elf, Section, reading_elf
 from trimtab.runtime.sizes.memory import PADDING, Segments
 
-_UNUSED = 0
+_UNUSED, _RELOCATABLE = 0, 1
 
 
 def flaw_in(content: bytes) -> str | None:
@@ -20,7 +20,10 @@ def flaw_in(content: bytes) -> str | None:
             return "is damaged: a section ends beyond the file"
         if _overlap(stored):
             return "is damaged: its sections overlap"
-        if _has_no_program(elf, stored):
+        is_object = elf.unpack("H", 16) == (_RELOCATABLE,)
+        if any(symbol.name == "__gnu_lto_slim" for symbol in elf.symbols if is_object):
+            return "is for LTO, and has no code yet"
+        if _has_no_program(elf, stored) and not (is_object and _is_empty(elf)):
             has_debug_information = any(name.startswith((".debug", ".zdebug")) for name in elf.names)
             return "holds only debug information" if has_debug_information else "has no sections with code or data"
         if _disagrees_with_segments(elf):
@@ -38,6 +41,12 @@ def _has_no_program(elf: Elf, stored: list[Section]) -> bool:
     loaded = [section for section in stored if section.flags & ALLOC and section.type != NOTE]
     lacks_code = any(section.flags & EXECUTABLE and section.type == NOBITS for section in elf.sections)
     return not loaded or (lacks_code and not any(section.flags & EXECUTABLE for section in loaded))
+
+
+def _is_empty(elf: Elf) -> bool:
+    """A source may have nothing for this configuration, or only variables that start as zero."""
+    is_split_debug_information = any(name.endswith(".dwo") for name in elf.names)
+    return not (is_split_debug_information or any(one.size and one.flags & EXECUTABLE for one in elf.sections))
 
 
 def _disagrees_with_segments(elf: Elf) -> bool:

@@ -12,6 +12,8 @@ from trimtab.runtime.safeguards.changes import ChangeKind, entry_of
 from trimtab.settings.choices import Group
 
 _X86 = ("EM_386", "EM_X86_64")
+_WITH_ONE_LEVEL_FOR_SIZE = ("arm", "aarch64", "riscv")
+"""For these, GCC makes the same of -Oz and -Os."""
 _CAN_DROP_CODE = (Group.LTO, Group.SECTIONS)
 _NEEDS_A_LOADER = (known.RELOCATIONS, known.NO_PIE)
 
@@ -26,6 +28,8 @@ class Permissions:
     unmet: Mapping[Shipped, Mapping[str, str]] = dataclasses.field(default_factory=dict)
     """Why each condition of the table of changes that does not hold for a program does not."""
     rejected: Collection[Change] = ()
+    staged: Collection[Shipped] = ()
+    """The images that are linked again with tables made from an earlier link."""
 
     def is_rejected(self, name: str, component: Component) -> bool:
         return Change(Layer.LINK_OPTION, name, component.name) in self.rejected
@@ -64,8 +68,10 @@ class Permissions:
             return barred
         if option.group in self.allowed or name == known.NO_LTO:
             return None
-        if self.has_image(component) and option.group in (*_CAN_DROP_CODE, Group.LLD):
-            return "Under a linker script, it may drop or move what only the hardware uses, if nothing marks that out."
+        if self.has_image(component) and option.group == Group.LLD:
+            return "Another linker may read your linker script otherwise, and move what only the hardware uses."
+        if option.group == Group.LTO and any(program in self.staged for program in component.programs):
+            return "The image is linked in stages, and a table made in between may hold addresses that LTO moves."
         if not self.has_check and option.group in _CAN_DROP_CODE:
             return "It may drop code that nothing seems to refer to, and there is no --check to notice."
         return option.gives_up or None
@@ -84,10 +90,10 @@ def lacks_lld(component: Component) -> bool:
 
 
 def without_unusable_lto(options: Options, component: Component) -> Options:
-    """Clang's LTO is switched on only for lld, and GCC's only where its driver links."""
+    """Clang's LTO is switched on only for lld, and GCC's only for its driver or for GNU's linkers."""
     links = [program.link for program in component.programs]
     if has_drivers_lto(component):
-        is_usable = all(one.compiler.toolchain.lto_is_the_drivers for one in (*links, *component.compiles))
+        is_usable = all(one.can_run_gccs_lto for one in (*links, *component.compiles))
     else:
         has_lld = all("LLD" in link.compiler.version or link.command.last(r"-.*ld.*=.*lld.*") for link in links)
         is_usable = not lacks_lld(component) and (has_lld or known.LLD in options)
@@ -97,7 +103,9 @@ def without_unusable_lto(options: Options, component: Component) -> Options:
 def stock_choices(component: Component) -> list[Options]:
     """What a user could set in two minutes, the likeliest winner first. The smallest of them is the stock best."""
     if has_drivers_lto(component):
-        pairs = [(level, lto) for lto in (known.FULL_LTO, known.NO_LTO) for level in (known.OZ, known.OS)]
+        has_oz = not all(one.compiler.triple.startswith(_WITH_ONE_LEVEL_FOR_SIZE) for one in component.compiles)
+        levels = (known.OZ, known.OS) if has_oz else (known.OS,)
+        pairs = [(level, lto) for lto in (known.FULL_LTO, known.NO_LTO) for level in levels]
         choices = [frozenset({known.SECTIONS, *pair}) for pair in pairs]
     else:
         with_lld = () if lacks_lld(component) else (known.LLD, known.FOLDING, known.STRINGS)

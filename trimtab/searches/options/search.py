@@ -13,7 +13,7 @@ from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.builder import Builder
 from trimtab.collect.progress import Progress
 from trimtab.objects.demands import RAM, STACK
-from trimtab.runtime.safeguards.kept import BEHAVIOUR, NAMED, ON_OFFER, PLACEMENT
+from trimtab.runtime.safeguards.kept import BEHAVIOUR, NAMED, ON_OFFER
 from trimtab.searches.options.permissions import Permissions, stock_choices, without_unusable_lto
 from trimtab.searches.options.standing import Measured, Offer, Standing, recipe_of
 
@@ -47,7 +47,7 @@ class OptionSearch:
             passing = frozenset(name for name in wanted if not self._permissions.is_rejected(name, component))
             return without_unusable_lto(passing, component)
 
-        lifted = self._builder.rule_maker.kept.causes() - {PLACEMENT, NAMED}
+        lifted = self._builder.rule_maker.kept.causes() - {NAMED}
         if any(self._permissions.why_barred(name, c) for c in self._components for name in choice(c)):
             lifted.add(BEHAVIOUR)
         if any(plain.around_recursion for plain in self._builder.programs.values()):

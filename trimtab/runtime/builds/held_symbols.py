@@ -1,0 +1,94 @@
+"""What is placed or marked keeps its whole file as it is, unless an image can be held to each such symbol by itself.
+
+A symbol that is held stays in the image by a pin or by the build's own script, and the comparison finds it by name.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from trimtab.runtime.builds.loaded import Loaded
+from trimtab.runtime.commands.command import SIZE_LEVELS
+from trimtab.runtime.elf import EXECUTABLE, FUNCTION, WEAK, WRITE, Elf, Symbol
+from trimtab.runtime.linked_file import LinkedFile
+from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, PLACEMENT, Kept
+from trimtab.runtime.safeguards.placement import users_sections
+from trimtab.runtime.sizes.measure import source_name
+
+
+class HeldSymbols:
+    def __init__(self, objects: Sequence[Loaded], plain: LinkedFile, *, is_image: bool, build_collects: bool) -> None:
+        self._is_image, self._build_collects, self._word_bytes = is_image, build_collects, plain.word_bytes
+        self._in_the_image = Counter(source_name(symbol.name) for symbol in plain.symbols)
+        self._needed = {name for one in objects for name in one.needed}
+        self.by_object: dict[Loaded, list[Symbol]] = {}
+        """Of each object that has any and is not kept for others."""
+        self.reasons: dict[Loaded, list[Kept]] = {}
+        for one in objects:
+            if one.record and one.native:
+                self._judge(one, one.native)
+
+    def _judge(self, one: Loaded, elf: Elf) -> None:
+        assert one.record
+        may_narrow = self._is_image and not one.is_in_own_lto
+        placed = list(users_sections(elf))
+        marked = [symbol for symbol in one.defined if source_name(symbol.name) in (one.record.marked or ())]
+        if not (placed or marked):
+            return
+        in_use = set(
+            _sections_in_use(
+                elf, {index for index, _ in placed if not elf.sections[index].flags & (EXECUTABLE | WRITE)}
+            )
+        )
+        reasons, held = list[Kept](), list[Symbol]()
+        for index, symbols in placed:
+            live = self._live(symbols) if may_narrow else symbols
+            where = (
+                f"it places {(live or symbols)[0].name if symbols else 'something'} in the section {elf.names[index]}"
+            )
+            if symbols and not live:
+                continue
+            if elf.sections[index].flags & EXECUTABLE:
+                reasons.append(Kept(NO_ADVICE, PLACEMENT, where))
+            elif may_narrow and live and all(self._holds_placed(one, elf, symbol, in_use) for symbol in live):
+                held += live
+            else:
+                reasons.append(Kept(NO_FLAGS, PLACEMENT, where))
+        for symbol in self._live(marked) if may_narrow else marked:
+            is_constant = symbol.type != FUNCTION and not elf.sections[symbol.section].flags & WRITE
+            if may_narrow and self._can_be_found(symbol) and not (is_constant and self._is_used(symbol, in_use)):
+                held.append(symbol)
+            else:
+                reasons.append(Kept(NO_FLAGS, BEHAVIOUR, f"it marks {symbol.name} as used or retained"))
+        self.reasons[one] = reasons
+        self.by_object |= {one: held} if held and not reasons else {}
+
+    def _live(self, symbols: Sequence[Symbol]) -> list[Symbol]:
+        """What the build's own link drops, no smaller image will need."""
+        return [symbol for symbol in symbols if self._in_the_image[source_name(symbol.name)]]
+
+    def _can_be_found(self, symbol: Symbol) -> bool:
+        """A static symbol takes no pin, so it must be one that the build's own collection leaves."""
+        is_unique = self._in_the_image[source_name(symbol.name)] == 1 and symbol.binding != WEAK
+        return is_unique and bool(symbol.binding or self._build_collects)
+
+    def _is_used(self, symbol: Symbol, sections_in_use: set[int]) -> bool:
+        return symbol.section in sections_in_use or symbol.name in self._needed
+
+    def _holds_placed(self, one: Loaded, elf: Elf, symbol: Symbol, sections_in_use: set[int]) -> bool:
+        """A compiler must not fold what is patched after the link, or drop a store that outlives a reset."""
+        assert one.record
+        section = elf.sections[symbol.section]
+        is_opaque = bool(symbol.binding and section.flags & WRITE) or not self._is_used(symbol, sections_in_use)
+        # A level for speed aligns some variables more than their types ask, and one for size would close the gaps.
+        has_no_gap = section.alignment <= self._word_bytes and symbol.size % max(section.alignment, 1) == 0
+        keeps_its_place = has_no_gap or one.record.optimisation.partition(" ")[0] in SIZE_LEVELS
+        return is_opaque and keeps_its_place and self._can_be_found(symbol)
+
+
+def _sections_in_use(elf: Elf, placed_constants: set[int]) -> Iterator[int]:
+    """Those to which anything refers but the placed constants. Where code uses one of those, its file is kept."""
+    for index, relocations in elf.relocated_sections():
+        if index not in placed_constants:
+            yield from (elf.symbols[number].section for _, number, _, _ in relocations)

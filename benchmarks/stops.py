@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.common import TRIMTAB, WORK, print_table
-from trimtab.build.tree_lock import locked
+from trimtab.build.tree_lock import folders_built_in, locked
 from trimtab.settings.models import OptimizeSettings, cores
 
 _SOURCES = {
@@ -154,9 +154,11 @@ class Tree:
         else:
             run.send_signal(signal.Signals[f"SIG{stop}"])
         run.wait()
-        with locked(self._folder):  # the janitor holds it until it is done
+        (held,) = folders_built_in(self._project.everything, self._folder)
+        with locked(held):  # the janitor holds it until it is done
             filler.unlink(missing_ok=True)
         if not (self._shell(self._project.what_is_due) and self._products() == self._plain):
+            shutil.copytree(self._folder, self._folder.with_name(f"wrong-after-{seconds:.2f}"), symlinks=True)
             return "wrong build"
         return "next run fails" if self._start_a_run().wait() else "sound"
 
@@ -170,8 +172,7 @@ def measure(name: str, count: int, seed: int) -> Counter[tuple[str, str]]:
     for stop in itertools.islice(itertools.cycle(STOPS), count):
         moment = chance.uniform(0, tree.seconds)
         outcomes[stop, outcome := tree.stop_a_run(stop, moment)] += 1
-        if outcome != "sound":
-            print(f"{name}, {stop} after {moment:.2f} s: {outcome}", flush=True)
+        print(f"{name}, {stop} after {moment:.2f} s: {outcome}", file=sys.stderr)
     return outcomes
 
 

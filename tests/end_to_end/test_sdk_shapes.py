@@ -17,8 +17,8 @@ program: board.o main.o runtime.o frames.o
 """
 # The second link has a table with an address from the first, and the image fails unless that is still right.
 TWO_STAGES = f"""
-CC = trimtab-cc {_ARM_GCC} -O2
-LINK = $(CC) -nostdlib -T cortex-m.ld $^ -lgcc -o $@
+CC = trimtab-cc {_ARM_GCC} -O2 -ffunction-sections
+LINK = $(CC) -Wl,--gc-sections -nostdlib -T cortex-m.ld $^ -lgcc -o $@
 OBJECTS = board.o main.o runtime.o frames.o
 program: $(OBJECTS) table.o
 \t$(LINK)
@@ -99,6 +99,15 @@ def test_an_image_that_is_linked_in_stages_keeps_its_table_right(tmp_path):
     assert report["optimized_bytes"] < report["baseline_bytes"]
     firmware.check = check
     firmware.assert_gives(report)
+
+    # Only the second link needs this function, and so only that one would keep its file.
+    firmware.edit("frames.c", "void sort(", '__attribute__((section(".ramfunc"))) void late(void) {}\nvoid sort(')
+    firmware.edit("Makefile", "$$//p') | 1;", "$$//p') | 1; void late(void); void (*hook)(void) = late;")
+    firmware.edit("main.c", " struct frame frame;", " extern void (*volatile hook)(void); hook; struct frame frame;")
+    firmware.edit("Makefile", "address_of_sort = 1;", "address_of_sort = 1; void (*hook)(void);")
+    done = run("make", "-B", cwd=firmware.folder, TRIMTAB_WORKSPACE=firmware.workspace)
+    assert (done.returncode, "differ in what the result gives" in done.stderr) == (2, True)
+    assert not (firmware.folder / "program").exists()
 
 
 def test_a_loader_that_is_built_and_embedded_is_no_obstacle(tmp_path):

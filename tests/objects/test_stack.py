@@ -337,3 +337,14 @@ def test_the_certain_part_and_the_room_are_given_apart(tmp_path):
         void start(void) {{ volatile char bytes[100]; touch(bytes); pointer(); sink++; }}"""
     stack = link(tmp_path, CORTEX_M, {"a.c": source}).stack
     assert 100 < stack.certain.bytes < stack.room == 512 < stack.deepest.bytes
+
+
+def test_the_vector_tables_register_is_seen_behind_a_call(tmp_path):
+    source = f"""{PRELUDE}
+        void callback(void) {{ volatile char bytes[200]; touch(bytes); sink++; }}
+        void (*volatile pointer)(void) = callback;
+        __attribute__((noipa)) void move_table(volatile int *block) {{ block[2] = sink; }}
+        void start(void) {{ move_table((void *)0xE000ED00); pointer(); for (;;); }}
+        void tick(void) {{}}
+        const void *const vectors[] = {{(void *)0x20001000, start, tick}};"""
+    assert link(tmp_path, CORTEX_M, {"a.c": source}).stack.interrupt_bytes > 200

@@ -16,13 +16,16 @@ SECTIONS {
 }
 """
 HELPER = "int helper(int x) { return x + 1; }"
-START = "int helper(int); volatile int sink; void start(void) { sink = helper(sink); }"
+START = {
+    "start.c": "void main(void); void start(void) { main(); for (;;); }",
+    "main.c": "int helper(int); volatile int sink; void main(void) { sink = helper(sink); }",
+}
 
 
 def image(folder, toolchain, sources, link=""):
     (folder / "image.ld").write_text(SCRIPT)
-    flags, link = "-Os -ffunction-sections -fdata-sections", f"-nostdlib -T image.ld -Wl,--gc-sections {link}"
-    return Edited(folder, TOOLCHAINS[toolchain], {"start.c": START} | sources, flags=flags, link=link)
+    flags, link = "-Os -w -ffunction-sections -fdata-sections", f"-nostdlib -T image.ld -Wl,--gc-sections {link}"
+    return Edited(folder, TOOLCHAINS[toolchain], START | sources, flags=flags, link=link)
 
 
 def placed(section, declaration, *attributes):
@@ -68,8 +71,12 @@ def test_a_marked_variable_stays_though_lto_could_do_without_it(tmp_path, toolch
             "held.c": placed(".noinit", "static int serial;")
             + "void count(int *); void note(void) { count(&serial); }",
         },
+        {
+            "helper.c": "extern const int serial; int helper(int x) { return x + serial; }",
+            "held.c": placed(".noinit", "const int serial;"),
+        },
     ],
-    ids=["patched after the link", "read after a reset"],
+    ids=["patched after the link", "read after a reset", "left by a loader"],
 )
 def test_code_still_goes_to_a_placed_variable(tmp_path, toolchain, sources):
     def has_its_address(build):
@@ -102,7 +109,7 @@ def test_a_wrapped_helper_of_the_compilers_keeps_only_its_wrapper(tmp_path, tool
     library = ran(*_GCC.split(), "-print-libgcc-file-name").strip()  # which has the real one
     build = image(tmp_path, toolchain, sources, f"-Wl,--wrap=__aeabi_idiv {library}").plainly().advised()
     assert "helper" not in build.symbols()
-    assert "<__wrap___aeabi_idiv>" in ran("llvm-objdump-22", "--disassemble-symbols=start", "program", cwd=tmp_path)
+    assert "<__wrap___aeabi_idiv>" in ran("llvm-objdump-22", "--disassemble-symbols=main", "program", cwd=tmp_path)
 
 
 @each_compiler
@@ -113,3 +120,37 @@ def test_what_a_kept_files_assembly_names_joins_lto(tmp_path, toolchain):
     }
     names = image(tmp_path, toolchain, sources).plainly().advised().symbols()
     assert ("helper" in names, "current" in names) == (False, True)
+
+
+@each_compiler
+def test_a_table_with_namesakes_keeps_its_order(tmp_path, toolchain):
+    entries = {"a.c": "static const int entry", "b.c": "const int other", "c.c": "static const int entry"}
+    sources = {name: placed(".table", f"{entry} = 0x7777770{name[0]};", "used") for name, entry in entries.items()}
+    table = b"\x0awww\x0bwww\x0cwww"
+    build = image(tmp_path, toolchain, sources | {"helper.c": HELPER})
+    assert build.assert_same(lambda _: table in (tmp_path / "program").read_bytes())
+
+
+@each_compiler
+def test_nothing_is_drawn_into_code_that_runs_before_the_hardware_is_ready(tmp_path, toolchain):
+    sources = {
+        "main.c": "void enable(void), work(void); void main(void) { enable(); work(); for (;;); }",
+        "system.c": "void enable(void) { *(volatile int *)0xE000ED88 |= 15 << 20; }",
+        "work.c": "int helper(int); volatile int sink; void work(void) { sink = helper(sink); }",
+        "helper.c": HELPER,
+    }
+    build = image(tmp_path, toolchain, sources)
+    build.assert_same(lambda build: (build.code_of("start"), build.code_of("main")))
+    assert "helper" not in build.symbols()
+
+
+@each_compiler
+def test_a_wrapper_for_floating_point_is_still_called(tmp_path, toolchain):
+    sources = {
+        "helper.c": "float scale(float, float); int helper(int x) { return scale(1e-30f, 1e-10f) == 0; }",
+        "scale.c": "float scale(float a, float b) { return a * b; }",
+        "float.c": "int __wrap___aeabi_fmul(int a, int b) { return 0; }",
+    }
+    library = ran(*_GCC.split(), "-print-libgcc-file-name").strip()
+    build = image(tmp_path, toolchain, sources, f"-Wl,--wrap=__aeabi_fmul {library}")
+    assert build.assert_same(lambda build: build.code_of("scale"))

@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from trimtab.build import link_options as known
 from trimtab.build.kept_files import KeptFiles
@@ -73,8 +75,15 @@ def _lto_of(recorded: Recorded, flags: Flags = ()) -> str:
 
 
 class RuleMaker:
-    def __init__(self, build: RecordedBuild, allowed: Collection[str], findings: Mapping[Shipped, Findings]) -> None:
+    def __init__(
+        self,
+        build: RecordedBuild,
+        allowed: Collection[str],
+        findings: Mapping[Shipped, Findings],
+        earlier_stages: Mapping[Shipped, Sequence[Shipped]] = MappingProxyType({}),
+    ) -> None:
         """`findings` are those of the plain build."""
+        self._earlier_stages = earlier_stages
         self._build, self._allowed, self._findings = build, frozenset(allowed), findings
         self.kept = KeptFiles(findings, lifted_by(allowed))
         self._definitions = {pair for program, own in findings.items() for pair in definitions_in(program, own)}
@@ -104,8 +113,14 @@ class RuleMaker:
                 having_variants = [
                     one for one in program.compiles if added[one] or (recipe.modules and not one.command.uses_lto)
                 ]
-                changed[program.link] = with_objects(rule, program, having_variants)
+                changed[program.link] = with_objects(self._as_a_stage(rule, program), program, having_variants)
         return {one: dataclasses.replace(rule, is_in_place=recipe.is_in_flags) for one, rule in changed.items()}
+
+    def _as_a_stage(self, rule: Rule, program: Shipped) -> Rule:
+        stages = self._earlier_stages
+        earlier = tuple(os.path.relpath(one.path, program.path.parent) for one in stages.get(program, ()))
+        is_a_stage = bool(earlier) or any(program in own for own in stages.values())
+        return dataclasses.replace(rule, is_a_stage=is_a_stage, earlier_stages=earlier)
 
     def _unchanged(self, one: Recorded) -> Rule:
         source = None if one.step.is_link else self._build.relative(one.sources[0])

@@ -12,9 +12,9 @@ _SHARED_PART = 0.75
 """Of a trial link's objects, where no `main` tells. It has empty tables in the place of the final ones."""
 
 
-def staged_images(build: RecordedBuild) -> frozenset[Shipped]:
-    """Call it while the tree is as the recording left it."""
-    shipped, staged = {program.link for program in build.programs}, set[Shipped]()
+def earlier_stages(build: RecordedBuild) -> dict[Shipped, list[Shipped]]:
+    """Of each image that has any. Call it while the tree is as the recording left it."""
+    shipped, stages = {program.link: program for program in build.programs}, dict[Shipped, list[Shipped]]()
     for program in build.programs:
         for earlier in (one for one in build.commands if _may_feed(one, program.link)):
             if earlier not in shipped:
@@ -24,8 +24,8 @@ def staged_images(build: RecordedBuild) -> frozenset[Shipped]:
                     " between may hold its addresses, so both must change alike. "
                     + ("Name it with --program too." if is_there else "Have the build keep that file.")
                 )
-            staged.add(program)
-    return frozenset(staged)
+            stages.setdefault(program, []).append(shipped[earlier])
+    return stages
 
 
 def _may_feed(earlier: Recorded, later: Recorded) -> bool:
@@ -33,9 +33,11 @@ def _may_feed(earlier: Recorded, later: Recorded) -> bool:
     first, second = earlier.step.findings, later.step.findings
     if earlier is later or not (first and second and first.is_image and second.is_image and earlier.step.with_symbols):
         return False
-    in_second = {one.digest for one in second.objects}
+    in_second = {one.record.source for one in second.objects}
     telling = [one for one in first.objects if "main" in one.names] or first.objects
-    if not telling or sum(one.digest in in_second for one in telling) < _SHARED_PART * len(telling):
+    if {one.digest for one in first.objects}.isdisjoint(one.digest for one in second.objects):
+        return False  # it is the same program for another board
+    if not telling or sum(one.record.source in in_second for one in telling) < _SHARED_PART * len(telling):
         return False
     linked_at = Path(earlier.step.with_symbols).stat().st_mtime_ns
     inputs = (Path(later.step.directory, name) for name in (*second.reads, *later.sources))

@@ -131,7 +131,7 @@ class _Replay(Request[Answer]):
             linking, options = self._linking(link)
             step = LinkStep(linking, options, candidate, variants, Account(), scratch, self._plain_link(link))
             reproducing = [f"--reproduce={link_replica}"] if link_replica else []
-            attempted, findings, failure = step.follow(rules[link.output], linking.for_the_linker(reproducing))
+            attempted, findings, failure, _ = step.follow(rules[link.output], linking.for_the_linker(reproducing))
         if not (attempted and attempted.with_symbols):
             return Linked(violation=Violation(failure or "it does not link"))
         return Linked.of(attempted.with_symbols, attempted.regions, findings, link.demands, candidate.lifted)

@@ -1,12 +1,15 @@
 """How a Cortex-M takes an interrupt: where its handler comes from, and what it pushes first."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from trimtab.objects.chains import reached_from
 from trimtab.objects.routine import Routine
 from trimtab.runtime.elf import Elf, leb128
 
 _SYSTEM_CONTROL_SPACE, _VECTOR_TABLE_REGISTER = range(0xE000E000, 0xE000F000), 0xE000ED08
+_BASES = {0xE000E000, 0xE000ED00}
+"""Of the blocks of registers that have it."""
 _BASIC, _ALIGNMENT, _FLOATS = 32, 4, 72
 _SECURE, _SECURE_FLOATS = 40, 64
 """Armv8-M hides the remaining registers too, when an interrupt that is not secure stops secure code."""
@@ -18,11 +21,16 @@ _WITHOUT_SECURE_STATE = range(16)
 """The architectures before Armv8-M."""
 
 
-def may_install_handlers(routine: Routine) -> bool:
-    """Whether it may use the register that holds the vector table's address, by itself or after one addition."""
-    bases, offsets = [one for one in routine.constants if one in _SYSTEM_CONTROL_SPACE], {0, *routine.offsets}
-    distances = (_VECTOR_TABLE_REGISTER - base - added for base in bases for added in offsets)
-    return any(distance in offsets for distance in distances)
+def may_install_handlers(routines: Mapping[int, Routine]) -> bool:
+    """Whether one may use the register that holds the vector table's address, itself or in what it calls."""
+    for start, routine in routines.items():
+        if bases := [one for one in routine.constants if one in _SYSTEM_CONTROL_SPACE]:
+            offsets = {0}.union(*(routines[one].offsets for one in reached_from(routines, [start])))
+            is_handed_on = not routine.offsets and not _BASES.isdisjoint(bases)
+            distances = (_VECTOR_TABLE_REGISTER - base - added for base in bases for added in offsets)
+            if is_handed_on or not offsets.isdisjoint(distances):
+                return True
+    return False
 
 
 def exception_frame(elf: Elf, *, uses_floats: bool) -> int:

@@ -164,8 +164,7 @@ class _Walk:
         routine.frame = max(routine.frame, after.depth)
         if instruction.constant is not None:
             routine.constants.add(instruction.constant)
-        if instruction.store_offset is not None:
-            routine.offsets.add(instruction.store_offset)
+        routine.offsets.update(instruction.store_offsets)
         match instruction.assigns:
             case _, Operation.ADD | Operation.LOAD | Operation.SUBTRACT as operation, str(left), int(offset), _ if (
                 left != SP

@@ -223,7 +223,7 @@ def _nested_interrupts(
     pushed = x86_64.INTERRUPT_FRAME if linked.elf.machine == X86_64 else 0
     if linked.vector_table:
         pushed = cortex_m.exception_frame(linked.elf, uses_floats=graph.uses_floats)
-        if behind_pointer.functions and any(map(cortex_m.may_install_handlers, graph.routines.values())):
+        if behind_pointer.functions and cortex_m.may_install_handlers(graph.routines):
             each.append(behind_pointer)
         if graph.leaves_secure_state:  # the other state has handlers of its own
             each.append(Chain())

@@ -20,7 +20,7 @@ from trimtab.objects.machine_code.text import number
 _REGISTER = re.compile(r"\b(r\d+|sb|sl|fp|ip|sp|lr|pc)\b")
 _WRITES_BACK = re.compile(r"\[(\w+)(?::\w+)?(?:, ([^\]]+))?\]!|\[(\w+)(?::\w+)?\], (.+)")
 _BELOW = re.compile(r"\[sp, #-(\w+)\]$")
-_PLACE = re.compile(r"\[(?!sp)\w+, #(-?\w+)\]$")
+_PLACE = re.compile(r"\[(?!sp)\w+(?:, #(-?\w+))?\]$")
 _ONLY_READS = re.compile(r"cm[pn]|tst|teq|msr|str[bhd]?|v(str|lstm|lldm).*|pl[di].*")
 _WRITES_SEVERAL = re.compile(r"(ldrd|ldrexd|ldaexd|[us]mull|[us]mlal|umaal|smlsld|mrr?c|vmov|swp|[al]s[lr]l).*")
 _SEVERAL_WORDS = re.compile(r"v?(push|pop|ldm|stm)([id][ab])?")
@@ -150,5 +150,7 @@ def _any_other(name: str, text: str) -> Instruction:
         is_push = name in ("str", "strd") and amount < 0 and found[1]
         return Instruction(grows=-amount, clobbers=clobbers, stacked=registers if is_push else ())
     below, place = _BELOW.search(text), _PLACE.search(text) if name in ("str", "strd") else None
-    accesses, offset = Access(SP, int(below[1], 0)) if below else None, int(place[1], 0) if place else None
-    return Instruction(clobbers=clobbers, accesses=accesses, store_offset=offset)
+    offsets = tuple(int(place[1] or "0", 0) + 4 * word for word in range(1 + (name == "strd"))) if place else ()
+    return Instruction(
+        clobbers=clobbers, accesses=Access(SP, int(below[1], 0)) if below else None, store_offsets=offsets
+    )

@@ -69,8 +69,8 @@ class Instruction(NamedTuple):
     """It jumps as long as the stack pointer differs from this register."""
     constant: int | None = None
     """A value that it forms, which may be an address."""
-    store_offset: int | None = None
-    """Of a store, from a register other than the stack pointer. Only 32-bit Arm's are read."""
+    store_offsets: tuple[int, ...] = ()
+    """Of the words that it stores, from a register other than the stack pointer. Only 32-bit Arm's are read."""
     uses_floats: bool = False
     leaves_secure_state: bool = False
     is_padding: bool = False

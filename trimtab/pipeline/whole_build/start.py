@@ -1,7 +1,7 @@
 """Record the plain build, and see what the published result makes of today's code."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.build.candidates import RECORDING, Candidate
@@ -11,7 +11,7 @@ from trimtab.build.plain_programs import PlainProgram, study
 from trimtab.build.recorded import RecordedBuild, Shipped, read_recording, read_steps
 from trimtab.build.replica import files_read
 from trimtab.build.rule_maker import RuleMaker
-from trimtab.build.staged_links import staged_images
+from trimtab.build.staged_links import earlier_stages
 from trimtab.build.tree import BuildTree
 from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.builder import Builder
@@ -108,7 +108,7 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
     remember(services.state, settings.keep, settings.deny)
 
     facts = {"allow": sorted(allowed), "keep": list(settings.keep)}
-    rule_maker = RuleMaker(build, allowed, {program: own.findings for program, own in programs.items()})
+    rule_maker = RuleMaker(build, allowed, {program: own.findings for program, own in programs.items()}, staged)
     evaluator = TreeEvaluator(tree, programs, plain, check_seconds, services.progress, budget.clock)
     limits, memory = repr((sorted(map(str, allowed)), settings.max_stack_growth)), run.workspace.trials / "options.json"
     replayer = Replayer(
@@ -158,7 +158,7 @@ class _Recording(NamedTuple):
     build: RecordedBuild
     plain: BuiltInTree
     programs: Mapping[Shipped, PlainProgram]
-    staged: frozenset[Shipped]
+    staged: Mapping[Shipped, Sequence[Shipped]]
     check_seconds: float
 
 
@@ -206,7 +206,7 @@ def _record_once(
         )
     tree.take_stock([program.path for program in links], files_read(build.programs), has_failed=has_failed)
     programs = {program: study(program, allowed, settings.max_stack_growth) for program in build.programs}
-    staged = staged_images(build)
+    staged = earlier_stages(build)
     _tell_what_cannot_be_read(programs, settings, services)
     _tell_what_overflows(build, services)
     if not plain.fits:

@@ -16,6 +16,7 @@ from trimtab.runtime.builds.journal import Journal, Step
 from trimtab.runtime.builds.recording import completed, toolchain_environment
 from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.builds.rules import Rule, kind_of, nearest_rule, setting_of
+from trimtab.runtime.builds.stages import disagreement
 from trimtab.runtime.builds.variants import Variants
 from trimtab.runtime.commands.command import DEBUG_LEVELS, Command
 from trimtab.runtime.commands.links import is_link, link_output
@@ -88,6 +89,13 @@ class BuildCommand:
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
             outcome = self._link(variants, Path(scratch), None).follow(rule)
         variants.prune()
+        if rule.is_a_stage and (cause := disagreement(rule, self._output, outcome.choices, variants)):
+            Path(self._output).unlink(missing_ok=True)
+            say(
+                f"error: {self._output} is linked in stages, and {cause}, so a table made in between may be wrong."
+                " Run `trimtab optimize` again, or clean and build without the result."
+            )
+            return 1
         if outcome.attempted:
             outcome.attempted.show()
             return 0

@@ -10,18 +10,22 @@ from collections.abc import Iterator, Sequence
 
 from trimtab.runtime.builds.loaded import Loaded
 from trimtab.runtime.commands.command import SIZE_LEVELS
-from trimtab.runtime.elf import EXECUTABLE, FUNCTION, WEAK, WRITE, Elf, Symbol
+from trimtab.runtime.elf import EXECUTABLE, FUNCTION, OBJECT, WEAK, WRITE, Elf, Symbol
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, PLACEMENT, Kept
-from trimtab.runtime.safeguards.placement import users_sections
+from trimtab.runtime.safeguards.placement import Script, users_sections
 from trimtab.runtime.sizes.measure import source_name
 
 
 class HeldSymbols:
-    def __init__(self, objects: Sequence[Loaded], plain: LinkedFile, *, is_image: bool, build_collects: bool) -> None:
-        self._is_image, self._build_collects, self._word_bytes = is_image, build_collects, plain.word_bytes
+    def __init__(
+        self, objects: Sequence[Loaded], plain: LinkedFile, script: Script | None, *, build_collects: bool
+    ) -> None:
+        """Only an image has a `script`."""
+        self._script, self._build_collects, self._word_bytes = script, build_collects, plain.word_bytes
         self._in_the_image = Counter(source_name(symbol.name) for symbol in plain.symbols)
         self._needed = {name for one in objects for name in one.needed}
+        self._unordered = set(self._tables_that_cannot_be_compared(objects, script)) if script else set()
         self.by_object: dict[Loaded, list[Symbol]] = {}
         """Of each object that has any and is not kept for others."""
         self.reasons: dict[Loaded, list[Kept]] = {}
@@ -29,17 +33,23 @@ class HeldSymbols:
             if one.record and one.native:
                 self._judge(one, one.native)
 
+    def _tables_that_cannot_be_compared(self, objects: Sequence[Loaded], script: Script) -> Iterator[str]:
+        """The order of a table shows only if each of its entries is a variable with a name of its own."""
+        for elf in filter(None, (one.native for one in objects)):
+            for index, symbols in users_sections(elf):
+                is_named = all(symbol.type == OBJECT and self._is_unique(symbol) for symbol in symbols)
+                if not symbols or (self._live(symbols) and not is_named):
+                    yield from script.tables_of(elf.names[index])
+
     def _judge(self, one: Loaded, elf: Elf) -> None:
         assert one.record
-        may_narrow = self._is_image and not one.is_in_own_lto
+        may_narrow = self._script is not None and not one.is_in_own_lto
         placed = list(users_sections(elf))
         marked = [symbol for symbol in one.defined if source_name(symbol.name) in (one.record.marked or ())]
         if not (placed or marked):
             return
         in_use = set(
-            _sections_in_use(
-                elf, {index for index, _ in placed if not elf.sections[index].flags & (EXECUTABLE | WRITE)}
-            )
+            _sections_in_use(elf, {index for index, _ in placed if not elf.sections[index].flags & EXECUTABLE})
         )
         reasons, held = list[Kept](), list[Symbol]()
         for index, symbols in placed:
@@ -56,7 +66,8 @@ class HeldSymbols:
             else:
                 reasons.append(Kept(NO_FLAGS, PLACEMENT, where))
         for symbol in self._live(marked) if may_narrow else marked:
-            is_constant = symbol.type != FUNCTION and not elf.sections[symbol.section].flags & WRITE
+            is_variable = elf.sections[symbol.section].flags & WRITE and ".rel.ro" not in elf.names[symbol.section]
+            is_constant = symbol.type != FUNCTION and not is_variable
             if may_narrow and self._can_be_found(symbol) and not (is_constant and self._is_used(symbol, in_use)):
                 held.append(symbol)
             else:
@@ -68,27 +79,32 @@ class HeldSymbols:
         """What the build's own link drops, no smaller image will need."""
         return [symbol for symbol in symbols if self._in_the_image[source_name(symbol.name)]]
 
+    def _is_unique(self, symbol: Symbol) -> bool:
+        return self._in_the_image[source_name(symbol.name)] == 1
+
     def _can_be_found(self, symbol: Symbol) -> bool:
         """A static symbol takes no pin, so it must be one that the build's own collection leaves."""
-        is_unique = self._in_the_image[source_name(symbol.name)] == 1 and symbol.binding != WEAK
-        return is_unique and bool(symbol.binding or self._build_collects)
+        return self._is_unique(symbol) and symbol.binding != WEAK and bool(symbol.binding or self._build_collects)
 
     def _is_used(self, symbol: Symbol, sections_in_use: set[int]) -> bool:
         return symbol.section in sections_in_use or symbol.name in self._needed
 
     def _holds_placed(self, one: Loaded, elf: Elf, symbol: Symbol, sections_in_use: set[int]) -> bool:
         """A compiler must not fold what is patched after the link, or drop a store that outlives a reset."""
-        assert one.record
+        assert one.record and self._script
         section = elf.sections[symbol.section]
-        is_opaque = bool(symbol.binding and section.flags & WRITE) or not self._is_used(symbol, sections_in_use)
+        if self._is_used(symbol, sections_in_use) or self._unordered & self._script.tables_of(
+            elf.names[symbol.section]
+        ):
+            return False
         # A level for speed aligns some variables more than their types ask, and one for size would close the gaps.
         has_no_gap = section.alignment <= self._word_bytes and symbol.size % max(section.alignment, 1) == 0
         keeps_its_place = has_no_gap or one.record.optimisation.partition(" ")[0] in SIZE_LEVELS
-        return is_opaque and keeps_its_place and self._can_be_found(symbol)
+        return keeps_its_place and self._can_be_found(symbol)
 
 
-def _sections_in_use(elf: Elf, placed_constants: set[int]) -> Iterator[int]:
-    """Those to which anything refers but the placed constants. Where code uses one of those, its file is kept."""
+def _sections_in_use(elf: Elf, placed_data: set[int]) -> Iterator[int]:
+    """Those to which anything refers but the placed data. Where code uses some of that, its file is kept."""
     for index, relocations in elf.relocated_sections():
-        if index not in placed_constants:
+        if index not in placed_data:
             yield from (elf.symbols[number].section for _, number, _, _ in relocations)

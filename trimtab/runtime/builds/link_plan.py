@@ -54,8 +54,12 @@ class LinkPlan:
         self._is_image, wrapped = bool(script_text), values_given(options, "wrap")
         script, level = Script(script_text, str(Path.cwd())), command.last(r"-O.*")
         self._inputs = LinkInputs(options, trace, variants, script)
-        held = HeldSymbols(self.objects, plain, is_image=self._is_image, build_collects=collects_sections(options))
-        self._survey = survey = Survey(self._inputs, plain, script, wrapped, result.keep, level, held)
+        held = HeldSymbols(
+            self.objects, plain, script if self._is_image else None, build_collects=collects_sections(options)
+        )
+        self._survey = survey = Survey(
+            self._inputs, plain, script, wrapped, result.keep, level, held, is_image=self._is_image
+        )
         self._opened = archives_to_open(self._inputs, survey, options)
         opened = {archive.path for archive in self._opened}
         self._replaceable = [one for one in self.objects if not one.member or one.path in opened]
@@ -131,6 +135,10 @@ class LinkPlan:
     def _joins_lto(self, one: Loaded, kept: Mapping[Loaded, Kept]) -> bool:
         is_for_lto = one.record is not None and one.record.variant_is_for_lto
         return is_for_lto and not one.is_in_own_lto and self._takes_variant(one, kept)
+
+    def variants_taken(self) -> dict[str, bool]:
+        """By source."""
+        return {one.record.source: self._takes_variant(one, self._kept) for one in self.objects if one.record}
 
     def blame(self, loss: Loss, *, is_late: bool) -> bool:
         """Keep the files that may have caused it, a step further. False if there are none.

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from trimtab.errors import first_error
@@ -16,6 +17,7 @@ from trimtab.runtime.builds.link_plan import LinkPlan
 from trimtab.runtime.builds.linking import Attempted, LinkAdvice, Linking
 from trimtab.runtime.builds.loaded import TRACE
 from trimtab.runtime.builds.rules import Rule
+from trimtab.runtime.builds.stages import Choices
 from trimtab.runtime.builds.substitution import Substitution
 from trimtab.runtime.builds.variants import Variants
 from trimtab.runtime.commands.command import Option
@@ -37,6 +39,7 @@ class LinkOutcome(NamedTuple):
     findings: Findings | None = None
     failure: str | None = None
     """Why it could not follow its rule."""
+    choices: Choices = MappingProxyType({})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,9 +79,9 @@ class LinkStep:
             attempted, loss = self._attempt(plan, substitution, advice._replace(flags=[*advice.flags, *more_flags]))
             if loss is None:
                 self._tell_of(plan)
-                return LinkOutcome(
-                    substitution.in_own_names(attempted), plan.findings() if self.linking.measures else None
-                )
+                findings = plan.findings() if self.linking.measures else None
+                choices = plan.variants_taken() | {word: word in rule.link_flags for word in _DROPS_OR_MERGES}
+                return LinkOutcome(substitution.in_own_names(attempted), findings, choices=choices)
             if plan.blame(loss, is_late=2 * number >= _MOST_ATTEMPTS):
                 continue
             # A run must learn that its options do not hold. Any other build takes what is left of them.

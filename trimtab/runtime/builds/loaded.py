@@ -19,7 +19,7 @@ from trimtab.runtime.commands.command import Option
 from trimtab.runtime.commands.links import values_of
 from trimtab.runtime.elf import DYNSYM, FUNCTION, IN_A_GROUP, MAGIC, WEAK, Elf, Symbol, reading_elf
 from trimtab.runtime.files import digest
-from trimtab.runtime.safeguards.placement import Script, defined_symbols
+from trimtab.runtime.safeguards.placement import Script, defined_symbols, users_sections
 
 TRACE = ("--trace", "--trace")
 """GNU ld names an archive's members only when it is asked twice."""
@@ -178,13 +178,19 @@ class LinkInputs:
         """A partial link's objects, under its name. The calls between them were never wrapped, and now would be."""
         parts = () if whole.record else self.variants.parts_of(whole.content)
         is_placed = self._script.names_file(whole.path, whole.member and Path(whole.member).name)
-        if not parts or is_placed or not self._wrapped.isdisjoint(whole.offered):
+        if not parts or is_placed or not self._wrapped.isdisjoint(whole.offered) or self._has_sorted_a_table(whole):
             return [whole]
         self.partial_links[digest(whole.content)] = parts
         loaded = (
             self._loaded(whole.place, whole.path, whole.member, self.variants.read(one.name), one) for one in parts
         )
         return [inner for one in loaded for inner in self._taken_apart(one)]
+
+    def _has_sorted_a_table(self, whole: Loaded) -> bool:
+        """A partial link gathers sections by their names, where the script would take them object by object."""
+        names = {whole.native.names[index] for index, _ in users_sections(whole.native)} if whole.native else set()
+        tables = [table for name in names for table in self._script.tables_of(name)]
+        return len(set(tables)) < len(tables)
 
     def _loaded(self, place: int, path: Path, member: str | None, content: bytes, part: Part | None = None) -> Loaded:
         record = self.variants.record_of(

@@ -87,13 +87,17 @@ class Rule:
     """Of a link that is to change, the base names of the objects that the launcher compiles for it."""
     linker: str | None = None
     """The fingerprint of the one that such a link runs."""
+    is_a_stage: bool = False
+    """Whether it is one of several links of an image, with tables made in between."""
+    earlier_stages: tuple[str, ...] = ()
+    """Their outputs, from the folder of its own."""
     is_in_place: bool = False
     """Whether its flags simply go on the command, as a makefile would put them. Only a run has such rules."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Rule:
         lists: dict[str, Any] = {name: tuple(stored[name]) for name in ("setting", "flags", "link_flags")}
-        lists |= {name: tuple(stored.get(name, ())) for name in ("objects", "plugin_flags")}
+        lists |= {name: tuple(stored.get(name, ())) for name in ("objects", "plugin_flags", "earlier_stages")}
         lto: Any = stored["lto"] and Lto.from_json(stored["lto"])
         return cls(**stored | lists | {"lto": lto})
 

@@ -79,6 +79,7 @@ class SourceStudy:
             library_calls=sorted(text.library_calls),
             has_marks=text.has_marks,
             marked=marked,
+            enables_floating_point=text.enables_floating_point,
             has_own_allocator=text.has_own_allocator,
             reads_otherwise_for_size=level_may_show and asks_for_the_level(Path(record.source)),
             names_in_assembly=sorted(text.names_in_assembly()),

@@ -45,6 +45,8 @@ class Survey:
         keep: Sequence[str],
         link_level: str | None,
         held: HeldSymbols,
+        *,
+        is_image: bool,
     ) -> None:
         objects = inputs.objects
         self.objects, self.plain, self.script, self.wrapped = objects, plain, script, wrapped
@@ -71,6 +73,7 @@ class Survey:
             symbol_hazards.overridden(objects, plain),
             symbol_hazards.preemptible(objects, plain),
             symbol_hazards.sharing_code_across_targets(objects, self.usual_target, inputs.variants),
+            symbol_hazards.starting_up(objects, plain) if is_image else (),
             self._agreeing_by_the_level(),
             self._with_unseen_constructors(),
             self._named_in_assembly(),  # it looks at what the others have found

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trimtab.runtime.builds.loaded import Loaded, own_definitions, symbols_of_library
 from trimtab.runtime.builds.variants import Variants
-from trimtab.runtime.elf import GLOBAL, WEAK
+from trimtab.runtime.elf import FUNCTION, GLOBAL, WEAK
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.safeguards.behaviour import RUN_TIME_LIBRARY
 from trimtab.runtime.safeguards.kept import ALLOCATION, BEHAVIOUR, NO_ADVICE, NO_FLAGS, OUT_OF_LTO, Kept
@@ -17,7 +17,11 @@ from trimtab.runtime.safeguards.library_functions import interchangeable_with
 
 Finding = tuple[Loaded, Kept]
 _NEW, _MALLOC = re.compile(r"_Zn[wa][jm].*"), re.compile(r"(m|c|re|aligned_)alloc|strn?dup")
-_HELPER = re.compile(r"__aeabi_(?!atexit|assert|unwind)\w+|__[a-z]+[sdt][if][234]|__(fix|float)[a-z]+")
+_HELPER = re.compile(
+    r"__aeabi_(u?[il]div(mod)?|lmul|l[al]s[lr]|u?lcmp|mem\w+)"
+    r"|__(u?(div|mod|divmod)|mul|ash[lr]|lshr|c[lt]z|popcount|ffs|parity|bswap)[sdt]i[234]"
+)
+"""Those for integers. A wrapper for floating point may round otherwise than the compiler does when it folds a call."""
 _REPLACES_NEW = re.compile(r"_Z(n[wa][jm]|d[la]Pv).*")
 _RUN_TIME_ARCHIVE = re.compile(r"lib(c|g|m|nosys|stdc\+\+|supc\+\+|c\+\+(abi)?)([-_].*)?\.a")
 
@@ -86,6 +90,24 @@ def overridden(objects: Sequence[Loaded], plain: LinkedFile) -> Iterator[Finding
                 cannot_be_kept_out = one.is_in_own_lto and name not in strong_in_own_lto
                 extent = NO_ADVICE if cannot_be_kept_out else OUT_OF_LTO
                 yield one, Kept(extent, BEHAVIOUR, f"its weak {name} is overridden, which GCC's LTO may overlook")
+
+
+def starting_up(objects: Sequence[Loaded], plain: LinkedFile) -> Iterator[Finding]:
+    """Until an image has set up its memory and its floating-point unit, no other code may be drawn in."""
+    reset = plain.vector_table[min(plain.vector_table)] if plain.vector_table else plain.entry
+    first = plain.names_at(plain.entry) | plain.names_at(reset)
+    enabling = [one for one in objects if one.record and one.record.enables_floating_point]
+    enablers = {symbol.name for one in enabling for symbol in one.defined if symbol.type == FUNCTION}
+    for one in (one for one in objects if one.record):
+        if names := first.intersection(symbol.name for symbol in one.defined):
+            yield one, Kept(NO_FLAGS, BEHAVIOUR, f"the image starts in its {min(names)}")
+        elif "main" in one.needed:
+            yield one, Kept(NO_FLAGS, BEHAVIOUR, "it starts the program, by calling main")
+        elif one in enabling or ("main" in one.offered and enablers & one.needed):
+            yield (
+                one,
+                Kept(OUT_OF_LTO, BEHAVIOUR, "it turns on the floating-point unit, which LTO could use before that"),
+            )
 
 
 def preemptible(objects: Sequence[Loaded], plain: LinkedFile) -> Iterator[Finding]:

@@ -58,6 +58,7 @@ class Record:
     marked: Sequence[str] | None = None
     """The symbols that have them, if the compiler has told. Otherwise any may."""
     has_own_allocator: bool = False
+    enables_floating_point: bool = False
     reads_otherwise_for_size: bool = False
     """Whether its own text tests a macro that a level for size would change."""
     names_in_assembly: Sequence[str] = ()

@@ -15,6 +15,7 @@ from trimtab.runtime.probe import Compiler
 from trimtab.runtime.safeguards.objects import is_users_code, is_users_data
 
 _WORD = re.compile(r"""([^\s(){},;"]+)"?\s*(\(?)""")
+_IN_BRACKETS = re.compile(r"[()]([^()]*)(?=\))")
 _OWN_SECTION = re.compile(
     r"\.(text|s?data|s?bss|s?rodata)\.(?!\*$|(startup|hot|unlikely|exit|rel|str|cst|sorted)(?![a-z_])).+"
 )
@@ -35,6 +36,7 @@ class Script:
     def __init__(self, text: str, directory: str) -> None:
         words, self._directory = _WORD.findall(text), directory
         self._sections = [word for word, _ in words if _OWN_SECTION.fullmatch(word)]
+        self._lists = [listed.replace(",", " ").split() for listed in _IN_BRACKETS.findall(text)]
         files = (word for word, bracket in words if bracket or re.search(r"\.(o|obj|a)\b|.:", word))
         self._files = [word for word in files if word.strip("*:")]
 
@@ -46,6 +48,11 @@ class Script:
         if member:
             names = [member, *paths, *(f"{one}:{end}" for one in paths for end in ("", member))]
         return any(fnmatch.filter(names, pattern.removeprefix("./")) for pattern in self._files)
+
+    def tables_of(self, section: str) -> set[str]:
+        """A name for each list of patterns that gathers it with others, in the order of their objects."""
+        lists = (one for one in self._lists if any(fnmatch.fnmatchcase(section, pattern) for pattern in one))
+        return {section, *map(" ".join, lists)}
 
     @property
     def names_sections(self) -> bool:

@@ -62,6 +62,7 @@ _ONLY_ZEROES = re.compile(
     rb"\b(\w+)\s*\([^;{}()]*\)\s*\{\s*(?:\(void\)\s*)?(?:std::|__builtin_)?memset\s*\(\s*\w+\s*,\s*0\s*,\s*\w+\s*\)\s*;\s*\}"
 )
 _FLOATING_POINT = re.compile(rb"\b(?:float|double|_Float\d+|__fp16|\w*float\d*(?:x\d+)?_t|__m\d+d?)\b|\b\d+\.\d")
+_SETS_CPACR = [re.compile(sign) for sign in (rb"CPACR\W*\|?=", rb"cpacr\W*\|?=", rb"0[xX][eE]000[eE][dD]88")]
 _TYPE_NAME = re.compile(rb"typedef\b([^;{}]*?)\b(\w+)\s*;")
 _TARGET_PRAGMA = re.compile(rb"#\s*pragma\s+(?:GCC\s+target|clang\s+attribute\b.*\btarget)")
 _LEVELS_MACRO = re.compile(rb"__(?:OPTIMIZE|OPTIMIZE_SIZE|NO_INLINE)__")
@@ -137,6 +138,11 @@ class SourceText:
     def has_own_allocator(self) -> bool:
         """Whether it defines an allocation function that does more than hand the call on."""
         return bool(_ALLOCATOR.search(self.own))
+
+    @property
+    def enables_floating_point(self) -> bool:
+        """Whether it sets a Cortex-M's register for that."""
+        return any(sign.search(self.own) for sign in _SETS_CPACR)
 
     @property
     def has_floating_point(self) -> bool:

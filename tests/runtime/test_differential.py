@@ -90,7 +90,7 @@ def outcome(argv, folder, workspace):
         symbols = run("llvm-nm-22", "-gj", "--defined-only", folder / name).stdout if is_elf else None
         text = without_temporary_names(content.decode()) if SAME_BYTES.match(str(name)) else None
         stamp = f"{workspace}/published/current.txt"  # the one entry that the launcher may add
-        files[name] = symbols, text and text.replace(f" \\\n {stamp}", "").replace(f"{stamp}:\n", "")
+        files[name] = symbols, text and re.sub(rf" \\\n {re.escape(stamp)}|{re.escape(stamp)}:( #)?\n", "", text)
     diagnostics = [line for line in done.stderr.splitlines() if "can be advised only if it has one input" not in line]
     return done.returncode, done.stdout, without_temporary_names("\n".join(diagnostics)), files
 

@@ -84,9 +84,8 @@ def test_diagnostics_status_and_dependencies_are_the_compilers(sample, published
     outcomes = []
     for launcher in ([], ["trimtab-cc"]):
         done = run(*launcher, "clang++-22", *FLAGS, "-Wall", "-MD", "-c", "main.cc", cwd=sample.folder)
-        outcomes.append(
-            (done.returncode, done.stdout, done.stderr, set((sample.folder / "main.d").read_text().split()))
-        )
+        words = set((sample.folder / "main.d").read_text().split()) - {"#"}  # which is there if make runs the tests
+        outcomes.append((done.returncode, done.stdout, done.stderr, words))
         (sample.folder / "main.d").unlink()
     stamp = f"{os.environ['TRIMTAB_WORKSPACE']}/published/current.txt"
     assert outcomes[0][:3] == outcomes[1][:3]

@@ -48,6 +48,8 @@ class Toolchain:
     """Of a precompiled header."""
     header_as_text_flags: tuple[str, ...] = ()
     """With these it reads a header's text, and not the precompiled one, whose functions would keep their level."""
+    attribute_against_inlining: str = "__noinline__"
+    """With it, no part of a function is copied into another, or into a clone."""
     listing_flags: tuple[str, ...] = ()
     """With these and -S, it lists a source's symbols in the file `{listing}`."""
     listing_sign: bytes = b""
@@ -89,6 +91,7 @@ GCC = Toolchain(
     evaluates_with_own_library=True,
     heeds_interposition=True,
     header_as_text_flags=("-no-integrated-cpp", "-fno-pch-preprocess"),
+    attribute_against_inlining="__noipa__",
     listing_flags=("-fdump-ipa-cgraph={listing}", "-o", "{listing}.s"),
     listing_sign=b"Initial Symbol table:",
     marked_in_listing=rb"\n(\S+)/\d+ .*(?:\n  .*)*?\n  Visibility:.* force_output",

@@ -91,6 +91,19 @@ def test_an_edit_costs_only_the_decisions_near_it(project, report):
     assert unadvised - edited > 0.8 * (report["options_bytes"] - report["optimized_bytes"])
 
 
+def test_calls_that_an_edit_adds_are_decided_as_the_run_decided_their_like(project, report, tmp_path):
+    for source in project.folder.glob("*.cc"):  # each instance of the template is now a new function
+        source.write_text(re.sub(r"(work<\w+, )", r"\g<1>1", source.read_text()))
+    ran("trimtab", "export", "--workspace", project.workspace, "--out", bundle := tmp_path / "bundle")
+    with_precedents = project.build()
+    for path in bundle.glob("commands/*.json"):
+        rules = json.loads(path.read_text())
+        for lto in filter(None, (rule["lto"] for rule in rules)):
+            assert lto.pop("precedents") and lto.pop("has_policy")
+        path.write_text(json.dumps(rules))
+    assert with_precedents < project.build(result=bundle)
+
+
 @pytest.mark.long
 def test_the_next_run_says_what_an_edit_wore_off(project, report):
     assert report["wear"] is None
@@ -112,7 +125,7 @@ def test_a_bundle_and_ccache_give_the_same_bytes(project, report, tmp_path):
     assert project.build(command="make -B CXX='ccache clang++-22'", **cache) == report["baseline_bytes"]
     for _ in range(2):
         assert project.build(command="make -B CXX='trimtab-cc ccache clang++-22'", **cache) == report["optimized_bytes"]
-    assert "direct_cache_hit\t6" in ran("ccache", "--print-stats", **cache)
+    assert "direct_cache_hit\t4" in ran("ccache", "--print-stats", **cache)  # the variants are made only once
 
 
 @pytest.mark.parametrize("python", BARE_PYTHONS, ids=["oldest", "newest"])

@@ -348,3 +348,31 @@ def test_the_vector_tables_register_is_seen_behind_a_call(tmp_path):
         void tick(void) {{}}
         const void *const vectors[] = {{(void *)0x20001000, start, tick}};"""
     assert link(tmp_path, CORTEX_M, {"a.c": source}).stack.interrupt_bytes > 200
+
+
+TABLES = (
+    PRELUDE
+    + """
+#define FRAME(name, size, then) KEEP void name(void) { volatile char bytes[size]; touch(bytes); then; sink++; }
+FRAME(idle, 8, ) FRAME(blink, 100, )
+static void (*const drivers[])(void) = {idle, blink};
+FRAME(erase, 1000, drivers[sink]()) FRAME(flash, 1200, drivers[sink]()) FRAME(dump, 1400, drivers[sink]())
+const struct { int key; void (*run)(void); int more; } commands[] = {{1, erase}, {2, flash}, {3, dump}};
+void (*volatile hook)(void);
+"""
+)
+
+
+@pytest.mark.parametrize("compiler", [COMPILERS[place] for place in (1, 3, 7, 8)])
+def test_a_call_through_a_constant_table_reaches_only_its_functions(tmp_path, compiler):
+    source = f"{TABLES} void start(void) {{ commands[sink].run(); sink++; }}"
+    image, frames = build(tmp_path, f"{compiler} -fdata-sections", source)
+    assert image.stack.deepest.bytes == sum(frames[name] for name in ("start", "dump", "blink", "touch"))
+
+
+@pytest.mark.parametrize("compiler", [COMPILERS[place] for place in (0, 1, 3, 7, 8)])
+@pytest.mark.parametrize("call", ["(sink ? drivers[sink] : hook)()", "(sink & 2 ? drivers : &hook)[sink & 1]()"])
+def test_a_pointer_that_may_come_from_elsewhere_still_reaches_all(tmp_path, compiler, call):
+    source = f"{TABLES} void start(void) {{ volatile char bytes[500]; touch(bytes); {call}; sink++; }}"
+    image, frames = build(tmp_path, compiler, source)
+    assert image.stack.deepest.bytes >= sum(frames[name] for name in ("start", "dump", "blink"))

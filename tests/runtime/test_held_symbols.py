@@ -1,5 +1,7 @@
 """In an image, a symbol that is placed or marked keeps its file as it is only where that symbol needs it."""
 
+import re
+
 import pytest
 from command_line import ran
 from edited_builds import Edited
@@ -22,9 +24,9 @@ START = {
 }
 
 
-def image(folder, toolchain, sources, link=""):
+def image(folder, toolchain, sources, link="", level="-Os"):
     (folder / "image.ld").write_text(SCRIPT)
-    flags, link = "-Os -w -ffunction-sections -fdata-sections", f"-nostdlib -T image.ld -Wl,--gc-sections {link}"
+    flags, link = f"{level} -w -ffunction-sections -fdata-sections", f"-nostdlib -T image.ld -Wl,--gc-sections {link}"
     return Edited(folder, TOOLCHAINS[toolchain], START | sources, flags=flags, link=link)
 
 
@@ -154,3 +156,46 @@ def test_a_wrapper_for_floating_point_is_still_called(tmp_path, toolchain):
     library = ran(*_GCC.split(), "-print-libgcc-file-name").strip()
     build = image(tmp_path, toolchain, sources, f"-Wl,--wrap=__aeabi_fmul {library}")
     assert build.assert_same(lambda build: build.code_of("scale"))
+
+
+ERASE = "void erase(volatile int *flash, int n) {{ {} }}"
+ERASING = "void erase(volatile int *, int); int helper(int x) { erase((int *)0x40000000, x); return x + 1; }"
+
+
+def in_ram(folder):
+    """The functions there, each with those that it calls."""
+    listed = ran("llvm-objdump-22", "-d", "-j", ".data", "program", cwd=folder)
+    bodies = re.findall(r"^\w+ <([\w.]+)>:\n((?:.+\n)*)", listed, re.MULTILINE)
+    return {name: set(re.findall(r"\tbl\t.*<(\w+)", body)) for name, body in bodies if "bx\t" in body or "pc}" in body}
+
+
+@each_compiler
+def test_a_function_in_ram_stays_there_while_the_rest_of_its_file_joins_lto(tmp_path, toolchain):
+    source = placed(".ramfunc", ERASE.format("*flash = n;")) + ERASING.replace("helper", "beside")
+    caller = "int beside(int); void erase(volatile int *, int); int helper(int x) { erase(0, 1); return beside(x); }"
+    build = image(tmp_path, toolchain, {"flash.c": source, "helper.c": caller}).plainly().advised()
+    assert ("beside" in build.symbols(), in_ram(tmp_path)) == (False, {"erase": set()})
+    assert sum(name.startswith("bl") for name in build.code_of("main")) == 2
+    assert ".rel" not in ran("llvm-readelf-22", "-S", "program", cwd=tmp_path)
+
+
+@each_compiler
+@pytest.mark.parametrize(
+    "source",
+    [
+        "static void wait(volatile int *f) { while (f[1] & 1) f[2] = f[3] * 7 + f[4], f[5] = f[6] ^ f[7]; }"
+        + placed(".ramfunc", ERASE.format("wait(flash); *flash = n; wait(flash); flash[1] = n; wait(flash);")),
+        placed(
+            ".ramfunc",
+            ERASE.format("switch (n) {" + "".join(f"case {n}: flash[{n}] = 0; break;" for n in range(7)) + "}"),
+        ),
+        '[[gnu::section(".ramfunc")]] ' + ERASE.format("*flash = n;"),
+        "#undef section\n" + placed(".ramfunc", ERASE.format("*flash = n;")),
+    ],
+    ids=["a helper", "a switch", "another spelling", "no macro"],
+)
+def test_a_function_in_ram_neither_comes_to_use_flash_nor_is_copied_there(tmp_path, toolchain, source):
+    build = image(tmp_path, toolchain, {"flash.c": source, "helper.c": ERASING}, level="-O3 -std=gnu2x")
+    assert "erase" in build.assert_same(lambda _: in_ram(tmp_path))
+    assert "str" not in build.code_of("main")[:-3]
+    assert "helper" not in build.symbols()

@@ -10,7 +10,8 @@ from typing import Any
 
 from trimtab.runtime.builds.rules import Rule, usual_flags, write_rules
 from trimtab.runtime.files import digest, write_json
-from trimtab.runtime.published import FORMAT_WITH_KEPT_FILES, LABELS, MANIFEST, Published
+from trimtab.runtime.inference import LINK_POLICY
+from trimtab.runtime.published import FORMAT_WITH_KEPT_FILES, LABELS, LINK_POLICY_FILE, MANIFEST, Published
 
 _OF_MODULES = ("policies", "flags", "compilers", "levels", "protections")
 _NO_MODULES = Path(os.devnull)
@@ -40,6 +41,8 @@ class Candidate(Published):
             shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns("commands", "*.mk"), dirs_exist_ok=True)
             labels = self.labels()
         write_json(folder / LABELS, labels)
+        if any(rule.lto and rule.lto.has_policy for rule in rules):
+            shutil.copyfile(LINK_POLICY, folder / LINK_POLICY_FILE)
         files = write_rules(folder, rules)
         contents = (path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())
         write_json(

@@ -59,9 +59,13 @@ def with_only(advice: Advice, program: str, is_kept: Callable[[Change], bool]) -
         tuple(text for text in texts if keeps(Layer.FLAG, text)) for texts in (generation.options, generation.passes)
     )
     tweaked = generation.with_only([text for text, _ in generation.tweaks() if keeps(Layer.TWEAK, text)])
+    sites = {site: action for site, action in advice.sites.items() if keeps(Layer.CALL, str(site))}
+    has_all_calls = len(sites) == len(advice.sites)  # without one, other questions come up
     return dataclasses.replace(
         advice,
+        precedents=advice.precedents if has_all_calls else {},
+        has_policy=advice.has_policy and has_all_calls,
         flags_by_source={flag: own for flag, own in advice.flags_by_source.items() if keeps(Layer.FLAG, flag)},
-        sites={site: action for site, action in advice.sites.items() if keeps(Layer.CALL, str(site))},
+        sites=sites,
         generation=dataclasses.replace(tweaked, options=options, passes=passes),
     )

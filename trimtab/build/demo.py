@@ -45,17 +45,17 @@ def prepare_demo(compiler: Path | None = None, level: str = FASTTEXT.level) -> d
     compiler = compiler or usable_clang()
     folder = cache_folder() / "demo" / digest(str(compiler.resolve()), _CHECK)
     database = dataclasses.replace(FASTTEXT, level=level).write_database(folder, compiler)
-    return {"source": str(database), "link": FASTTEXT.link_command(compiler), "check": _write_check(folder)}
+    return {"source": str(database), "link": FASTTEXT.link_command(compiler), "check": write_check(folder)}
 
 
 def prepare_demo_build(workspace: Path) -> dict[str, str]:
     """Likewise for the settings `build` and `check`. Each workspace has a build tree of its own."""
     compiler = usable_clang()
     folder = cache_folder() / "demo" / digest(str(compiler.resolve()), _CHECK, str(workspace))
-    return {"build": FASTTEXT.write_makefile(folder, compiler), "check": _write_check(folder)}
+    return {"build": FASTTEXT.write_makefile(folder, compiler), "check": write_check(folder)}
 
 
-def _write_check(folder: Path) -> str:
+def write_check(folder: Path) -> str:
     write_atomically(folder / "train.txt", _training_text().encode())
     write_atomically(folder / "check.sh", _CHECK.encode())
     return f"sh {shlex.quote(str(folder / 'check.sh'))} {{output}}"

@@ -15,8 +15,11 @@ class KeptFiles:
         self._plain, self._lifted = plain, lifted
         self._reasons = defaultdict[Recorded, dict[str, list[Kept]]](lambda: defaultdict(list))
         """By the command, and then by its source."""
+        self.needing_pins: set[Recorded] = set()
+        """Those whose placed code is safe only with the launcher's pins."""
         for program, findings in plain.items():
             for one, linked in compiled_objects(program, findings):
+                self.needing_pins.update([one] if linked.record.pins_its_placed_code else [])
                 self._reasons[one][linked.record.source] += [*linked.reasons, *filter(None, [linked.kept])]
 
     def learn(self, program: Shipped, kept: Mapping[str, Kept]) -> None:

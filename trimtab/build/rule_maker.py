@@ -129,6 +129,8 @@ class RuleMaker:
 
     def _extent_kept(self, one: Recorded, recipe: Recipe) -> int:
         """The launcher tells apart the sources of a link that compiles too, which a makefile cannot."""
+        if recipe.is_in_flags and one in self.kept.needing_pins:
+            return NO_FLAGS
         kept = None if one.step.is_link and not recipe.is_in_flags else self.kept.why(one, recipe.lifted)
         return kept.extent if kept else 0
 

@@ -12,13 +12,21 @@ from trimtab.errors import UserError
 from trimtab.exchange.bundled_programs import CODE, SCRIPTS, program_files
 from trimtab.runtime.builds.rules import RULES
 from trimtab.runtime.files import digest, is_marked, read_json, write_if_changed, write_json
-from trimtab.runtime.published import BUNDLE, MANIFEST, POLICY_FILES, TRAJECTORIES, Published, portable
+from trimtab.runtime.published import (
+    BUNDLE,
+    LINK_POLICY_FILE,
+    MANIFEST,
+    POLICY_FILES,
+    TRAJECTORIES,
+    Published,
+    portable,
+)
 from trimtab.workspace.folder import Workspace
 from trimtab.workspace.publish import FLAG_FILES
 from trimtab.workspace.results import sound_current
 
 _MARK = {"kind": BUNDLE}
-_COPIED = (*POLICY_FILES.values(), *FLAG_FILES, MAKEFILE)
+_COPIED = (*POLICY_FILES.values(), LINK_POLICY_FILE, *FLAG_FILES, MAKEFILE)
 _DIGEST = re.compile(r"[0-9a-f]{20}")
 _NUMBERS = re.compile(r"\[\n[-+.,e\d\n]+\]")
 
@@ -56,7 +64,7 @@ def _in_lines(value: object) -> bytes:
 
 def _with_sorted_sites(rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for lto in (rule["lto"] for rule in rules if rule["lto"] and rule["lto"]["sites"]):
-        lto["sites"] = dict(sorted(lto["sites"].items()))
+        lto |= {name: dict(sorted(lto[name].items())) for name in ("sites", "precedents") if name in lto}
     return rules
 
 
@@ -69,6 +77,7 @@ def _contents(published: Published) -> dict[str, bytes]:
         files[name] = _in_lines(_with_sorted_sites(read_json(result / name)))
     files |= {name: (result / name).read_bytes() for name in _COPIED if (result / name).exists()}
     facts = {key: value for key, value in published.facts.items() if key != "selections"}
+    facts |= {"has_link_policy": True} if LINK_POLICY_FILE in files else {}
     of_the_rest = digest(*(part for pair in sorted(files.items()) for part in pair))
     return files | {MANIFEST: _in_lines(facts | _MARK | {"digest": of_the_rest})}
 
@@ -79,6 +88,7 @@ def _written_before(folder: Path) -> set[str]:
     paths += [path for own in (TRAJECTORIES, RULES) for path in folder.glob(own) if _DIGEST.fullmatch(path.stem)]
     facts = read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
     names = [POLICY_FILES[problem] for problem in facts.get("policies", POLICY_FILES)]
+    names += [LINK_POLICY_FILE] if facts.get("has_link_policy") else []
     names += [*(FLAG_FILES if facts.get("flags") else ()), *([MAKEFILE] if facts.get("plain_flags") else ())]
     return {*names, *(str(path.relative_to(folder)) for path in paths)}
 

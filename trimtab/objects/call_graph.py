@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from trimtab.objects.code import Code, processor_of
 from trimtab.objects.machine_code.instruction import Flow
 from trimtab.objects.routine import Routine, follow
+from trimtab.objects.table_calls import targets_by_table
 from trimtab.objects.vectors import jump_tables
 from trimtab.runtime.linked_file import DATA, LinkedFile, Stretch
 from trimtab.runtime.safeguards.vector_tables import Vector
@@ -24,6 +25,8 @@ class CallGraph:
     """By address."""
     pointed_to: frozenset[int]
     """The functions whose address is in the code or the data, outside the vector table. Some may be so by chance."""
+    targets_by_table: Mapping[int, frozenset[int]]
+    """For each routine that calls through no other pointers than those in constant tables, what it may reach so."""
     vectors: list[Vector]
     """Those in tables of instructions."""
     uses_floats: bool
@@ -56,6 +59,7 @@ def read_call_graph(linked: LinkedFile) -> CallGraph | None:
     return CallGraph(
         routines,
         pointed_to=frozenset(pointer & ~linked.thumb_bit for pointer in pointers).union(untyped),
+        targets_by_table=targets_by_table(linked, code, routines, values),
         vectors=vectors,
         uses_floats=any(instruction.uses_floats for instruction in instructions),
         leaves_secure_state=any(instruction.leaves_secure_state for instruction in instructions),

@@ -1,7 +1,8 @@
 """The most stack that a program can use: its deepest chain of calls, with every interrupt nested on top.
 
-A call through a pointer may reach any function whose address is taken. No function counts twice, so the figure is a
-bound only if the program has no recursion, and no frame whose size is unknown.
+A call through a pointer may reach any function whose address is taken, unless the pointer is seen to come from a
+constant table. No function counts twice, so the figure is a bound only if the program has no recursion, and no
+frame whose size is unknown.
 """
 
 import dataclasses
@@ -97,8 +98,11 @@ def read_stack(linked: LinkedFile, graph: CallGraph, plain: Stack | None = None)
     reached = {start: routines[start] for start in sorted(reached_from(routines, [*starts, *handlers, *targets]))}
     chains = Chains(reached, targets)
 
-    deepest = max(chains.through_pointers, *(chains.starting_at(start, chains.through_pointers) for start in starts))
-    interrupts = _nested_interrupts(linked, graph, chains, handlers, chains.through_pointers)
+    narrowed = Chains(_with_calls_by_table(reached, graph), targets) if graph.targets_by_table else chains
+    deepest, interrupts = min(
+        (_worst_case(linked, graph, one, starts, handlers) for one in (chains, narrowed)),
+        key=lambda parts: sum(part.bytes for part in parts),
+    )
     by_one_pointer = max(chains.starting_at(start, chains.deepest_target) for start in starts)
     indirect_callers = [routine.name for routine in reached.values() if routine.at_indirect_call is not None]
     recursive = [start for _, members in chains.cycles for start in members]
@@ -125,6 +129,25 @@ def read_stack(linked: LinkedFile, graph: CallGraph, plain: Stack | None = None)
         pointed_to=frozenset[str]().union(*map(linked.names_at, targets)),
         first_names={name: source_name(routines[start].name) for start in reached for name in linked.names_at(start)},
     )
+
+
+def _with_calls_by_table(routines: Mapping[int, Routine], graph: CallGraph) -> dict[int, Routine]:
+    """As if each were a direct call of all that it may reach. The limits leave these apart, as LTO shifts them."""
+    narrowed = dict(routines)
+    for start, routine in routines.items():
+        if (targets := graph.targets_by_table.get(start)) and routine.at_indirect_call is not None:
+            depths = {target: max(routine.at_indirect_call, routine.calls.get(target, 0)) for target in targets}
+            calls = routine.calls | {target: depth for target, depth in depths.items() if target in routines}
+            narrowed[start] = dataclasses.replace(routine, calls=calls, at_indirect_call=None)
+    return narrowed
+
+
+def _worst_case(
+    linked: LinkedFile, graph: CallGraph, chains: Chains, starts: Iterable[int], handlers: Iterable[int]
+) -> tuple[Chain, Chain]:
+    """The program's own chain, and the interrupts on top. A function that is pointed to may be a task."""
+    deepest = max(chains.through_pointers, *(chains.starting_at(start, chains.through_pointers) for start in starts))
+    return deepest, _nested_interrupts(linked, graph, chains, handlers, chains.through_pointers)
 
 
 def _named_as_in(plain: Stack, routines: Mapping[int, Routine], linked: LinkedFile) -> dict[int, Routine]:

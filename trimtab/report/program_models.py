@@ -77,8 +77,8 @@ class StackDetails(pydantic.BaseModel):
             )
         if self.indirect_callers:
             yield (
-                f"Indirect calls in {_some(self.indirect_callers)} have unknown targets, so the figure assumes the"
-                " deepest chain through the functions whose address is taken, each called once. A chain with only one"
+                f"Indirect calls in {_some(self.indirect_callers)} may reach any function in the constant table"
+                " that they use or, with none, any whose address is taken, each once. A chain with only one"
                 f" such call, and no interrupt, went from {self.one_pointer_bytes} bytes."
             )
         if self.largest_open_frame.baseline != self.largest_open_frame.optimized:

@@ -23,6 +23,10 @@ class Advice:
     """None leaves inlining to the compiler."""
     sites: Mapping[int, int] = dataclasses.field(default_factory=dict)
     """Inlining decisions by any of a call site's names. The advisor is asked only about the other sites."""
+    precedents: Mapping[int, int] = dataclasses.field(default_factory=dict)
+    """The same, for a link's later edits. They come after `sites`, and change nothing in the code that a run saw."""
+    has_policy: bool = False
+    """Whether, in such a link, the result's policy decides the calls that are left."""
     allocation: Plans = dataclasses.field(default_factory=dict)
     allocation_if_edited: Plans = dataclasses.field(default_factory=dict)
     """What to follow, in a second compile, if `allocation` refuses a question."""

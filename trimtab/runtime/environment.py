@@ -7,6 +7,8 @@ JOURNAL = "TRIMTAB_JOURNAL"
 """Names the journal's folder. Only a run sets it."""
 RECORDER = "TRIMTAB_RECORDER"
 """Names the run's own launcher. A bundle's, which may be of an earlier release, hands each command over to it."""
+NOTE = "TRIMTAB_NOTE"
+"""Names the folder in which the launcher's shell has looked for a note of this compile. Only that shell sets it."""
 
 
 def is_strict() -> bool:

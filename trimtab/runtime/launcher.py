@@ -117,7 +117,8 @@ class _Launcher:
         wrappers = [word for word in self._argv[:start] if Path(word).name != _OWN_NAME]
         step = BuildCommand([*wrappers, *self._argv[start:]], command, probe_once(compiler), result, self._account)
         journal = Journal.current()
-        return step.record(journal) if journal else step.follow()
+        assert self._named
+        return step.record(journal) if journal else step.follow(self._named.stamp)
 
     def _link_partially(self, result: Published, journal: Journal | None) -> int:
         from trimtab.runtime.builds.partial_links import note_partial_link

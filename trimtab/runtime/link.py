@@ -70,7 +70,7 @@ def link_with(
 
     Raises CompileError if the linker hangs or breaks the protocol. Its own failure is only a status.
     """
-    advice = Advice(inlining=advisor or Default(), sites=lto.sites or {})
+    advice = Advice(inlining=advisor or Default(), sites={**lto.precedents, **(lto.sites or {})})
     switched = run_switched(lto.generation, lambda switches: _link(lto, advice, switches, invocation, names_calls))
     transcript, printed = switched.value
     diagnostics = without_chatter(transcript.diagnostics)

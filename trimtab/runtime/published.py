@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from trimtab import toolchains
 from trimtab.errors import UserError
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.advisors import Advisor, Default, Greedy, Refuse, Replay, Trajectory
+from trimtab.runtime.advisors import Advisor, Cautious, Default, Greedy, Refuse, Replay, Trajectory
 from trimtab.runtime.allocator import Plan, Plans
 from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import is_level, parse
@@ -44,6 +44,7 @@ TRAJECTORIES = "trajectories/*.json"
 BUNDLE = "trimtab-bundle"
 """The `kind` in the manifest of a result that has been exported."""
 POLICY_FILES = {inlining.NAME: "policy.npz"} | {problem: f"{problem}.npz" for problem in ALLOCATION}
+LINK_POLICY_FILE = "link-policy.npz"
 ANOTHER_COMPILER = "the result was made with another compiler"
 
 VARIANT_SUFFIX = ".trimtab"
@@ -134,6 +135,11 @@ class Published:
 
     def _usable_policies(self) -> dict[str, Path]:
         return self.policies if importlib.util.find_spec("numpy") else {}
+
+    def advisor_of_links(self) -> Advisor | None:
+        """For the calls that edits have added."""
+        path = self.folder / LINK_POLICY_FILE
+        return Cautious(path) if path.is_file() and importlib.util.find_spec("numpy") else None
 
     def files(self, source: str) -> list[Path]:
         """All that the advice for a source depends on."""

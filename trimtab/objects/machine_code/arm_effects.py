@@ -20,6 +20,9 @@ from trimtab.objects.machine_code.text import number
 _REGISTER = re.compile(r"\b(r\d+|sb|sl|fp|ip|sp|lr|pc)\b")
 _WRITES_BACK = re.compile(r"\[(\w+)(?::\w+)?(?:, ([^\]]+))?\]!|\[(\w+)(?::\w+)?\], (.+)")
 _BELOW = re.compile(r"\[sp, #-(\w+)\]$")
+_SCALED = re.compile(r"\[?(?!sp|pc)(\w+), (\w+), lsl #(\d)\]?")
+_A_PRODUCT = "product"
+"""Stands for a register of which nothing is known."""
 _PLACE = re.compile(r"\[(?!sp)\w+(?:, #(-?\w+))?\]$")
 _ONLY_READS = re.compile(r"cm[pn]|tst|teq|msr|str[bhd]?|v(str|lstm|lldm).*|pl[di].*")
 _WRITES_SEVERAL = re.compile(r"(ldrd|ldrexd|ldaexd|[us]mull|[us]mlal|umaal|smlsld|mrr?c|vmov|swp|[al]s[lr]l).*")
@@ -58,11 +61,13 @@ def _branch(name: str, operands: list[str]) -> Instruction | None:
     if name in ("tbb", "tbh"):
         return Instruction(Flow.TABLE_JUMP)
     if name in ("bl", "blx"):
-        return Instruction(Flow.CALL, number(operands[0]))
+        target = number(operands[0])
+        return Instruction(Flow.CALL, target, through=operands[0] if target is None else None)
     if name == "blxns":
         return Instruction(Flow.CALL, grows=_SAVED_STATUS_BYTES, leaves_secure_state=True)
     if name in ("bx", "bxj", "bxns"):
-        return Instruction(Flow.RETURN if operands[0] == "lr" else Flow.JUMP, leaves_secure_state=name == "bxns")
+        flow = Flow.RETURN if operands[0] == "lr" else Flow.JUMP
+        return Instruction(flow, through=operands[0], leaves_secure_state=name == "bxns")
     if name in ("b", "cbz", "cbnz"):
         return Instruction(Flow.JUMP, number(operands[-1]), is_conditional=name != "b")
     return None
@@ -118,7 +123,12 @@ def _assignment(name: str, operands: list[str]) -> Instruction | None:
         base = operands[1].strip("[]")
         is_below = base == SP and operands[-1].startswith("#-")
         return None if is_below else assigning(destination, Operation.LOAD, base, values[1] if values[1:] else 0)
+    if (scaled := _SCALED.fullmatch(", ".join(operands[1:]))) and name in ("add", "ldr") and "pc" not in operands[0]:
+        operation = Operation.LOAD if name == "ldr" else Operation.ADD
+        return assigning(destination, operation, scaled[1], scaled[2], int(scaled[3]))
     match name, values:
+        case "mla", [_, _, addend]:
+            return assigning(destination, Operation.ADD, addend, _A_PRODUCT)
         case "mov" | "movw", [source]:
             return assigning(destination, Operation.ADD, source)
         case "mvn", [int(source)]:

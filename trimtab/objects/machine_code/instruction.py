@@ -57,6 +57,8 @@ class Instruction(NamedTuple):
     target: int | None = None
     """None for a call or a jump through a pointer."""
     is_conditional: bool = False
+    through: str | None = None
+    """The register that holds that pointer. Only 32-bit Arm's and RISC-V's are read."""
     grows: int = 0
     """The bytes that it adds to the stack, or takes off it if negative. A call's are there only while it lasts."""
     assigns: Assignment | None = None

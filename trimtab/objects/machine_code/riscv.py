@@ -105,6 +105,9 @@ class RiscV:
             case 0, 0:
                 offset = (bits >> 7 & 0x30) | (bits >> 1 & 0x3C0) | (bits >> 4 & 4) | (bits >> 2 & 8)
                 return assigning(_NAMES[8 + second % 8], Operation.ADD, SP, offset)
+            case 0, 2:
+                offset = (bits >> 7 & 0x38) | (bits >> 4 & 4) | (bits << 1 & 0x40)
+                return assigning(_NAMES[8 + second % 8], Operation.LOAD, _NAMES[8 + first % 8], offset)
             case 0, kind if kind <= 4:
                 is_float = kind == 1 or (kind == 3 and self._word_bytes == 4)
                 return ORDINARY if is_float else _clobbering(8 + second % 8)
@@ -155,7 +158,7 @@ class RiscV:
         holds_return_address = register == _RETURN_ADDRESS or (register == _ALTERNATE_LINK and not self._has_set_link)
         if not link and target is None and holds_return_address:
             return Instruction(Flow.RETURN)
-        return _linking(link, target)
+        return _linking(link, target)._replace(through=_NAMES[register] if target is None else None)
 
     def _of_small_cores(self, bits: int) -> Instruction:
         if bits >> 10 & 7 == 0:  # through the table of Zcmt, whose first 32 entries are for jumps

@@ -24,6 +24,7 @@ from trimtab.pipeline.whole_build import publishing
 from trimtab.pipeline.whole_build.facts import flag_facts
 from trimtab.pipeline.whole_build.modules import ModulesOfBuild
 from trimtab.pipeline.whole_build.options import ChosenOptions, OptionsTurn
+from trimtab.pipeline.whole_build.precedents import with_precedents
 from trimtab.pipeline.whole_build.start import Start, measure_start
 from trimtab.pipeline.whole_build.summary import Ending, summarise, too_short_to_search
 from trimtab.pipeline.whole_build.trajectories import best_trajectories
@@ -78,13 +79,20 @@ class CommandBuild(Build):
         self.loops = {unit: loop for unit, loop in loops.items() if isinstance(unit, Shipped | Component)}
         gaining = {unit: loop for unit, loop in self.loops.items() if loop.has_gained}
         modules = self._modules.advised(loops.get(MODULES), self.budget)
-        wanted = Recipe(self.chosen.recipe.options, {unit: loop.best.advice for unit, loop in gaining.items()}, modules)
+        wanted = Recipe(self.chosen.recipe.options, {unit: self._lasting(unit) for unit in gaining}, modules)
         size = size_of(self.chosen.best) - sum(loop.size - loop.best.size for loop in gaining.values())
         self.chosen = self._options.with_later_stock()
         if size_of(self.chosen.best) < size and not modules:
             wanted, size = self.chosen.recipe, size_of(self.chosen.best)
         self._wanted = wanted
         return wanted, None if modules else size
+
+    def _lasting(self, unit: Shipped | Component) -> Advice:
+        loop, builder = self.loops[unit], self.start.builder
+        if isinstance(unit, Component):
+            return loop.best.advice
+        demands, machine = builder.programs[unit].demands, builder.plain.footprints[unit].machine
+        return with_precedents(loop.best.advice, loop.traced, unit, demands, machine)
 
     def judge(self, recipe: Recipe, *, is_quick: bool = False) -> Judged:
         builder, evaluator = self.start.builder, self.start.evaluator

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from trimtab.runtime.account import PLAIN, Account, say
 from trimtab.runtime.builds.compile_step import CompileStep
 from trimtab.runtime.builds.journal import Journal, Step
+from trimtab.runtime.builds.known_compiles import can_be_noted, write_note
 from trimtab.runtime.builds.recording import completed, toolchain_environment
 from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.builds.rules import Rule, kind_of, nearest_rule, setting_of
@@ -21,10 +22,11 @@ from trimtab.runtime.builds.variants import Variants
 from trimtab.runtime.commands.command import DEBUG_LEVELS, Command
 from trimtab.runtime.commands.links import is_link, link_output
 from trimtab.runtime.commands.response_files import expand
+from trimtab.runtime.environment import NOTE
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.module_launcher import NOTHING_FOR_IT, run_plainly, tell_of_mismatch
 from trimtab.runtime.probe import Compiler
-from trimtab.runtime.published import ANOTHER_COMPILER, FORMAT_WITH_KEPT_FILES, Published
+from trimtab.runtime.published import ANOTHER_COMPILER, FORMAT_WITH_KEPT_FILES, MANIFEST, Published
 
 if TYPE_CHECKING:
     from trimtab.runtime.builds.link_command import LinkCommand
@@ -75,8 +77,8 @@ class BuildCommand:
         is_usable = flags and self.result.suits_the_parts_of(compiler)
         return Rule(source, self._output, compiler.identity, setting, tuple(flags)) if is_usable else None
 
-    def follow(self) -> int | None:
-        """Gives the status, or None if the command has yet to be run, as it is."""
+    def follow(self, stamp: Path) -> int | None:
+        """Gives the status, or None if the command has yet to be run, as it is. `stamp` is the result's."""
         rule, mismatch = self._rule()
         if self.command.links and not rule:
             self.account.tell(PLAIN, NOTHING_FOR_IT)
@@ -84,7 +86,14 @@ class BuildCommand:
         variants = Variants.of_this_user(self.result.identity)
         if not self.command.links:
             step = CompileStep(self.argv, self.command, self.compiler, self.result, self.account)
-            return step.run(rule.flags if rule else (), variants, is_of_another_build=bool(mismatch))
+            note = Path(os.environ.pop(NOTE, ""))
+            status = step.run(rule.flags if rule else (), variants, is_of_another_build=bool(mismatch))
+            is_repeatable = (
+                can_be_noted(self.argv, self.command, self.compiler.toolchain) and not self.account.has_missed
+            )
+            if step.depends_on and is_repeatable and note.parent == variants.folder:
+                write_note(note, self.command, [*step.depends_on, self.result.folder / MANIFEST], stamp)
+            return status
         assert rule
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
             outcome = self._link(variants, Path(scratch), None).follow(rule)

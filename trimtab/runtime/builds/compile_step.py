@@ -34,6 +34,8 @@ class CompileStep:
     """Only a run has one."""
     failure: str | None = None
     """Why it has no variant, though it should."""
+    depends_on: Sequence[Path] = ()
+    """Once it has run outside a run, the files that it read, and those that it left in the cache."""
 
     def run_alone(self, flags: Sequence[str] = ()) -> int:
         """The command with these flags, and no variant."""
@@ -60,7 +62,9 @@ class CompileStep:
             compiling = VariantCompile(self.result, self.account, cache, Path(beside), wrappers)
             record = compiling.run(record, flags, variants)
             self.failure = compiling.failure
-        variants.put(plain_object, record)
+        cached = variants.put(plain_object, record)
+        if preprocessed and not self.journal:
+            self.depends_on = [*study.files_read(with_the_toolchains=True), *cached]
         return 0
 
     @property

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 
 from trimtab.runtime.builds.loaded import Loaded
 from trimtab.runtime.commands.command import SIZE_LEVELS
-from trimtab.runtime.elf import EXECUTABLE, FUNCTION, OBJECT, WEAK, WRITE, Elf, Symbol
+from trimtab.runtime.elf import EXECUTABLE, FUNCTION, OBJECT, WEAK, Elf, Symbol
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, PLACEMENT, Kept
+from trimtab.runtime.safeguards.placed_code import is_variable
 from trimtab.runtime.safeguards.placement import Script, users_sections
 from trimtab.runtime.sizes.measure import source_name
 
@@ -24,10 +25,15 @@ class HeldSymbols:
         """Only an image has a `script`."""
         self._script, self._build_collects, self._word_bytes = script, build_collects, plain.word_bytes
         self._in_the_image = Counter(source_name(symbol.name) for symbol in plain.symbols)
+        self._plain, self._linked_symbols = plain, {source_name(symbol.name): symbol for symbol in plain.symbols}
+        sections_of_code = Counter(symbols[0].section for symbols in plain.functions.values())
+        self._usual_section = max(sections_of_code, key=sections_of_code.__getitem__, default=0)
         self._needed = {name for one in objects for name in one.needed}
         self._unordered = set(self._tables_that_cannot_be_compared(objects, script)) if script else set()
         self.by_object: dict[Loaded, list[Symbol]] = {}
         """Of each object that has any and is not kept for others."""
+        self.functions: dict[str, Loaded] = {}
+        """The placed ones that may be held, each with its object."""
         self.reasons: dict[Loaded, list[Kept]] = {}
         for one in objects:
             if one.record and one.native:
@@ -60,14 +66,18 @@ class HeldSymbols:
             if symbols and not live:
                 continue
             if elf.sections[index].flags & EXECUTABLE:
-                reasons.append(Kept(NO_ADVICE, PLACEMENT, where))
+                if may_narrow and one.record.pins_its_placed_code and self._holds_code(elf, index, live):
+                    held += live
+                    self.functions |= {source_name(symbol.name): one for symbol in live}
+                else:
+                    reasons.append(Kept(NO_ADVICE, PLACEMENT, where))
             elif may_narrow and live and all(self._holds_placed(one, elf, symbol, in_use) for symbol in live):
                 held += live
             else:
                 reasons.append(Kept(NO_FLAGS, PLACEMENT, where))
         for symbol in self._live(marked) if may_narrow else marked:
-            is_variable = elf.sections[symbol.section].flags & WRITE and ".rel.ro" not in elf.names[symbol.section]
-            is_constant = symbol.type != FUNCTION and not is_variable
+            is_written = is_variable(elf, symbol) and ".rel.ro" not in elf.names[symbol.section]
+            is_constant = symbol.type != FUNCTION and not is_written
             if may_narrow and self._can_be_found(symbol) and not (is_constant and self._is_used(symbol, in_use)):
                 held.append(symbol)
             else:
@@ -88,6 +98,23 @@ class HeldSymbols:
 
     def _is_used(self, symbol: Symbol, sections_in_use: set[int]) -> bool:
         return symbol.section in sections_in_use or symbol.name in self._needed
+
+    def _holds_code(self, elf: Elf, index: int, symbols: Sequence[Symbol]) -> bool:
+        """Code that also uses flash may do so only at moments when that is readable, which other code would shift."""
+        if not symbols or not all(s.type == FUNCTION and s.binding != WEAK and self._is_unique(s) for s in symbols):
+            return False
+        section = self._linked_symbols[source_name(symbols[0].name)].section
+
+        def is_within_reach(target: Symbol) -> bool:
+            if target.section and (target.section == index or is_variable(elf, target)):
+                return True
+            if (linked := self._linked_symbols.get(source_name(target.name))) is None:
+                return not target.section
+            return linked.section == section or is_variable(self._plain.elf, linked)
+
+        relocations = dict(elf.relocated_sections()).get(index, ())
+        targets = (elf.symbols[number] for _, number, _, _ in relocations)
+        return section != self._usual_section and all(map(is_within_reach, targets))
 
     def _holds_placed(self, one: Loaded, elf: Elf, symbol: Symbol, sections_in_use: set[int]) -> bool:
         """A compiler must not fold what is patched after the link, or drop a store that outlives a reset."""

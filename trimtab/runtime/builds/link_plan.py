@@ -30,6 +30,7 @@ from trimtab.runtime.safeguards.comparison import Comparison
 from trimtab.runtime.safeguards.images import Loss
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, OUT_OF_LTO, PLACEMENT, Kept, in_force
 from trimtab.runtime.safeguards.permitted import Sieve, split_link_flags
+from trimtab.runtime.safeguards.placed_code import reference_out_of_place
 from trimtab.runtime.safeguards.placement import Script, users_sections
 from trimtab.runtime.sizes.measure import loadable_of, source_name
 
@@ -57,6 +58,7 @@ class LinkPlan:
         held = HeldSymbols(
             self.objects, plain, script if self._is_image else None, build_collects=collects_sections(options)
         )
+        self._placed_functions = held.functions
         self._survey = survey = Survey(
             self._inputs, plain, script, wrapped, result.keep, level, held, is_image=self._is_image
         )
@@ -140,6 +142,18 @@ class LinkPlan:
         """By source."""
         return {one.record.source: self._takes_variant(one, self._kept) for one in self.objects if one.record}
 
+    @property
+    def _changed_placed_functions(self) -> set[str]:
+        """With placement lifted, a run only measures what the usual flags give by hand."""
+        functions = {} if PLACEMENT in self._result.lifted else self._placed_functions
+        return {name for name, one in functions.items() if self._takes_variant(one, self._kept)}
+
+    def loss_in(self, linked: LinkedFile) -> Loss | None:
+        """It was linked with `advice`."""
+        placed = self._changed_placed_functions
+        out_of_place = reference_out_of_place(linked, self._survey.plain, placed) if placed else None
+        return out_of_place or self.comparison.loss_in(linked)
+
     def blame(self, loss: Loss, *, is_late: bool) -> bool:
         """Keep the files that may have caused it, a step further. False if there are none.
 
@@ -170,7 +184,13 @@ class LinkPlan:
             flags, lto = [*(flag for flag in flags if flag == _USES_LLD), *self._linking.for_the_linker(words)], None
         if lto:
             lto = dataclasses.replace(lto, generation=self.sieve.generation(lto.generation))
-        return LinkAdvice([*self._safeguarding_flags(rule), *flags], lto, plugin=self._plugin(rule))
+        return LinkAdvice(
+            [*self._safeguarding_flags(rule), *flags],
+            lto,
+            self._result.advisor_of_links() if lto and lto.has_policy else None,
+            self._plugin(rule),
+            keeps_relocations=bool(self._changed_placed_functions),
+        )
 
     def _plugin(self, rule: Rule) -> LtoPlugin | None:
         joining = (one.record for one in self.objects if one.record and self._joins_lto(one, self._kept))

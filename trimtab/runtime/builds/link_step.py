@@ -115,7 +115,7 @@ class LinkStep:
                 return attempted, Loss(
                     f"the link fails: {first_error(printed)}", frozenset(_UNDEFINED.findall(printed))
                 )
-            loss = plan.comparison.loss_in(LinkedFile(attempted.with_symbols))
+            loss = plan.loss_in(LinkedFile(attempted.with_symbols))
             has_passed = loss is None
             return attempted, loss
         finally:

@@ -24,6 +24,7 @@ from trimtab.runtime.link import LinkInvocation, link_with
 from trimtab.runtime.module_launcher import run_plainly
 from trimtab.runtime.pass_switches import without_chatter
 from trimtab.runtime.probe import Compiler
+from trimtab.runtime.safeguards.placed_code import KEEP_RELOCATIONS
 
 _TIME_LIMIT = 6 * 3600.0
 
@@ -36,6 +37,8 @@ class LinkAdvice(NamedTuple):
     advisor: Advisor | None = None
     """What answers the linker's questions, where `lto` does not."""
     plugin: LtoPlugin | None = None
+    keeps_relocations: bool = False
+    """Whether the file that is compared must have them. The shipped one does not get them."""
 
 
 _NO_ADVICE = LinkAdvice()
@@ -81,15 +84,16 @@ class Linking:
             output = Path(scratch, Path(link_output(self.command)).name)
             measuring = MeasuringLink(self.command, may_overflow=True, despite_assertions=despite_assertions)
             words = [*words_of(self.without_outputs(options)), "-o", str(output)]
+            words += self.for_the_linker([KEEP_RELOCATIONS]) if advice.keeps_relocations else []
             return self._attempt(words, output, advice, measuring)
 
     def in_place(self, options: Sequence[Option], advice: LinkAdvice = _NO_ADVICE) -> Attempted:
-        """Its status is the linker's own. A link that strips, or that overflows, is made once more, aside."""
+        """Its status is the linker's own. One that overflows, or lacks what is compared, is made again, aside."""
         if self.is_replayed:
             return self.aside(options, advice, despite_assertions=False)
         measuring = MeasuringLink(self.command) if self.measures else None
         attempted = self._attempt(words_of(options), Path(link_output(self.command)), advice, measuring)
-        if lack_of(attempted.regions) or (attempted.status == 0 and strips(options)):
+        if lack_of(attempted.regions) or (attempted.status == 0 and (strips(options) or advice.keeps_relocations)):
             return attempted._replace(with_symbols=self.aside(options, advice).with_symbols)
         return attempted
 

@@ -52,19 +52,37 @@ class Lto:
     sites: Mapping[int, int] | None = None
     """The decisions that depart from the linker's own, by call site. None leaves the link unadvised."""
     generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
+    precedents: Mapping[int, int] = dataclasses.field(default_factory=dict)
+    has_policy: bool = False
+    """Both as in `Advice`."""
 
     @property
     def advice(self) -> Advice:
         return Advice(sites=self.sites or {}, generation=self.generation)
 
     def advised(self, advice: Advice) -> Lto:
-        return dataclasses.replace(self, sites=advice.sites, generation=advice.generation)
+        return dataclasses.replace(
+            self,
+            sites=advice.sites,
+            generation=advice.generation,
+            precedents=advice.precedents,
+            has_policy=advice.has_policy,
+        )
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Lto:
-        sites = stored["sites"] and {int(site): int(bool(action)) for site, action in stored["sites"].items()}
-        generation = CodeGeneration.from_json(stored["generation"])
-        return cls(stored["kind"], stored["default_slot"], bool(stored["is_cxx"]), sites, generation)
+        def decisions(by_name: Mapping[str, int]) -> dict[int, int]:
+            return {int(name): int(bool(action)) for name, action in by_name.items()}
+
+        return cls(
+            stored["kind"],
+            stored["default_slot"],
+            bool(stored["is_cxx"]),
+            stored["sites"] and decisions(stored["sites"]),
+            CodeGeneration.from_json(stored["generation"]),
+            decisions(stored.get("precedents", {})),
+            bool(stored.get("has_policy")),
+        )
 
 
 @dataclasses.dataclass(frozen=True)

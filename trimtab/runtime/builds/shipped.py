@@ -67,11 +67,16 @@ class ShippedLink(NamedTuple):
         return self.profile.advice(self.program._replace(functions=others))
 
 
+def is_of_a_learnt_kind(link: Command) -> bool:
+    """As far as its command shows."""
+    return not (has_linker_script(link) or any(map(_NOT_LEARNT.fullmatch, linker_words(link))))
+
+
 def shipped_link(command: Command) -> ShippedLink | None:
     """For a command that names lld. None if it is to stay as it is."""
-    if not is_link(command) or sources(command) or has_linker_script(command):
+    if not is_link(command) or sources(command) or not is_of_a_learnt_kind(command):
         return None
-    if any(map(_NOT_LEARNT.fullmatch, linker_words(command))) or command.last(r"-O.*") in ("-O0", "-O1", "-Og"):
+    if command.last(r"-O.*") in ("-O0", "-O1", "-Og"):
         return None
     program = lto_program(input_files(command))
     profile = read_profiles().get(program.kind) if program else None

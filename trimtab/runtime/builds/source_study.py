@@ -13,22 +13,23 @@ from trimtab.runtime.builds.object_cache import ObjectCache
 from trimtab.runtime.builds.variants import Record, Variants, digest_of_source
 from trimtab.runtime.commands.command import SIZE_LEVELS, Command
 from trimtab.runtime.commands.options import Trait
-from trimtab.runtime.elf import ALLOC, MAGIC, NOBITS, RETAIN, Elf, reading_elf
+from trimtab.runtime.elf import ALLOC, EXECUTABLE, MAGIC, NOBITS, RETAIN, Elf, reading_elf
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import PATIENT_SECONDS, run
-from trimtab.runtime.safeguards import arithmetic
+from trimtab.runtime.safeguards import arithmetic, placed_code
 from trimtab.runtime.safeguards.arithmetic import NO_FUSING
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, CONTRACTION, NO_ADVICE, NO_FLAGS, PLACEMENT, Kept
 from trimtab.runtime.safeguards.library_functions import against_folding
 from trimtab.runtime.safeguards.objects import guarantees_of
 from trimtab.runtime.safeguards.own_options import not_carried_by_lto, optimisation_of, target_of
-from trimtab.runtime.safeguards.placement import defined_symbols, is_for_bare_metal
+from trimtab.runtime.safeguards.placement import defined_symbols, is_for_bare_metal, users_sections
 from trimtab.runtime.safeguards.source_text import HAS_MARKS, SourceText, asks_for_the_level
 from trimtab.runtime.safeguards.sources import pins_of_the_level, reasons_in_text
 from trimtab.runtime.sizes.measure import source_name
 
 UNREADABLE = Kept(NO_ADVICE, PLACEMENT, "it cannot be checked against the safeguards")
 _FLOATING_CONSTANT = re.compile(rb"\d\.\d+e[-+]\d+|(?<=0x[0-9A-F])[0-9A-F]{15}\b|0x[HKLMR]\w+")
+_MAY_BE_FUSED = (b"fmuladd", b" contract ", b" fast ")
 _NAME = re.compile(r"[A-Za-z_$][\w$.]*")
 _HAS_A_PROFILE = r"--?coverage|-f(test-coverage|branch-probabilities|profile-(arcs|generate|use).*)"
 
@@ -71,10 +72,12 @@ class SourceStudy:
         in_text = [one for one in reasons_in_text(command, self.compiler, text) if one != HAS_MARKS or marked is None]
         pins = pins_of_the_level(command, text, ".")
         level_may_show = not pins and command.level not in SIZE_LEVELS
+        for_placed_code = self._against_inlining_placed_code(text, native)
         return dataclasses.replace(
             record,
             reasons=[*_fortified(native), *in_text, *self._fused(text, native), *self._of_the_command()],
-            pins=[*pins, *self._against_folding(native), *self._against_precompiled_headers(text)],
+            pins=[*pins, *self._against_folding(native), *self._against_precompiled_headers(text), *for_placed_code],
+            pins_its_placed_code=bool(for_placed_code),
             target=record.target + " a pragma's target" * text.has_target_pragma,
             library_calls=sorted(text.library_calls),
             has_marks=text.has_marks,
@@ -86,9 +89,10 @@ class SourceStudy:
             native=variants.add(native) if command.uses_lto else None,
         )
 
-    def files_read(self) -> list[Path]:
-        """Those that are not the toolchain's. Some, such as a precompiled header, show only in the command."""
-        included = SourceText(self.preprocessed or b"").own_files
+    def files_read(self, *, with_the_toolchains: bool = False) -> list[Path]:
+        """Some, such as a precompiled header, show only in the command."""
+        text = SourceText(self.preprocessed or b"")
+        included = text.all_files if with_the_toolchains else text.own_files
         named = (word.rpartition("=")[2] for word in self.command.source_flags())
         return [Path(name) for name in (*self.command.inputs, *included, *named) if os.path.isfile(name)]  # noqa: PTH113
 
@@ -120,6 +124,19 @@ class SourceStudy:
             retained = (s.name for s in defined_symbols(elf) if elf.sections[s.section].flags & RETAIN)
             return sorted(set(map(source_name, (*names, *retained))))
 
+    def _against_inlining_placed_code(self, text: SourceText, native: bytes) -> list[str]:
+        """Empty if it has none, or if that cannot be made sure of. Only an image gains by it."""
+        command, toolchain = self.command, self.compiler.toolchain
+        with reading_elf():
+            elf = Elf(native)
+            has_any = any(elf.sections[index].flags & EXECUTABLE for index, _ in users_sections(elf))
+        if not has_any or command.uses_lto or not is_for_bare_metal(command, self.compiler):
+            return []
+        attribute = toolchain.attribute_against_inlining
+        pins = placed_code.pins_against_inlining(attribute)
+        pinned = self._machine_code("-E", *toolchain.header_as_text_flags, *pins)
+        return pins if pinned and placed_code.is_pinned_throughout(text, SourceText(pinned), attribute) else []
+
     def _against_precompiled_headers(self, text: SourceText) -> tuple[str, ...]:
         is_announced = self.command.last("-Winvalid-pch|-fpch-preprocess")
         has_one = is_announced or any(Path(f"{header}.gch").exists() for header in text.own_files)
@@ -147,10 +164,16 @@ class SourceStudy:
                 compiler.toolchain.fuses_constants
                 and text.has_floating_point
                 and not arithmetic.forbids_fusing(command)
+                and self._has_something_to_fuse()
             )
             is_fused = may_fold and self._differs_unfused(native) and self._constants() != self._constants(NO_FUSING)
         if is_fused:
             yield Kept(NO_ADVICE, CONTRACTION, "the compiler fuses its multiplications and additions")
+
+    def _has_something_to_fuse(self) -> bool:
+        """By clang's front end alone, which spares most files a whole compile."""
+        unoptimised = self._machine_code("-g0", "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
+        return unoptimised is None or any(sign in unoptimised for sign in _MAY_BE_FUSED)
 
     def _differs_unfused(self, native: bytes) -> bool:
         unfused = self._machine_code(NO_FUSING)

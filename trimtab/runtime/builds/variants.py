@@ -57,6 +57,8 @@ class Record:
     has_marks: bool = False
     marked: Sequence[str] | None = None
     """The symbols that have them, if the compiler has told. Otherwise any may."""
+    pins_its_placed_code: bool = False
+    """Whether it has code in a section of the user's naming, and its pins keep that from being inlined."""
     has_own_allocator: bool = False
     enables_floating_point: bool = False
     reads_otherwise_for_size: bool = False
@@ -125,8 +127,10 @@ class Variants:
         write_atomically(self.folder / digest(content), content)
         return digest(content)
 
-    def put(self, plain_object: bytes, record: Record) -> None:
-        write_json(self._records_of(plain_object) / digest(record.output), dataclasses.asdict(record))
+    def put(self, plain_object: bytes, record: Record) -> list[Path]:
+        """Gives the record's file, and those that it names."""
+        write_json(path := self._records_of(plain_object) / digest(record.output), dataclasses.asdict(record))
+        return [path, *(self.folder / name for name in (record.native, record.variant) if name)]
 
     def put_parts(self, joined: bytes, parts: Sequence[Part]) -> None:
         write_json(self.folder / f"{digest(joined)}.parts", parts)

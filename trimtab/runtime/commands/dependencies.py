@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from trimtab.runtime.commands.command import Command
-from trimtab.runtime.files import write_atomically
+from trimtab.runtime.files import write_if_changed
 
 _END_OF_RULE = re.compile(rb"(?<!\\)\n")
 _PARENT = re.compile(r"\d+ \((?P<name>.*)\) \S (?P<parent>\d+)", re.DOTALL)
@@ -28,16 +28,22 @@ def dependency_files(command: Command) -> list[Path]:
 
 
 def add_dependency(file: Path, stamp: Path) -> None:
+    if file.is_file():
+        write_if_changed(file, with_dependency(file, stamp))
+
+
+def with_dependency(file: Path, stamp: Path) -> bytes:
     """The stamp also gets an empty rule, as with -MP, so that make goes on when it has been moved or deleted.
 
     Many makefiles make such rules themselves, by adding a colon to each line. After a comment sign that does no harm.
     """
     word = re.sub(rb"[ #]", rb"\\\g<0>", os.fsencode(stamp)).replace(b"$", b"$$")
     is_beyond_make = re.search(rb"[\n\t:;=%|*?\[\\]", os.fsencode(stamp))
-    text = file.read_bytes() if file.is_file() and not is_beyond_make else b""
-    if (end := _END_OF_RULE.search(text)) and word not in text:
-        ending = b" #\n" if _is_read_by_make(file) else b"\n"
-        write_atomically(file, b"%b \\\n %b%b%b:%b" % (text[: end.start()], word, text[end.start() :], word, ending))
+    text = file.read_bytes()
+    if is_beyond_make or word in text or not (end := _END_OF_RULE.search(text)):
+        return text
+    ending = b" #\n" if _is_read_by_make(file) else b"\n"
+    return b"%b \\\n %b%b%b:%b" % (text[: end.start()], word, text[end.start() :], word, ending)
 
 
 def _is_read_by_make(file: Path) -> bool:

@@ -21,14 +21,18 @@ _FAMILIES = [
 ]
 """A compiler may turn a call of one into a call of another."""
 CALLED_BY_COMPILERS = frozenset[str]().union(*_FAMILIES)
+_NEVER_MADE = frozenset(
+    ["printf", "fprintf", "vprintf", "vfprintf", "sprintf", "snprintf", "strncat", "strstr", "realloc"]
+)
+"""These do the most in their families, so no call of another becomes one of them."""
 _INEXACT = re.compile(
     r"(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|hypot|erfc?|[lt]gamma)[fl]?"
 )
 
 
 def interchangeable_with(name: str) -> set[str]:
-    """Itself too. Empty if compilers do not know it."""
-    return next((family for family in _FAMILIES if name in family), set())
+    """Those whose calls may become calls of this one, and itself. Empty if compilers do not know it."""
+    return {name} if name in _NEVER_MADE else next((family for family in _FAMILIES if name in family), set())
 
 
 def against_folding(called: Iterable[str]) -> list[str]:

@@ -38,7 +38,7 @@ _CARRIED = (
     r"|(standalone|limit)-debug.*|inline.*|unroll-.*|(tree-)?(loop-|slp-)?vectorize|fast-math|.*-math.*|math-errno"
     r"|signed-zeros|fp-(contract|model)=.*|trivial-auto-var-init=.*|lax-vector-conversions.*|modules-ts|module-mapper=.*)"
 )
-_CARRIED_BY_CLANG = re.compile(
+_CARRIED_BY_CLANG = (
     rf"{_CARRIED}|--?target.*|-Xclang-(include.*|fno-pch-timestamp|[^-].*|/.*)|-Wa,--noexecstack"
     r"|-f(no-)?(builtin.*|freestanding|hosted|short-(enums|wchar)|cf-protection.*|sanitize.*|whole-program-vtables"
     r"|virtual-function-elimination|merge-all-constants|addrsig|direct-access-external-data|zero-call-used-regs=.*"
@@ -48,7 +48,7 @@ _CARRIED_BY_CLANG = re.compile(
     r"|-m(no-)?(mmx|sse.*|ssse3|avx.*|fma|f16c|bmi2?|popcnt|lzcnt|aes|pclmul|sha|adx|cx16|crc(32)?|movbe|rdrnd|red-zone"
     r"|relax|save-restore|unaligned-access|strict-align|long-calls|movt|omit-leaf-frame-pointer|outline-atomics)"
 )
-_CARRIED_BY_GCC = re.compile(rf"{_CARRIED}|--param[= ]?ssp-buffer-size=.*")
+_CARRIED_BY_GCC = rf"{_CARRIED}|--param[= ]?ssp-buffer-size=.*"
 
 
 def optimisation_of(command: Command) -> str:
@@ -88,7 +88,7 @@ def singled_out(own: str, usual: str | None) -> str | None:
 
 def not_carried_by_lto(command: Command, toolchain: Toolchain) -> list[Sequence[str]]:
     """The options that would be lost, or would reach other files, when the link generates the code."""
-    carried = _CARRIED_BY_GCC if toolchain.lto_is_the_drivers else _CARRIED_BY_CLANG
+    carried = re.compile(_CARRIED_BY_GCC if toolchain.lto_is_the_drivers else _CARRIED_BY_CLANG)
     return [
         option
         for option in command.options

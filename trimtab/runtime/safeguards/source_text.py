@@ -65,6 +65,8 @@ _FLOATING_POINT = re.compile(rb"\b(?:float|double|_Float\d+|__fp16|\w*float\d*(?
 _SETS_CPACR = [re.compile(sign) for sign in (rb"CPACR\W*\|?=", rb"cpacr\W*\|?=", rb"0[xX][eE]000[eE][dD]88")]
 _TYPE_NAME = re.compile(rb"typedef\b([^;{}]*?)\b(\w+)\s*;")
 _TARGET_PRAGMA = re.compile(rb"#\s*pragma\s+(?:GCC\s+target|clang\s+attribute\b.*\btarget)")
+_SECTION = re.compile(rb"\b(?:__)?section(?:__)?\s*\(")
+_SECTION_PRAGMA = re.compile(rb"#\s*pragma\b.*(?:section|code_seg)")
 _LEVELS_MACRO = re.compile(rb"__(?:OPTIMIZE|OPTIMIZE_SIZE|NO_INLINE)__")
 _OWN_TARGET = re.compile(rb"\btarget(?:_clones)?_*\s*\(")
 
@@ -97,6 +99,12 @@ class SourceText:
         """As the line markers name them."""
         return {os.fsdecode(name) for name, _ in self._own_parts}
 
+    @property
+    def all_files(self) -> set[str]:
+        """The toolchain's too."""
+        names = {os.fsdecode(name) for name, _ in _LINE_MARKER.findall(b"\n" + self.whole)}
+        return {name for name in names if not name.startswith("<")}
+
     def headers_ask_for_the_level(self, directory: str, source: str) -> bool:
         """Whether one of the program's own may declare other things at another level, which other files then lack."""
         return any(asks_for_the_level(Path(directory, header)) for header in self.own_files - {source})
@@ -123,6 +131,12 @@ class SourceText:
     def _assembly(self) -> list[bytes]:
         """What lies in the brackets of each asm."""
         return _ASSEMBLY.findall(self.without_markers)
+
+    def count_of_section_attributes(self) -> int | None:
+        """None if a section is also named in another way than in an `__attribute__`."""
+        text = re.sub(_STRING, b"", self.without_markers)
+        count = sum(len(_SECTION.findall(listed)) for listed in _ATTRIBUTES[0].findall(text))
+        return count if count == len(_SECTION.findall(text)) and not _SECTION_PRAGMA.search(text) else None
 
     @property
     def has_marks(self) -> bool:

@@ -24,10 +24,10 @@ START = {
 }
 
 
-def image(folder, toolchain, sources, link="", level="-Os"):
+def image(folder, toolchain, sources, link="", level="-Os", own_flags=None):
     (folder / "image.ld").write_text(SCRIPT)
     flags, link = f"{level} -w -ffunction-sections -fdata-sections", f"-nostdlib -T image.ld -Wl,--gc-sections {link}"
-    return Edited(folder, TOOLCHAINS[toolchain], START | sources, flags=flags, link=link)
+    return Edited(folder, TOOLCHAINS[toolchain], START | sources, flags=flags, link=link, own_flags=own_flags)
 
 
 def placed(section, declaration, *attributes):
@@ -198,4 +198,27 @@ def test_a_function_in_ram_neither_comes_to_use_flash_nor_is_copied_there(tmp_pa
     build = image(tmp_path, toolchain, {"flash.c": source, "helper.c": ERASING}, level="-O3 -std=gnu2x")
     assert "erase" in build.assert_same(lambda _: in_ram(tmp_path))
     assert "str" not in build.code_of("main")[:-3]
+    assert "helper" not in build.symbols()
+
+
+def test_macros_that_g3_lists_keep_no_file(tmp_path):
+    unused = '#define KEPT __attribute__((used))\n#define WEAK(name) __asm__(".weak " #name);\n'
+    build = image(tmp_path, "gcc", {"helper.c": unused + HELPER}, level="-Os -g3").plainly().advised()
+    assert "helper" not in build.symbols()
+
+
+@each_compiler
+@pytest.mark.parametrize("flags", ["", "-fno-data-sections"])
+def test_a_script_may_leave_to_the_linker_only_the_sections_that_it_did_before(tmp_path, toolchain, flags):
+    sources = {
+        "helper.c": "int step(void); int helper(int x) { static volatile int count = 1; return x + count + step(); }",
+        "step.c": "static volatile int stride = 2; int step(void) { return stride; }",
+    }
+    build = image(tmp_path, toolchain, sources, own_flags={"step.c": flags})
+    (tmp_path / "image.ld").write_text("ENTRY(start) SECTIONS { .text : { *(.text) } .data 0x20000000 : { *(.data) } }")
+
+    def is_copied_at_start_up(_):
+        return bool(re.search(r" \.data\t.* stride", ran("llvm-objdump-22", "-t", "program", cwd=tmp_path)))
+
+    assert build.assert_same(is_copied_at_start_up) == bool(flags)
     assert "helper" not in build.symbols()

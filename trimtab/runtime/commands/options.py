@@ -110,6 +110,7 @@ _TABLE: tuple[tuple[Trait, str], ...] = (
         r"|mspeculative-load-hardening|fsanitize=.*(cfi|shadow-call-stack).*",
     ),
     (Trait.TOO_HARD, r"working-directory.*|wrapper|-driver-mode=(cl|dxc|flang)|fopenmp-targets=.*|-offload-.*"),
+    (Trait.TOO_HARD, r"fdirectives-only"),  # its preprocessed text does not show what its macros hold
 )
 _ROWS = [(traits, re.compile(f"-(?:{pattern})", re.DOTALL)) for traits, pattern in _TABLE]
 

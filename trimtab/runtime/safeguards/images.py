@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -13,6 +14,8 @@ from trimtab.runtime.safeguards.vector_tables import Vector, address_tables
 from trimtab.runtime.sizes.measure import source_name
 
 Names = frozenset[str]
+_KIND = re.compile(r"\.(text|s?(ro)?data|s?bss)(?=\.)")
+_MERGED_BY_CLANG = "..L_MergedGlobals"
 _MADE_BY_THE_LINKER = (".ARM.", ".rel", ".got", ".eh_frame", ".glue", ".vfp11", ".v4_bx", ".iplt", ".igot", ".note")
 
 
@@ -62,6 +65,10 @@ class ImageGuarantees:
     code_sections: Mapping[str, str]
     """Of each global function."""
     sections: Names
+    with_own_section: Mapping[str, bool]
+    """Whether each function and variable has one in the image, as it does if the script does not gather them."""
+    kinds_not_gathered: Names
+    """Of those sections, as in `.data`."""
 
     @classmethod
     def of(cls, linked: LinkedFile, graph: Calls | None, placed: Collection[str]) -> ImageGuarantees:
@@ -70,6 +77,10 @@ class ImageGuarantees:
         lowest = min((linked.elf.sections[index].address for index in linked.allocated), default=None)
         counts = Counter(source_name(symbol.name) for symbol in linked.symbols)
         variables = sorted((s.value, source_name(s.name)) for s in linked.symbols if s.type == OBJECT)
+        own, with_own_section = _own_sections(linked), dict[str, bool]()
+        for symbol in (symbol for symbol in linked.symbols if symbol.type in (FUNCTION, OBJECT)):
+            name = source_name(symbol.name)
+            with_own_section[name] = with_own_section.get(name, True) and symbol.section in own
         return cls(
             vectors=dict(_handlers(linked, graph, placed)),
             entry=linked.names_at(linked.entry),
@@ -79,8 +90,10 @@ class ImageGuarantees:
             },
             variables=[name for _, name in variables if name in placed and counts[name] == 1],
             bindings={symbol.name: symbol.binding for symbol in outer},
-            code_sections={symbol.name: names[symbol.section] for symbol in outer if symbol.type == FUNCTION},
-            sections=frozenset(names[index] for index in linked.allocated),
+            code_sections={s.name: own.get(s.section, names[s.section]) for s in outer if s.type == FUNCTION},
+            sections=frozenset(names[index] for index in linked.allocated if index not in own),
+            with_own_section=with_own_section,
+            kinds_not_gathered=frozenset(own.values()),
         )
 
     def loss_in(self, linked: LinkedFile, graph: Calls | None) -> Loss | None:
@@ -111,6 +124,22 @@ class ImageGuarantees:
         for section in sorted(now.sections - self.sections):
             if section.count(".") > 1 and not section.startswith(_MADE_BY_THE_LINKER):
                 yield Loss(f"the script has no place for the section {section}")
+        for kind in sorted(now.kinds_not_gathered - self.kinds_not_gathered):
+            yield Loss(f"the script has no place for the sections {kind}.*")
+        for name, has_own in now.with_own_section.items():
+            if has_own and not self.with_own_section.get(name, True):
+                yield Loss(f"the script would have no place for the section of {name}", frozenset({name}))
+
+
+def _own_sections(linked: LinkedFile) -> dict[int, str]:
+    """The kind of each section that is named after a symbol in it, by its index."""
+    names, found = linked.elf.names, {}
+    for symbol in linked.symbols:
+        kind = _KIND.match(names[symbol.section])
+        is_own = names[symbol.section].endswith(f".{symbol.name}") or _MERGED_BY_CLANG in names[symbol.section]
+        if kind and is_own and symbol.type in (FUNCTION, OBJECT):
+            found[symbol.section] = kind[0]
+    return found
 
 
 def _handlers(linked: LinkedFile, graph: Calls | None, placed: Collection[str]) -> Iterator[tuple[str, Names]]:

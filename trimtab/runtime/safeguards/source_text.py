@@ -16,6 +16,8 @@ HAS_MARKS = Kept(NO_FLAGS, BEHAVIOUR, "it marks something as used or retained, o
 _LINE_MARKER = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*)"([ \d]*)')
 _STRING = rb'"(?:[^"\\\n]|\\.)*"'
 _RAW_STRING = re.compile(rb'R"(?<!\w\w\wR")([^\s()\\"]{0,16})\((.*?)\)\1"', re.DOTALL)
+_DEFINITION = re.compile(rb"\n#define .*")
+"""With -g3, GCC lists every macro, whether it is used or not."""
 _OF_THE_TOOLCHAIN = re.compile(rb"^/usr/|^<|/c\+\+/|/lib/(gcc|clang)|-(eabi|elf|gnu)\w*/|newlib|picolibc|sysroot")
 """A header that -isystem finds elsewhere is the program's own."""
 
@@ -74,7 +76,7 @@ _OWN_TARGET = re.compile(rb"\btarget(?:_clones)?_*\s*\(")
 class SourceText:
     def __init__(self, preprocessed: bytes) -> None:
         """With its line markers."""
-        self.whole = _RAW_STRING.sub(_as_ordinary_string, preprocessed)
+        self.whole = _DEFINITION.sub(b"\n", _RAW_STRING.sub(_as_ordinary_string, preprocessed))
 
     @functools.cached_property
     def _own_parts(self) -> list[tuple[bytes, bytes]]:

@@ -48,8 +48,8 @@ class Toolchain:
     """Of a precompiled header."""
     header_as_text_flags: tuple[str, ...] = ()
     """With these it reads a header's text, and not the precompiled one, whose functions would keep their level."""
-    attribute_against_inlining: str = "__noinline__"
-    """With it, no part of a function is copied into another, or into a clone."""
+    attribute_against_inlining: str = ""
+    """With it, a function's callers learn nothing from its body. Clang's `noinline` does not go so far."""
     listing_flags: tuple[str, ...] = ()
     """With these and -S, it lists a source's symbols in the file `{listing}`."""
     listing_sign: bytes = b""

@@ -376,3 +376,23 @@ def test_a_pointer_that_may_come_from_elsewhere_still_reaches_all(tmp_path, comp
     source = f"{TABLES} void start(void) {{ volatile char bytes[500]; touch(bytes); {call}; sink++; }}"
     image, frames = build(tmp_path, compiler, source)
     assert image.stack.deepest.bytes >= sum(frames[name] for name in ("start", "dump", "blink"))
+
+
+ELSEWHERE = {
+    "a switch": """KEEP void run(void (*p)(void), int n) { volatile char bytes[500]; touch(bytes);
+        switch (n) { default: p = drivers[sink]; case 1: p(); break; case 2: sink = 7; case 3: sink ^= 3; break;
+                     case 4: sink = n; case 5: sink++; break; case 6: sink--; } sink++; }
+        void start(void) { run(hook, sink); sink++; }""",
+    "a gathered table": """#define ENTRY __attribute__((section("entries"), used)) void (*const
+        ENTRY first)(void) = idle; ENTRY second)(void) = dump; ENTRY third)(void) = idle;
+        extern void (*const __start_entries[])(void); const void *volatile other = &second, *volatile last = &third;
+        KEEP void run(void) { volatile char bytes[500]; touch(bytes); __start_entries[sink](); sink++; }
+        void start(void) { run(); sink++; }""",
+}
+
+
+@pytest.mark.parametrize("compiler", [COMPILERS[place] for place in (0, 1, 3, 7)])
+@pytest.mark.parametrize("way", ELSEWHERE)
+def test_no_way_to_another_function_is_overlooked(tmp_path, compiler, way):
+    image, frames = build(tmp_path, compiler, f"{TABLES} const void *volatile named = commands; {ELSEWHERE[way]}")
+    assert image.stack.deepest.bytes >= sum(frames[name] for name in ("run", "dump", "blink"))

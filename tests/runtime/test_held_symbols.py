@@ -1,5 +1,6 @@
 """In an image, a symbol that is placed or marked keeps its file as it is only where that symbol needs it."""
 
+import functools
 import re
 
 import pytest
@@ -169,11 +170,10 @@ def in_ram(folder):
     return {name: set(re.findall(r"\tbl\t.*<(\w+)", body)) for name, body in bodies if "bx\t" in body or "pc}" in body}
 
 
-@each_compiler
-def test_a_function_in_ram_stays_there_while_the_rest_of_its_file_joins_lto(tmp_path, toolchain):
+def test_a_function_in_ram_stays_there_while_the_rest_of_its_file_joins_lto(tmp_path):
     source = placed(".ramfunc", ERASE.format("*flash = n;")) + ERASING.replace("helper", "beside")
     caller = "int beside(int); void erase(volatile int *, int); int helper(int x) { erase(0, 1); return beside(x); }"
-    build = image(tmp_path, toolchain, {"flash.c": source, "helper.c": caller}).plainly().advised()
+    build = image(tmp_path, "gcc", {"flash.c": source, "helper.c": caller}).plainly().advised()
     assert ("beside" in build.symbols(), in_ram(tmp_path)) == (False, {"erase": set()})
     assert sum(name.startswith("bl") for name in build.code_of("main")) == 2
     assert ".rel" not in ran("llvm-readelf-22", "-S", "program", cwd=tmp_path)
@@ -222,3 +222,32 @@ def test_a_script_may_leave_to_the_linker_only_the_sections_that_it_did_before(t
 
     assert build.assert_same(is_copied_at_start_up) == bool(flags)
     assert "helper" not in build.symbols()
+
+
+@each_compiler
+def test_what_a_function_in_ram_is_given_stays_in_ram(tmp_path, toolchain):
+    sources = {
+        "flash.c": placed(".ramfunc", "void send(const int *p, int n) { while (n--) *(volatile int *)64 = *p++; }"),
+        "helper.c": "void send(const int *, int); int words[4] = {17, 34, 51, 68};"
+        "__attribute__((flatten)) int helper(int x) { send(words, x); return x; }",
+    }
+
+    def kinds(_):
+        return re.findall(r"^2\w+ \w (send|words)$", ran("llvm-nm-22", "program", cwd=tmp_path), re.MULTILINE)
+
+    build = image(tmp_path, toolchain, sources)
+    assert build.assert_same(kinds) == ["send", "words"]
+    assert any(name.startswith("bl") for name in build.code_of("main"))
+
+
+def test_a_namesake_hides_no_section_that_the_script_has_no_place_for(tmp_path):
+    counter = "static volatile int state = 2; int {}(void) {{ return state; }}"
+    sources = {
+        "helper.c": "int a(void), b(void); volatile int apart = 1; int helper(int x) { return a() + b() + apart; }",
+        "a.c": counter.format("a") + 'const char version[] = "@(#)1";',
+        "b.c": counter.format("b"),
+    }
+    build = image(tmp_path, "gcc", sources, own_flags=dict.fromkeys(("a.c", "b.c"), "-fno-data-sections"))
+    (tmp_path / "image.ld").write_text("ENTRY(start) SECTIONS { .text : { *(.text) } .data 0x20000000 : { *(.data) } }")
+    listed = functools.partial(ran, "llvm-objdump-22", "-t", "program", cwd=tmp_path)
+    assert build.assert_same(lambda _: len(re.findall(r" \.data\t.* state", listed()))) == 2

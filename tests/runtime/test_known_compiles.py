@@ -14,8 +14,8 @@ SOURCES = {
 
 
 class Known(Edited):
-    def __init__(self, folder, toolchain):
-        super().__init__(folder, toolchain, SOURCES, flags="-O2 -MD")
+    def __init__(self, folder, toolchain, flags="-O2 -MD"):
+        super().__init__(folder, toolchain, SOURCES, flags=flags)
         (folder / "part.h").write_text("#define MARK\n#define VALUE 1\n")
         self.plainly().advised()
         self.variables = {"TRIMTAB_WORKSPACE": folder / "result", "XDG_CACHE_HOME": folder / "cache"}
@@ -24,7 +24,11 @@ class Known(Edited):
     def build(self):
         script = "\n".join(f"trimtab-cc {command}" for command in self.commands)
         assert ran("sh", "-ec", script, cwd=self.folder, **self.variables) == ""
-        return {name: (self.folder / name).read_bytes() for name in ("program", "part.o", "part.d")}
+        return {
+            name: (self.folder / name).read_bytes()
+            for name in ("program", "part.o", "part.d")
+            if (self.folder / name).exists()
+        }
 
     def starts_python(self):
         """Python makes a scratch folder, which shows in the time of the folder that holds it."""
@@ -34,9 +38,9 @@ class Known(Edited):
         return scratch.stat().st_mtime_ns != before
 
 
-@pytest.fixture
-def known(tmp_path):
-    return Known(tmp_path, "gcc")
+@pytest.fixture(params=["-O2 -MD", "-O2"])
+def known(tmp_path, request):
+    return Known(tmp_path, "gcc", request.param)
 
 
 @pytest.mark.parametrize("toolchain", ["clang", "gcc"])
@@ -73,11 +77,13 @@ def test_a_header_that_comes_to_hide_another_counts(known):
     (known.folder / "part.h").rename(known.folder / "later" / "part.h")
     known.variables["CPATH"] = "later"
     known.build()
-    (known.folder / "part.h").write_text("#define MARK\n#define VALUE 2\n")
+    (known.folder / "part.h").write_text("#define MARK __attribute__((used))\n#define VALUE 1\n")
     known.build()
-    assert known.output() == (0, "2")
+    assert "version" in known.symbols()
 
-    (known.folder / "later" / "part.h").write_text("#define MARK\n#define VALUE 3\n")
+
+def test_a_known_compile_that_fails_gives_the_compilers_status(known):
+    known.build()
     (known.folder / "part.o").unlink()
     (known.folder / "part.o").mkdir()
     assert run(*known.compile, cwd=known.folder, **known.variables).returncode == 1

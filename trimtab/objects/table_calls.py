@@ -3,14 +3,19 @@
 Such a pointer is loaded from a table whose address the routine itself has formed. Any other may lead anywhere.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from trimtab.objects.code import Code
 from trimtab.objects.machine_code.instruction import Flow, Instruction, Operation
 from trimtab.objects.routine import Routine
+from trimtab.runtime.code_generation import OUTLINED
 from trimtab.runtime.elf import OBJECT, WRITE
 from trimtab.runtime.linked_file import LinkedFile
+
+_PARTS_OF_THE_CALLER = ("__gnu_thumb1_case", OUTLINED)
+"""These return to other places than the call, or change registers that a function would preserve."""
 
 
 class _Table(NamedTuple):
@@ -39,14 +44,16 @@ def targets_by_table(
     for start, routine in routines.items():
         if routine.at_indirect_call is not None and not routine.constants.isdisjoint(tables):
             extent = range(start, linked.end_of(start))
-            if not linked.cold_parts(start) and (used := _tables_called(extent, linked, code, tables)):
+            is_followed = not any(routines[callee].name.startswith(_PARTS_OF_THE_CALLER) for callee in routine.calls)
+            if is_followed and not linked.cold_parts(start) and (used := _tables_called(extent, linked, code, tables)):
                 found[start] = unnamed.union(*(table.functions for table in used))
     return found
 
 
 def _tables_in(linked: LinkedFile) -> dict[int, _Table]:
-    tables = {}
-    for symbol in linked.symbols:
+    """Another name at a table's address may stand for several that the linker has gathered."""
+    tables, names_at = {}, Counter(symbol.value for symbol in linked.symbols)
+    for symbol in (symbol for symbol in linked.symbols if names_at[symbol.value] == 1):
         if symbol.type == OBJECT and not linked.elf.sections[symbol.section].flags & WRITE:
             places = range(symbol.value, symbol.value + symbol.size, linked.word_bytes)
             pointers = (linked.pointer_at(place) for place in places if place not in linked.vector_table)

@@ -92,7 +92,7 @@ class BuildCommand:
                 can_be_noted(self.argv, self.command, self.compiler.toolchain) and not self.account.has_missed
             )
             if step.depends_on and is_repeatable and note.parent == variants.folder:
-                write_note(note, self.command, [*step.depends_on, self.result.folder / MANIFEST], stamp)
+                write_note(note, self.command, [*step.depends_on, self.result.folder / MANIFEST], step.listing, stamp)
             return status
         assert rule
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:

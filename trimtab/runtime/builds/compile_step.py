@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trimtab.runtime.account import PLAIN, Account
 from trimtab.runtime.builds.journal import Journal
+from trimtab.runtime.builds.known_compiles import LISTING_FLAGS
 from trimtab.runtime.builds.object_cache import ObjectCache, has_other_side_files
 from trimtab.runtime.builds.source_study import SourceStudy, quiet_argv
 from trimtab.runtime.builds.variant_compile import VariantCompile
@@ -36,6 +37,8 @@ class CompileStep:
     """Why it has no variant, though it should."""
     depends_on: Sequence[Path] = ()
     """Once it has run outside a run, the files that it read, and those that it left in the cache."""
+    listing: bytes = b""
+    """Of its headers."""
 
     def run_alone(self, flags: Sequence[str] = ()) -> int:
         """The command with these flags, and no variant."""
@@ -63,7 +66,7 @@ class CompileStep:
             record = compiling.run(record, flags, variants)
             self.failure = compiling.failure
         cached = variants.put(plain_object, record)
-        if preprocessed and not self.journal:
+        if preprocessed and self.listing and not self.journal:
             self.depends_on = [*study.files_read(with_the_toolchains=True), *cached]
         return 0
 
@@ -89,8 +92,11 @@ class CompileStep:
         only_text = ["-E", *self.compiler.toolchain.header_as_text_flags]
         if not self._is_cached_whole:
             with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-                output = Path(scratch, "preprocessed")
-                return _taken(output, [*quiet_argv(command, self.compiler), *only_text, "-o", str(output)])
+                output, listing = Path(scratch, "preprocessed"), Path(scratch, "listing")
+                argv = [*quiet_argv(command, self.compiler), *only_text, *LISTING_FLAGS, str(listing)]
+                text = _taken(output, [*argv, "-o", str(output)])
+                self.listing = listing.read_bytes() if listing.exists() else b""
+                return text
         # This writes the dependency file too. GCC would then name its target after the source.
         target = ["-MQ", str(command.output)] if command.last(r"-MM?D") and not command.last(r"-M[TQ].*") else []
         return _taken(

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 
 from trimtab.runtime.builds.loaded import Loaded
 from trimtab.runtime.commands.command import SIZE_LEVELS
-from trimtab.runtime.elf import EXECUTABLE, FUNCTION, OBJECT, WEAK, Elf, Symbol
+from trimtab.runtime.elf import EXECUTABLE, FUNCTION, OBJECT, WEAK, WRITE, Elf, Symbol
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, PLACEMENT, Kept
-from trimtab.runtime.safeguards.placed_code import is_variable
+from trimtab.runtime.safeguards.placed_code import is_variable_in_ram
 from trimtab.runtime.safeguards.placement import Script, users_sections
 from trimtab.runtime.sizes.measure import source_name
 
@@ -76,7 +76,7 @@ class HeldSymbols:
             else:
                 reasons.append(Kept(NO_FLAGS, PLACEMENT, where))
         for symbol in self._live(marked) if may_narrow else marked:
-            is_written = is_variable(elf, symbol) and ".rel.ro" not in elf.names[symbol.section]
+            is_written = _is_variable(elf, symbol) and ".rel.ro" not in elf.names[symbol.section]
             is_constant = symbol.type != FUNCTION and not is_written
             if may_narrow and self._can_be_found(symbol) and not (is_constant and self._is_used(symbol, in_use)):
                 held.append(symbol)
@@ -106,11 +106,11 @@ class HeldSymbols:
         section = self._linked_symbols[source_name(symbols[0].name)].section
 
         def is_within_reach(target: Symbol) -> bool:
-            if target.section and (target.section == index or is_variable(elf, target)):
+            if target.section and (target.section == index or _is_variable(elf, target)):
                 return True
             if (linked := self._linked_symbols.get(source_name(target.name))) is None:
                 return not target.section
-            return linked.section == section or is_variable(self._plain.elf, linked)
+            return linked.section == section or is_variable_in_ram(self._plain.elf, linked)
 
         relocations = dict(elf.relocated_sections()).get(index, ())
         targets = (elf.symbols[number] for _, number, _, _ in relocations)
@@ -128,6 +128,10 @@ class HeldSymbols:
         has_no_gap = section.alignment <= self._word_bytes and symbol.size % max(section.alignment, 1) == 0
         keeps_its_place = has_no_gap or one.record.optimisation.partition(" ")[0] in SIZE_LEVELS
         return keeps_its_place and self._can_be_found(symbol)
+
+
+def _is_variable(elf: Elf, symbol: Symbol) -> bool:
+    return symbol.type != FUNCTION and bool(elf.sections[symbol.section].flags & WRITE)
 
 
 def _sections_in_use(elf: Elf, placed_data: set[int]) -> Iterator[int]:

@@ -130,9 +130,9 @@ class SourceStudy:
         with reading_elf():
             elf = Elf(native)
             has_any = any(elf.sections[index].flags & EXECUTABLE for index, _ in users_sections(elf))
-        if not has_any or command.uses_lto or not is_for_bare_metal(command, self.compiler):
-            return []
         attribute = toolchain.attribute_against_inlining
+        if not (has_any and attribute) or command.uses_lto or not is_for_bare_metal(command, self.compiler):
+            return []
         pins = placed_code.pins_against_inlining(attribute)
         pinned = self._machine_code("-E", *toolchain.header_as_text_flags, *pins)
         return pins if pinned and placed_code.is_pinned_throughout(text, SourceText(pinned), attribute) else []

@@ -65,8 +65,10 @@ class ImageGuarantees:
     code_sections: Mapping[str, str]
     """Of each global function."""
     sections: Names
-    with_own_section: Mapping[str, bool]
-    """Whether each function and variable has one in the image, as it does if the script does not gather them."""
+    with_own_section: Mapping[str, int]
+    """How many symbols of each name have one in the image, as they do if the script does not gather them."""
+    gathered: Names
+    """The names of the others."""
     kinds_not_gathered: Names
     """Of those sections, as in `.data`."""
 
@@ -77,10 +79,8 @@ class ImageGuarantees:
         lowest = min((linked.elf.sections[index].address for index in linked.allocated), default=None)
         counts = Counter(source_name(symbol.name) for symbol in linked.symbols)
         variables = sorted((s.value, source_name(s.name)) for s in linked.symbols if s.type == OBJECT)
-        own, with_own_section = _own_sections(linked), dict[str, bool]()
-        for symbol in (symbol for symbol in linked.symbols if symbol.type in (FUNCTION, OBJECT)):
-            name = source_name(symbol.name)
-            with_own_section[name] = with_own_section.get(name, True) and symbol.section in own
+        own, symbols = _own_sections(linked), [s for s in linked.symbols if s.type in (FUNCTION, OBJECT)]
+        apart = Counter(source_name(symbol.name) for symbol in symbols if symbol.section in own)
         return cls(
             vectors=dict(_handlers(linked, graph, placed)),
             entry=linked.names_at(linked.entry),
@@ -92,7 +92,8 @@ class ImageGuarantees:
             bindings={symbol.name: symbol.binding for symbol in outer},
             code_sections={s.name: own.get(s.section, names[s.section]) for s in outer if s.type == FUNCTION},
             sections=frozenset(names[index] for index in linked.allocated if index not in own),
-            with_own_section=with_own_section,
+            with_own_section=apart,
+            gathered=frozenset(source_name(symbol.name) for symbol in symbols if symbol.section not in own),
             kinds_not_gathered=frozenset(own.values()),
         )
 
@@ -126,8 +127,8 @@ class ImageGuarantees:
                 yield Loss(f"the script has no place for the section {section}")
         for kind in sorted(now.kinds_not_gathered - self.kinds_not_gathered):
             yield Loss(f"the script has no place for the sections {kind}.*")
-        for name, has_own in now.with_own_section.items():
-            if has_own and not self.with_own_section.get(name, True):
+        for name, count in now.with_own_section.items():
+            if name in self.gathered and count > self.with_own_section.get(name, 0):
                 yield Loss(f"the script would have no place for the section of {name}", frozenset({name}))
 
 

@@ -10,11 +10,12 @@ import bisect
 import re
 from collections.abc import Collection, Iterator
 
-from trimtab.runtime.elf import FUNCTION, WRITE, Elf, Symbol
+from trimtab.runtime.elf import FUNCTION, NOBITS, WRITE, Elf, Symbol
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.safeguards.images import Loss
 from trimtab.runtime.safeguards.source_text import SourceText
 from trimtab.runtime.sizes.measure import source_name
+from trimtab.runtime.sizes.memory import Segments
 
 KEEP_RELOCATIONS = "--emit-relocs"
 
@@ -32,8 +33,11 @@ def is_pinned_throughout(plain: SourceText, pinned: SourceText, attribute: str) 
     return has_only_added and after.count(added) - before.count(added) == plain.count_of_section_attributes()
 
 
-def is_variable(elf: Elf, symbol: Symbol) -> bool:
-    return symbol.type != FUNCTION and bool(elf.sections[symbol.section].flags & WRITE)
+def is_variable_in_ram(linked: Elf, symbol: Symbol) -> bool:
+    """A section in flash is marked as writable too if a script puts a table of constructors into it."""
+    section, name = linked.sections[symbol.section], linked.names[symbol.section]
+    is_in_ram = section.type == NOBITS or name in (".data", ".sdata") or Segments(linked).is_copied(section)
+    return symbol.type != FUNCTION and bool(section.flags & WRITE) and is_in_ram
 
 
 def reference_out_of_place(linked: LinkedFile, plain: LinkedFile, held: Collection[str]) -> Loss | None:
@@ -45,7 +49,7 @@ def reference_out_of_place(linked: LinkedFile, plain: LinkedFile, held: Collecti
         place = bisect.bisect_right(starts, address) - 1
         if place < 0 or address >= linked.end_of_function(starts[place]) or linked.names_at(starts[place]) <= known:
             continue
-        if target.section not in (0, section) and not is_variable(elf, target):
+        if target.section not in (0, section) and not is_variable_in_ram(elf, target):
             names, outside = linked.names_at(starts[place]), target.name or elf.names[target.section]
             return Loss(f"{min(names)} would refer to {outside}, which is outside its section", names)
     return None

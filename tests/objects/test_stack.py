@@ -394,5 +394,5 @@ ELSEWHERE = {
 @pytest.mark.parametrize("compiler", [COMPILERS[place] for place in (0, 1, 3, 7)])
 @pytest.mark.parametrize("way", ELSEWHERE)
 def test_no_way_to_another_function_is_overlooked(tmp_path, compiler, way):
-    image, frames = build(tmp_path, compiler, f"{TABLES} const void *volatile named = commands; {ELSEWHERE[way]}")
+    image, frames = build(tmp_path, compiler, f"{TABLES} const void *volatile named = commands;\n{ELSEWHERE[way]}")
     assert image.stack.deepest.bytes >= sum(frames[name] for name in ("run", "dump", "blink"))

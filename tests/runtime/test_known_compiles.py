@@ -31,14 +31,14 @@ class Known(Edited):
         }
 
     def starts_python(self):
-        """Python makes a scratch folder, which shows in the time of the folder that holds it."""
+        """Python makes a scratch folder, which shows in the time of the one above. GCC with -pipe makes nothing."""
         (scratch := self.folder / "scratch").mkdir(exist_ok=True)
         before = scratch.stat().st_mtime_ns
         ran(*self.compile, cwd=self.folder, TMPDIR=scratch, **self.variables)
         return scratch.stat().st_mtime_ns != before
 
 
-@pytest.fixture(params=["-O2 -MD", "-O2"])
+@pytest.fixture(params=["-O2 -pipe -MD", "-O2 -pipe"])
 def known(tmp_path, request):
     return Known(tmp_path, "gcc", request.param)
 
@@ -86,4 +86,5 @@ def test_a_known_compile_that_fails_gives_the_compilers_status(known):
     known.build()
     (known.folder / "part.o").unlink()
     (known.folder / "part.o").mkdir()
-    assert run(*known.compile, cwd=known.folder, **known.variables).returncode == 1
+    plain, ours = (run(*argv, cwd=known.folder, **known.variables) for argv in (known.compile[1:], known.compile))
+    assert ours.returncode == plain.returncode != 0

@@ -53,8 +53,10 @@ def targets_by_table(
 def _tables_in(linked: LinkedFile) -> dict[int, _Table]:
     """Another name at a table's address may stand for several that the linker has gathered."""
     tables, names_at = {}, Counter(symbol.value for symbol in linked.symbols)
-    for symbol in (symbol for symbol in linked.symbols if names_at[symbol.value] == 1):
-        if symbol.type == OBJECT and not linked.elf.sections[symbol.section].flags & WRITE:
+    for symbol in linked.symbols:
+        section = linked.elf.sections[symbol.section]
+        is_alone = names_at[symbol.value] == 1 or symbol.size == section.size
+        if symbol.type == OBJECT and is_alone and not section.flags & WRITE:
             places = range(symbol.value, symbol.value + symbol.size, linked.word_bytes)
             pointers = (linked.pointer_at(place) for place in places if place not in linked.vector_table)
             if functions := frozenset(filter(None, map(linked.function_behind, pointers))):

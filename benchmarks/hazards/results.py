@@ -60,7 +60,7 @@ def _with_no_hazard(program: Shipped) -> Findings:
         LinkedObject(str(one.step.digest), Record(one.sources[0], (), "", ""), (), None, names, 0, None)
         for one in program.compiles
     ]
-    return Findings(objects, {}, (), (), {}, 0, False, (), (), (), True, (), (), (), ())
+    return Findings(objects, {}, (), (), {}, 0, False, (), (), (), True, (), (), (), (), ())
 
 
 def _functions_of(program: Shipped) -> list[str]:

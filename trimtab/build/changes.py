@@ -22,6 +22,7 @@ class Layer(enum.StrEnum):
     """The decision to inline one, or not to."""
     TWEAK = "tweak"
     """In all the functions that have it."""
+    OUTLINING = "outlining"
     INLINING = "inlining of"
     """All of one module's."""
     ALLOCATION = "register allocation of"
@@ -43,6 +44,7 @@ def changes_in(advice: Advice, program: str = "") -> Iterator[Change]:
         Layer.FLAG: (*advice.flags_by_source, *generation.options, *generation.passes),
         Layer.CALL: tuple(map(str, advice.sites)),
         Layer.TWEAK: tuple(text for text, functions in generation.tweaks() if functions),
+        Layer.OUTLINING: ("",) if advice.outlines else (),
     }
     return (Change(layer, text, program) for layer, own in texts.items() for text in own)
 
@@ -67,5 +69,6 @@ def with_only(advice: Advice, program: str, is_kept: Callable[[Change], bool]) -
         has_policy=advice.has_policy and has_all_calls,
         flags_by_source={flag: own for flag, own in advice.flags_by_source.items() if keeps(Layer.FLAG, flag)},
         sites=sites,
+        outlines=advice.outlines and keeps(Layer.OUTLINING, ""),
         generation=dataclasses.replace(tweaked, options=options, passes=passes),
     )

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from trimtab.runtime.safeguards import changes
 from trimtab.settings.choices import Group
 
 Flags = tuple[str, ...]
@@ -33,6 +34,8 @@ CONSERVE_STACK, SEPARATE_FRAMES, SMALL_FRAMES, SMALLEST_FRAMES = (
     "smallest-frames",
 )
 RELOCATIONS, UNWINDING, FOLD_ALL, NO_PIE = "packed-relocations", "no-unwind-tables", "fold-all", "no-pie"
+NO_EXCEPTIONS, NO_RTTI, NANO = "no-exceptions", "no-rtti", "nano"
+QUIET_TERMINATE, NO_DESTRUCTORS = "quiet-terminate", "no-destructors"
 
 OPTIONS = {
     OZ: LinkOption(Group.LEVEL, ("-Oz",)),
@@ -105,6 +108,38 @@ OPTIONS = {
         unless=r"-f(pic|PIC)|-shared|-static-pie",
         gives_up="The program's own code is no longer loaded at a random address.",
     ),
+    NANO: LinkOption(
+        Group.RUNTIME,
+        driver_flags=(changes.SMALL_LIBRARY,),
+        unless=r"--?specs=.*(nano|picolibc).*",
+        gives_up="newlib-nano is slower, its printf lacks long long and C99's formats, and its C++ cannot throw.",
+    ),
+    NO_EXCEPTIONS: LinkOption(
+        Group.RUNTIME,
+        ("-fno-exceptions",),
+        unless=r"-f(no-)?exceptions|-fnon-call-exceptions",
+        gives_up="What a library throws ends the program, and runs no destructors.",
+        only_for="c++",
+        is_in_objects=True,
+    ),
+    NO_RTTI: LinkOption(
+        Group.RUNTIME,
+        ("-fno-rtti",),
+        unless=r"-f(no-)?rtti",
+        gives_up="No library or debugger can ask for the type of an object.",
+        only_for="c++",
+        is_in_objects=True,
+    ),
+    QUIET_TERMINATE: LinkOption(
+        Group.RUNTIME,
+        linker_flags=(changes.QUIET_TERMINATE,),
+        gives_up="std::terminate aborts without printing the exception's name.",
+    ),
+    NO_DESTRUCTORS: LinkOption(
+        Group.RUNTIME,
+        linker_flags=(changes.NO_DESTRUCTORS,),
+        gives_up="The destructors of static objects are not registered, so nothing can run them.",
+    ),
 }
 """In the order of their flags."""
 
@@ -115,6 +150,7 @@ FOR_THE_STACK = (CONSERVE_STACK, SEPARATE_FRAMES, SMALL_FRAMES, SMALLEST_FRAMES)
 """They are tried, in this order, only on options that would grow the stack too much."""
 LTO_KINDS = frozenset({FULL_LTO, THIN_LTO, NO_LTO})
 PRICED = tuple(name for name, option in OPTIONS.items() if option.gives_up)
+OF_THE_RUNTIME = tuple(name for name, option in OPTIONS.items() if option.group is Group.RUNTIME)
 
 Options = frozenset[str]
 

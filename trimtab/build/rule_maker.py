@@ -26,6 +26,7 @@ from trimtab.runtime.link import settings_words
 from trimtab.runtime.probe import locate
 from trimtab.runtime.process import run
 from trimtab.runtime.safeguards.arithmetic import NO_FUSING
+from trimtab.runtime.safeguards.changes import SMALL_LIBRARY
 from trimtab.runtime.safeguards.flags import Breach, FlagRules
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, CONTRACTION, NO_FLAGS, lifted_by
 from trimtab.runtime.safeguards.protections import protections_of
@@ -202,12 +203,16 @@ class RuleMaker:
             driver_flags += [_CONSTRUCTORS_APART] if keeps_order and not generator.lto_orders_constructors else []
         if any(not one.command.uses_lto for one in in_lto) and STACK not in recipe.lifted:
             linker_flags += [f"--undefined={name}" for name in sorted(self.kept_apart[program])]
+        linker_flags += findings.for_small_library if SMALL_LIBRARY in driver_flags else ()
         flags = [*(() if is_bare else driver_flags), *for_linker(linker_flags, is_bare=is_bare)]
         if recipe.is_in_flags:  # the launcher finds these for itself
             flags[:0] = findings.for_collection if "--gc-sections" in linker_flags else ()
             flags[:0] = findings.for_lto if any(not one.command.uses_lto for one in in_lto) else ()
         plugin_flags, lto = driver_flags if needs_plugin else (), _advisable(in_lto, added) if uses_lld else None
-        return dataclasses.replace(rule, link_flags=tuple(flags), plugin_flags=tuple(plugin_flags), lto=lto)
+        outlines = advice.outlines and bool(in_lto) and (needs_plugin or not is_bare)
+        return dataclasses.replace(
+            rule, link_flags=tuple(flags), plugin_flags=tuple(plugin_flags), lto=lto, outlines=outlines
+        )
 
 
 def _flags_for(advice: Advice, source: str) -> list[str]:

@@ -27,7 +27,7 @@ def _parameter(name: str, field: FieldInfo, *, is_optional: bool) -> inspect.Par
         kind, is_optional, text = list[typing.get_args(kind)[0]], True, f"{text} Repeat it for each."  # type: ignore[misc]
     if is_optional:
         kind, default = kind | None, None
-    flags = [*filter(None, [form.short]), f"--{name.replace('_', '-')}"]
+    flags = [*filter(None, [form.short]), f"--{form.name or name.replace('_', '-')}"]
     described = typer.Argument(help=text) if form.is_argument else typer.Option(*flags, help=text, metavar=form.metavar)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, described]

@@ -19,6 +19,7 @@ _OF_THE_WHOLE = (Detail.SIZE, Detail.ATOMS, Detail.WHOLE)
 
 def label_of(advice: Advice) -> str:
     own = repr((sorted(advice.flags_by_source.items()), sorted(advice.sites.items()), advice.generation))
+    own += "outlined" * advice.outlines
     return digest(own, *advice.flags, *(name + label_of(part) for name, part in advice.by_part.items()))
 
 

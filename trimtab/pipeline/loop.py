@@ -79,8 +79,8 @@ class Loop:
             played[play.problem] += 1
         for place, search in enumerate(searches):
             if kind := search.finishing_round(self.best):
-                # All that the last search has found hangs on its finish, so that may take as long again.
-                later = self._seconds_to_finish(searches[place + 1 :]) or -self._seconds_to_finish([search])
+                overtime = self._seconds_to_finish([one for one in searches[: place + 1] if one.GAINS_BY_ITS_FINISH])
+                later = self._seconds_to_finish(searches[place + 1 :]) - overtime
                 self._round(search, self._problem_of([search]), kind, search.finish(self.best), budget.less(later))
 
     def _problem_of(self, searches: Sequence[Search]) -> str:

@@ -7,6 +7,13 @@ import pydantic
 from trimtab.report.models import Report
 
 
+class MenuPart(pydantic.BaseModel):
+    flags: str
+    saved_bytes: int
+    """On top of the parts before it."""
+    gives_up: str
+
+
 class MenuItem(pydantic.BaseModel):
     allow: str
     """The group to name."""
@@ -15,6 +22,16 @@ class MenuItem(pydantic.BaseModel):
     gives_up: str
     closes_gap: bool = False
     """Whether it saves at least what the regions still lack."""
+    parts: list[MenuPart] = []
+
+
+class Tried(pydantic.BaseModel):
+    """What came of one --try."""
+
+    flags: str
+    saved_bytes: int | None
+    """Of the build as it stands. None if it could not be measured."""
+    failure: str | None = None
 
 
 class KeptFile(pydantic.BaseModel):
@@ -52,6 +69,7 @@ class BuildReport(Report):
     options_bytes: int
     """With this run's link options, and no other advice."""
     menu: list[MenuItem]
+    tried: list[Tried] = pydantic.Field(default_factory=list)
     kept: list[KeptFile] = pydantic.Field(default_factory=list)
     kept_bytes: dict[str, int | None] = pydantic.Field(default_factory=dict)
     """By cause, what the link options would save on those files. None if there was no time to measure that."""

@@ -35,10 +35,13 @@ class Part(NamedTuple):
 
 def parts(report: Report, nights: Sequence[Night]) -> list[Part]:
     """Those that have something to show."""
-    from trimtab.report import charts  # Matplotlib takes a second to load, which most commands are spared
+    from trimtab.report import charts, treemap  # Matplotlib takes a second to load, which most commands are spared
 
     both_charts = [charts.size_against_time(report), charts.size_across_nights(nights)]
     summary = [*summary_sections(report), Section("Size over this run, and across runs", charts=both_charts)]
+    for program in (program for program in report.programs if program.bytes_by_library):
+        text = [f"{program.path} as built, with a colour for each library. trimtab-size --by file gives every row."]
+        summary.append(Section("Where the bytes are", text, charts=[treemap.treemap(program.bytes_by_library)]))
     found = Part("summary", "Summary", summary), Part("training", "Training", training_sections(report))
     return [part for part in found if part.sections]
 

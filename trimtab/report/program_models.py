@@ -96,6 +96,16 @@ def _some(functions: Sequence[str]) -> str:
     return ", ".join(shown) + " and others" * (len(functions) > _NAMES_SHOWN)
 
 
+class Hanging(pydantic.BaseModel):
+    """Something to which only one other thing refers."""
+
+    name: str
+    file: str
+    bytes: int
+    """With all that is there only for it."""
+    only_for: str
+
+
 class ProgramSizes(pydantic.BaseModel):
     path: str
     """From where the build starts, if it lies below that."""
@@ -113,5 +123,8 @@ class ProgramSizes(pydantic.BaseModel):
     """For each that the build as it stands fails, whether it passes at the closest that the run came."""
     functions: dict[str, BeforeAndAfter] = {}
     """The bytes of those that changed most, by their demangled names."""
+    bytes_by_library: dict[str, dict[str, int]] = {}
+    """And then by file. Only the largest programs of a build have this, and the next."""
+    hanging: list[Hanging] = []
     options: list[str]
     """The link options that are published for it."""

@@ -13,6 +13,7 @@ _SEARCHES = {
     "inlining": "Inlining",
     "flags": "Flags, and settings of the code generator",
     "passes": "Passes, chosen by function",
+    "outlining": "Outlining",
     "priority": "Register allocation: priority",
     "eviction": "Register allocation: eviction",
 }
@@ -27,7 +28,11 @@ def summary_sections(report: Report) -> list[Section]:
         found.append(flags_section(report))
     winners = [(name, f"{saved:,}") for name, saved in report.winners.items()]
     found += [Section("The modules that shrank most", (), ("module", "bytes saved, estimated"), winners)]
-    found += [_kept(report), _menu(report)] if isinstance(report, BuildReport) else [_skipped(report)]
+    found += (
+        [_kept(report), _menu(report), _tried(report), _hanging(report)]
+        if isinstance(report, BuildReport)
+        else [_skipped(report)]
+    )
     return [section for section in found if section.rows] + [Section("Notes", report.notes[:_ROWS])] * bool(
         report.notes
     )
@@ -127,8 +132,7 @@ def _functions(report: BuildReport) -> Section:
     changed.sort(key=lambda one: -abs(one[2].optimized - one[2].baseline))
     rows = []
     for program, name, sizes in changed[:_FUNCTIONS]:
-        label = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
-        label += f", in {program.path}" * (len(report.programs) > 1)
+        label = _shortened(name) + f", in {program.path}" * (len(report.programs) > 1)
         rows.append((label, f"{sizes.baseline:,}", f"{sizes.optimized:,}", f"{sizes.optimized - sizes.baseline:+,}"))
     text = [
         "A function grows when others are inlined into it, and has 0 bytes when it is inlined everywhere or unused."
@@ -163,8 +167,34 @@ def _kept(report: BuildReport) -> Section:
 
 
 def _menu(report: BuildReport) -> Section:
-    def row(item: MenuItem) -> tuple[str, ...]:
-        return item.allow, _bytes(item.saved_bytes) + ", which closes the gap" * item.closes_gap, item.gives_up
+    def rows(item: MenuItem) -> Iterator[tuple[str, ...]]:
+        saved = _bytes(item.saved_bytes) + ", which closes the gap" * item.closes_gap
+        yield item.allow, saved, "All that the next rows do." if item.parts else item.gives_up
+        yield from ((f"of that, {part.flags}", _bytes(part.saved_bytes), part.gives_up) for part in item.parts)
 
     header = "--allow", "bytes that it would save", "what it gives up"
-    return Section("What more is on offer", (), header, list(map(row, report.menu)))
+    return Section("What more is on offer", (), header, [row for item in report.menu for row in rows(item)])
+
+
+def _tried(report: BuildReport) -> Section:
+    text = ["Each was added alone to the build as it stands. None is checked, or published."]
+    rows = [(one.flags, _bytes(one.saved_bytes), one.failure or "") for one in report.tried]
+    return Section("Your own switches", text, ("--try", "bytes that it would save", "why it has no price"), rows)
+
+
+def _hanging(report: BuildReport) -> Section:
+    each = [(program, one) for program in report.programs for one in program.hanging]
+    rows = [
+        (
+            f"{_shortened(one.name)}, of {one.file}" + f", in {program.path}" * (len(report.programs) > 1),
+            _bytes(one.bytes),
+            _shortened(one.only_for),
+        )
+        for program, one in sorted(each, key=lambda pair: -pair[1].bytes)[:_FUNCTIONS]
+    ]
+    text = ["As built. The bytes count all that would go with it, so rows may overlap. trimtab-size --why tells more."]
+    return Section("What hangs on a single reference", text, ("what", "bytes", "is here only for"), rows)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."

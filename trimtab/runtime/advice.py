@@ -33,9 +33,12 @@ class Advice:
     generation: CodeGeneration = dataclasses.field(default_factory=CodeGeneration)
     flags_by_source: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     """For a unit of several commands, the sources that get each flag: EVERY_FILE, or some, THE_LINK among them."""
+    outlines: bool = False
+    """Whether what GCC's LTO writes goes through our outliner."""
     by_part: Mapping[str, Advice] = dataclasses.field(default_factory=dict)
     """In a proposal, the parts of the unit that get advice of their own. The others stay as in the best so far."""
 
     @property
     def is_plain(self) -> bool:
-        return not any((self.flags, self.flags_by_source, self.inlining, self.sites, self.allocation, self.generation))
+        by_the_compiler = self.flags, self.flags_by_source, self.inlining, self.sites, self.allocation, self.generation
+        return not (any(by_the_compiler) or self.outlines)

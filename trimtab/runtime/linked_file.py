@@ -174,7 +174,7 @@ class LinkedFile:
         return frozenset(symbol.name for _, symbol, _ in self._loaders_relocations() if symbol and symbol.section)
 
     @functools.cached_property
-    def _relocated(self) -> dict[int, int]:
+    def relocated(self) -> dict[int, int]:
         """What the loader will write at each address, less where it loads the file."""
         return {
             address: addend + (symbol.value if symbol else 0)
@@ -184,7 +184,7 @@ class LinkedFile:
 
     def pointer_at(self, address: int) -> int:
         """As it is once the file is loaded. 0 if the file has nothing there."""
-        return self._relocated.get(address) or self.word_at(address) or 0
+        return self.relocated.get(address) or self.word_at(address) or 0
 
     def word_at(self, address: int) -> int | None:
         if (index := self.section_at(address)) is None:

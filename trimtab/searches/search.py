@@ -93,6 +93,8 @@ class Search(abc.ABC):
     """In a row, for a round to be worth beginning."""
     WAITS: ClassVar[bool] = False
     """Whether it begins only once the others have finished, since any change of theirs would undo its work."""
+    GAINS_BY_ITS_FINISH: ClassVar[bool] = False
+    """Whether all that it has found is lost without `finish`, which may then take as long again as its reserve."""
 
     def __init__(self, context: Context) -> None:
         self.context, self.space, self.facts = context, context.space, RoundFacts()

@@ -97,6 +97,7 @@ class Space:
     """The file of each function, where a file can have flags of its own."""
     are_safe: Callable[[Sequence[str]], bool] | None = None
     """Holds flags to the safeguards when they are together."""
+    can_be_outlined: bool = False
     limits_stack: bool = False
     is_audited: bool = False
     """Whether each setting's share is measured in the end, and those that have none are dropped."""
@@ -115,6 +116,7 @@ class Space:
             known=tuple(setting for setting in self.known if flags.isdisjoint(setting.words)),
             listed=tuple(setting for setting in self.listed if flags.isdisjoint(setting.words)),
             tweaks=tuple(tweak for tweak in self.tweaks if tweak.text not in tweaks),
+            can_be_outlined=self.can_be_outlined and not texts(Layer.OUTLINING),
             barred_calls=frozenset(map(int, texts(Layer.CALL))),
             inlined_parts=tuple(name for name in self.inlined_parts if name not in inlined),
             allocated_parts=tuple(name for name in self.allocated_parts if name not in allocated),

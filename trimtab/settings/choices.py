@@ -69,6 +69,7 @@ class Group(enum.StrEnum):
     UNWINDING = "unwinding"
     FOLD_ALL = "fold-all"
     PIE = "pie"
+    RUNTIME = "runtime"
     RAM = "ram"
     STACK = "stack"
     ABI = "abi"

@@ -30,6 +30,8 @@ class OnCommandLine(NamedTuple):
     short: str | None = None
     is_argument: bool = False
     is_offered: bool = True
+    name: str | None = None
+    """Without the dashes."""
 
 
 def option(description: str, **limits: Any) -> Any:

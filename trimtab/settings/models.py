@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -194,6 +195,22 @@ class OptimizeSettings(Settings):
         OnCommandLine("BYTES"),
     ] = None
     keep: Keep = ()
+    try_flags: Annotated[
+        tuple[str, ...],
+        option("With --build, flags of your own to price and never to publish, such as -DNDEBUG."),
+        OnCommandLine("FLAGS", name="try"),
+    ] = ()
+
+    @pydantic.model_validator(mode="after")
+    def _tries_flags(self) -> Self:
+        for text in self.try_flags:
+            try:
+                words = shlex.split(text)
+            except ValueError as error:
+                raise ValueError(f"Bad --try: {text!r} has a quote or a backslash that does not end") from error
+            if not (words and words[0].startswith("-")):
+                raise ValueError(f"Bad --try: {text!r} is no flag. Give it as the compiler takes it, such as -DNDEBUG")
+        return self
 
     @pydantic.model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -201,6 +218,7 @@ class OptimizeSettings(Settings):
         with_build = [name for name in ("program", "deny") if getattr(self, name)]
         with_build += [f"allow {group}" for group in self.allow if group not in WITH_A_SOURCE_TOO]
         with_build += ["max-stack-growth"] if self.max_stack_growth is not None else []
+        with_build += ["try"] if self.try_flags else []
         if self.build and with_source:
             named = "SOURCE" if self.source else f"--{with_source[0]}"
             raise ValueError(f"--build sees every compile and link for itself, so it takes no {named}")

@@ -27,10 +27,11 @@ from trimtab.pipeline.whole_build.options import ChosenOptions, OptionsTurn
 from trimtab.pipeline.whole_build.precedents import with_precedents
 from trimtab.pipeline.whole_build.start import Start, measure_start
 from trimtab.pipeline.whole_build.summary import Ending, summarise, too_short_to_search
+from trimtab.pipeline.whole_build.switches import price_switches
 from trimtab.pipeline.whole_build.trajectories import best_trajectories
 from trimtab.pipeline.whole_build.units import UnitsOfBuild
 from trimtab.pipeline.whole_build.wear import remember_gain
-from trimtab.report.build_models import BuildReport
+from trimtab.report.build_models import BuildReport, Tried
 from trimtab.results.best import BestTrajectories
 from trimtab.runtime.advice import Advice
 from trimtab.searches.options.permissions import without_unusable_lto
@@ -42,6 +43,8 @@ from trimtab.workspace.current import withdraw
 _MOST_FOR_EXTRAS = 0.25
 """Of the budget, for the build in plain flags and the closing plain one."""
 _MOST_BUILDS = 5
+_SLOWER = 1.5
+"""How much longer than the plain build one with a switch of the user's may take."""
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -53,6 +56,7 @@ class CommandBuild(Build):
     loops: Mapping[Shipped | Component, Loop] = dataclasses.field(default_factory=dict)
     in_flags: Judged | None = None
     """The best's form in plain flags."""
+    tried: list[Tried] = dataclasses.field(default_factory=list)
 
     @property
     def seconds_to_confirm(self) -> float:
@@ -65,7 +69,7 @@ class CommandBuild(Build):
     @property
     def seconds_afterwards(self) -> float:
         for_extras = min(self.seconds_to_confirm + self.plain.seconds, _MOST_FOR_EXTRAS * self.budget.total)
-        return for_extras + self._options.later_seconds
+        return for_extras + self._options.later_seconds + len(self.settings.try_flags) * self.plain.seconds * _SLOWER
 
     def units(self, problems: Collection[str], budget: Budget) -> Sequence[UnitToOpen]:
         self._modules = ModulesOfBuild(
@@ -147,7 +151,10 @@ class CommandBuild(Build):
         """Where the form in plain flags took two tries, the closing build would be one more than is promised."""
         evaluator, stage, in_use = self.start.evaluator, self.run.services.runner.stage, verdict.in_use
         assert isinstance(in_use, BuiltInTree)
-        builds_again = self.budget.left - CLOSING_SECONDS > self.plain.seconds and evaluator.builds != _MOST_BUILDS
+        is_within_the_promise = evaluator.builds != _MOST_BUILDS
+        if switches := self.settings.try_flags:
+            self.tried = stage("price your switches", lambda: list(price_switches(self.start, switches, self.budget)))
+        builds_again = self.budget.left - CLOSING_SECONDS > self.plain.seconds and is_within_the_promise
         stage("restore the tree", lambda: evaluator.leave(in_use, builds_again=builds_again))
         self.chosen = stage("price the menu", lambda: self._options.with_menu(self.budget.less(CLOSING_SECONDS)))
 
@@ -163,6 +170,7 @@ class CommandBuild(Build):
             services.progress.note(complaint)
         ending = Ending(verdict.publication, in_use, closest, self.incumbent.built)
         report = summarise(self.start, self.chosen, ending, log.rounds, services, self.budget)
+        report.tried = self.tried
         remember_gain(report, services)
         return report
 

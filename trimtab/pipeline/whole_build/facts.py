@@ -72,7 +72,7 @@ def _groups_of(recipe: Recipe) -> Iterator[Group]:
     if _has_flags_or_tweaks(recipe.modules):
         yield Group.CODE_GENERATION
     for advice in recipe.advice.values():
-        if advice.generation or advice.flags_by_source:
+        if advice.generation or advice.flags_by_source or advice.outlines:
             yield Group.CODE_GENERATION
         if WITH_FRAME_POINTER in advice.generation.attributes:
             yield Group.FRAME_POINTER

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from trimtab.build.link_options import Options
 from trimtab.build.plain_programs import definitions_in
-from trimtab.build.recorded import Component
+from trimtab.build.recorded import Component, Shipped
 from trimtab.collect.component_trials import GccFiles
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime.commands.command import grouped, is_level
 from trimtab.runtime.commands.names import named_by
+from trimtab.runtime.safeguards.changes import OUTLINING, ChangeKind, Permit
 from trimtab.runtime.sizes.measure import source_name
 from trimtab.searches.flags.gcc_settings import read_space
 from trimtab.searches.passes.gcc import gcc_tweaks
@@ -59,7 +60,14 @@ def gcc_space(start: Start, component: Component, options: Options) -> tuple[Spa
         tweaks=tuple(gcc_tweaks(compiler, level, screen)),
         sources=sources,
         are_safe=are_safe,
+        can_be_outlined=has_lto and all(_can_be_outlined(start, program) for program in component.programs),
         limits_stack=any(program.demands.limits_stack for program in plain.values()),
         is_audited=True,
     )
     return space, GccFiles(component, options, may_change)
+
+
+def _can_be_outlined(start: Start, program: Shipped) -> bool:
+    plain, machine = start.builder.programs[program], start.builder.plain.footprints[program].machine
+    is_permitted = Permit(unmet=plain.findings.unmet).admits(ChangeKind.REWRITE, OUTLINING)
+    return plain.is_image and machine in ("EM_ARM", "EM_RISCV") and is_permitted

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from trimtab.build.changes import Layer
-from trimtab.build.link_options import BEYOND_STOCK, OPTIONS, flags_of
+from trimtab.build.link_options import BEYOND_STOCK, OF_THE_RUNTIME, OPTIONS, flags_of
 from trimtab.build.recipe import Recipe
 from trimtab.collect.budget import CLOSING_SECONDS, Budget
 from trimtab.collect.built import BuiltInTree
@@ -163,7 +163,12 @@ class OptionsTurn:
         search = self._search
         search.budget = budget
         keeping = list(map(search.price_of_keeping, self._causes_to_price()))
-        menu = list(map(search.price, search.withheld()))
+        withheld = search.withheld()
+        of_the_runtime = search.price_of_the_runtime([name for name in withheld if name in OF_THE_RUNTIME])
+        menu = [
+            *filter(None, [of_the_runtime]),
+            *(search.price(name) for name in withheld if name not in OF_THE_RUNTIME),
+        ]
         return dataclasses.replace(
             self._chosen(),
             menu=[*menu, *(offer for offer in keeping if offer.gives_up), *search.offers_of_limits()],

@@ -16,7 +16,8 @@ from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.pipeline.whole_build.wear import wear_of
-from trimtab.report.build_models import BuildReport, KeptFile, MenuItem
+from trimtab.pipeline.whole_build.whereabouts import whereabouts
+from trimtab.report.build_models import BuildReport, KeptFile, MenuItem, MenuPart
 from trimtab.report.models import Round, Skipped
 from trimtab.report.program_models import BeforeAndAfter, ProgramSizes, RegionSizes, StackDetails
 from trimtab.runtime.published import Published
@@ -67,6 +68,7 @@ def summarise(
                 saved_bytes=one.saved_bytes,
                 gives_up=one.gives_up,
                 closes_gap=0 < closest.lack <= one.relief,
+                parts=[MenuPart(**part._asdict()) for part in one.parts],
             )
             for one in chosen.menu
         ],
@@ -120,6 +122,7 @@ def _kept(start: Start) -> list[KeptFile]:
 
 def _programs(start: Start, chosen: ChosenOptions, ending: Ending, current: Published | None) -> list[ProgramSizes]:
     builder, options, programs = start.builder, published_options(current), []
+    where = dict(whereabouts(start))
     for component, stock in chosen.stock.items():
         for program in component.programs:
             plain, now = builder.programs[program], with_symbols(ending.in_use.links[program])
@@ -143,6 +146,7 @@ def _programs(start: Start, chosen: ChosenOptions, ending: Ending, current: Publ
                 size_checks=_size_checks(program, builder.plain, ending.closest),
                 functions=_changed_functions(plain, now),
                 options=[name for name in OPTIONS if name in options.get(program.name, ())],
+                **where.get(program, {}),
             )
             programs.append(sizes)
     return sorted(programs, key=lambda sizes: sizes.path)

@@ -22,6 +22,6 @@ def best_trajectories(
         if loop.traced:
             found.update(keys[unit.name], IDENTIFIER, size, loop.traced.parts[LINK].episode.actions.tolist())
     for change in best.changes():
-        if change.layer in (Layer.LINK_OPTION, Layer.FLAG, Layer.TWEAK) and change.program != MODULES:
-            found.update(keys[change.program], f"{change.layer} {change.text}", size, [1])
+        if change.layer in (Layer.LINK_OPTION, Layer.FLAG, Layer.TWEAK, Layer.OUTLINING) and change.program != MODULES:
+            found.update(keys[change.program], f"{change.layer} {change.text}".strip(), size, [1])
     return found

@@ -47,15 +47,24 @@ def _full_name(name: bytes, long_names: bytes) -> str:
     return os.fsdecode(name.removesuffix(b"/"))
 
 
-def indexed_symbols(content: bytes) -> set[str]:
-    """All that its members offer to a link."""
+def members_by_symbol(content: bytes) -> dict[str, str]:
+    """All that its members offer to a link, each with the base name of the first that does."""
     start = len(_MAGIC) + _HEADER_BYTES
     header = content[len(_MAGIC) : start]
     if header[:16].strip() not in _INDEXES:
-        return set()
-    index, width = content[start : start + int(header[48:58])], 8 if header.startswith(_INDEXES[1]) else 4
-    count = int.from_bytes(index[:width], "big")
-    return set(index[width * (count + 1) :].decode(errors="replace").split("\0")[:count])
+        return {}
+    size, width = int(header[48:58]), 8 if header.startswith(_INDEXES[1]) else 4
+    index, following = content[start : start + size], start + size + size % 2
+    count = min(int.from_bytes(index[:width], "big"), len(index) // width)
+    places = [int.from_bytes(index[width * number : width * (number + 1)], "big") for number in range(1, count + 1)]
+    long_names = content[following + _HEADER_BYTES :] if content.startswith(_LONG_NAMES, following) else b""
+    names = {place: Path(_full_name(content[place : place + 16].strip(), long_names)).name for place in set(places)}
+    symbols = index[width * (count + 1) :].decode(errors="replace").split("\0")
+    return {symbol: names[place] for symbol, place in reversed(list(zip(symbols, places)))}
+
+
+def indexed_symbols(content: bytes) -> set[str]:
+    return set(members_by_symbol(content))
 
 
 def archive_of(objects: Sequence[tuple[str, bytes, Collection[str]]]) -> bytes:

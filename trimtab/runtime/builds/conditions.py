@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from trimtab.runtime.builds import runtime_needs
 from trimtab.runtime.builds.archives import indexed_symbols
 from trimtab.runtime.builds.link_words import collects_sections
 from trimtab.runtime.builds.loaded import LinkInputs, Loaded, own_definitions, symbols_of_library
@@ -30,6 +31,11 @@ def unmet_conditions(
         Condition.FOLDING: _against_folding(survey.plain.elf.machine, driver),
         Condition.UNSIZED_DELETE: _against_unsized_delete(survey, inputs, link),
         Condition.NO_HARDENED_CALLS: _hardening(survey, link),
+        Condition.SMALL_LIBRARY: runtime_needs.against_a_small_library(survey, inputs, link),
+        Condition.NO_EXCEPTIONS: runtime_needs.against_no_exceptions(survey, inputs, link),
+        Condition.NO_RTTI: runtime_needs.against_no_rtti(survey, inputs, link),
+        Condition.QUIET_TERMINATE: runtime_needs.against_a_quiet_terminate(survey),
+        Condition.NO_DESTRUCTORS: runtime_needs.against_no_destructors(survey),
     }
     return {condition.value: reason for condition, found in reasons.items() if (reason := next(found, None))}
 

@@ -51,6 +51,8 @@ class Findings:
     """What the link must be given besides, if LTO is added."""
     for_collection: Sequence[str]
     """The same, if section collection is."""
+    for_small_library: Sequence[str]
+    """What the linker must be told, if it is to take newlib-nano."""
     words: Sequence[str]
     """The link's arguments, with objects in the place of any sources, and without its outputs."""
     reads: Sequence[str]

@@ -21,7 +21,7 @@ from trimtab.runtime.commands.steps import sources
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.published import Published
 
-_ONLY_FOR_THE_LINK = ("-Wl,", "-Xlinker", "-l", "-L", "-T", "-fuse-ld", "--ld-path")
+ONLY_FOR_THE_LINK = ("-Wl,", "-Xlinker", "-l", "-L", "-T", "-fuse-ld", "--ld-path")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,9 +76,7 @@ class LinkCommand:
         output = self.scratch / f"source-{number}" / f"{Path(source).stem}.o"
         output.parent.mkdir(parents=True)
         options = (
-            o
-            for o in self.command.options
-            if not (has_trait(o, Trait.SIDE_FILE) or o[0].startswith(_ONLY_FOR_THE_LINK))
+            o for o in self.command.options if not (has_trait(o, Trait.SIDE_FILE) or o[0].startswith(ONLY_FOR_THE_LINK))
         )
         unused = self.compiler.toolchain.quiet_flags
         argv = [self.compiler.path, *words_of(options), *unused, "-c", source, "-o", str(output)]

@@ -13,10 +13,11 @@ from trimtab.runtime.builds.link_words import as_the_linker_sees, collects_secti
 from trimtab.runtime.builds.linker_scripts import script_files, script_of
 from trimtab.runtime.builds.linking import LinkAdvice, Linking
 from trimtab.runtime.builds.loaded import LinkInputs, Loaded
-from trimtab.runtime.builds.lto_plugin import LtoPlugin
+from trimtab.runtime.builds.lto_plugin import LtoPlugin, part_of
 from trimtab.runtime.builds.object_edits import retained, with_own_copies, with_whole_strings
 from trimtab.runtime.builds.recording import loaded_digest
 from trimtab.runtime.builds.rules import Rule
+from trimtab.runtime.builds.runtime_needs import pins_for_formats
 from trimtab.runtime.builds.substitution import Substitution, archives_to_open, substitute
 from trimtab.runtime.builds.survey import Survey
 from trimtab.runtime.builds.variants import Variants
@@ -24,11 +25,13 @@ from trimtab.runtime.commands.command import SIZE_LEVELS, Option, words_of
 from trimtab.runtime.commands.links import names_lld
 from trimtab.runtime.files import digest
 from trimtab.runtime.linked_file import LinkedFile
+from trimtab.runtime.outlining.assembler import Outliner
 from trimtab.runtime.published import Published
-from trimtab.runtime.safeguards.changes import ChangeKind, Permit
+from trimtab.runtime.safeguards.changes import SMALL_LIBRARY, ChangeKind, Permit
 from trimtab.runtime.safeguards.comparison import Comparison
 from trimtab.runtime.safeguards.images import Loss
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, OUT_OF_LTO, PLACEMENT, Kept, in_force
+from trimtab.runtime.safeguards.outlined_code import functions_left_alone, stub_out_of_reach
 from trimtab.runtime.safeguards.permitted import Sieve, split_link_flags
 from trimtab.runtime.safeguards.placed_code import reference_out_of_place
 from trimtab.runtime.safeguards.placement import Script, users_sections
@@ -152,7 +155,7 @@ class LinkPlan:
         """It was linked with `advice`."""
         placed = self._changed_placed_functions
         out_of_place = reference_out_of_place(linked, self._survey.plain, placed) if placed else None
-        return out_of_place or self.comparison.loss_in(linked)
+        return out_of_place or stub_out_of_reach(linked) or self.comparison.loss_in(linked)
 
     def blame(self, loss: Loss, *, is_late: bool) -> bool:
         """Keep the files that may have caused it, a step further. False if there are none.
@@ -190,7 +193,18 @@ class LinkPlan:
             self._result.advisor_of_links() if lto and lto.has_policy else None,
             self._plugin(rule),
             keeps_relocations=bool(self._changed_placed_functions),
+            outliner=self._outliner(rule),
         )
+
+    def _outliner(self, rule: Rule) -> Outliner | None:
+        kept = self._kept
+        in_lto = [one for one in self.objects if one.is_in_own_lto or self._joins_lto(one, kept)]
+        compiler = next((one.record.argv[0] for one in in_lto if one.record), None)
+        if not (rule.outlines and compiler) or self._freezing(kept) or not self.sieve.admits_outlining():
+            return None
+        of_kept_files = {source_name(symbol.name) for one in in_lto if one in kept for symbol in one.defined}
+        left_alone = functions_left_alone(self._survey.plain) | self._placed | of_kept_files
+        return Outliner(part_of(compiler, "-print-prog-name=as"), sorted(left_alone))
 
     def _plugin(self, rule: Rule) -> LtoPlugin | None:
         joining = (one.record for one in self.objects if one.record and self._joins_lto(one, self._kept))
@@ -203,7 +217,10 @@ class LinkPlan:
     def _safeguarding_flags(self, rule: Rule) -> list[str]:
         kept = self._kept
         for_lto = self._for_lto() if any(self._joins_lto(one, kept) for one in self.objects) else []
-        return [*for_lto, *(self._for_collection() if _COLLECTS in rule.link_flags else [])]
+        for_formats = self._linking.for_the_linker(
+            pins_for_formats(self._survey) if SMALL_LIBRARY in rule.link_flags else []
+        )
+        return [*for_lto, *(self._for_collection() if _COLLECTS in rule.link_flags else []), *for_formats]
 
     @property
     def _level_with_pins(self) -> str:
@@ -295,6 +312,7 @@ class LinkPlan:
             has_constructors=any(one.record for one in survey.constructors),
             for_lto=self._for_lto(),
             for_collection=self._for_collection(),
+            for_small_library=pins_for_formats(survey),
             words=words_of(own_words),
             reads=sorted(map(str, {*self._inputs.files, *script_files(list(map(as_the_linker_sees, own_words)))})),
         )

@@ -26,6 +26,7 @@ from trimtab.runtime.elf import MAGIC
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.images import Loss
+from trimtab.runtime.safeguards.outlined_code import OUT_OF_REACH, has_stubs
 from trimtab.runtime.safeguards.permitted import no_longer_allowed
 
 _MOST_ATTEMPTS = 8
@@ -79,10 +80,12 @@ class LinkStep:
             attempted, loss = self._attempt(plan, substitution, advice._replace(flags=[*advice.flags, *more_flags]))
             if loss is None:
                 self._tell_of(plan)
+                if advice.outliner and not (self.linking.measures or _is_outlined(attempted)):
+                    say(f"warning: nothing in {self._output} is outlined, though the result asks for that.")
                 findings = plan.findings() if self.linking.measures else None
                 choices = plan.variants_taken() | {word: word in rule.link_flags for word in _DROPS_OR_MERGES}
                 return LinkOutcome(substitution.in_own_names(attempted), findings, choices=choices)
-            if plan.blame(loss, is_late=2 * number >= _MOST_ATTEMPTS):
+            if loss.reason != OUT_OF_REACH and plan.blame(loss, is_late=2 * number >= _MOST_ATTEMPTS):
                 continue
             # A run must learn that its options do not hold. Any other build takes what is left of them.
             if self.linking.measures or not (lesser := _without_an_option(rule)):
@@ -141,8 +144,14 @@ def link_plainly(linking: Linking, options: Sequence[Option]) -> Attempted:
     return linking.aside(options, LinkAdvice(linking.for_the_linker(TRACE)))
 
 
+def _is_outlined(attempted: Attempted) -> bool:
+    return bool(attempted.with_symbols and has_stubs(LinkedFile(attempted.with_symbols)))
+
+
 def _without_an_option(rule: Rule) -> tuple[Rule, str] | None:
-    """The rule without the linker's option that is likeliest to be at fault where no file is, and that option."""
+    """The rule without the option that is likeliest to be at fault where no file is, and that option."""
+    if rule.outlines:
+        return dataclasses.replace(rule, outlines=False), "outlining"
     flags = list(rule.link_flags)
     if (word := next((word for word in _DROPS_OR_MERGES if word in flags), None)) is None:
         return None

@@ -22,6 +22,7 @@ from trimtab.runtime.commands.links import for_linker, is_bare_linker, link_outp
 from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.link import LinkInvocation, link_with
 from trimtab.runtime.module_launcher import run_plainly
+from trimtab.runtime.outlining.assembler import Outliner
 from trimtab.runtime.pass_switches import without_chatter
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.safeguards.placed_code import KEEP_RELOCATIONS
@@ -39,6 +40,7 @@ class LinkAdvice(NamedTuple):
     plugin: LtoPlugin | None = None
     keeps_relocations: bool = False
     """Whether the file that is compared must have them. The shipped one does not get them."""
+    outliner: Outliner | None = None
 
 
 _NO_ADVICE = LinkAdvice()
@@ -106,7 +108,7 @@ class Linking:
     ) -> Attempted:
         argv = [self.compiler.path, *words, *advice.flags]
         is_advised = advice.lto is not None and advice.lto.sites is not None
-        link = functools.partial(self._advised if is_advised else _with_any_plugin, advice)
+        link = functools.partial(self._advised if is_advised else _with_any_helpers, advice)
         with inherited.held_back(1) as printed, inherited.held_back(2) as diagnostics:
             status = measuring.run(argv, link) if measuring and may_have_regions(self.command) else link(argv)
         content = output.read_bytes() if status == 0 and output.is_file() else None
@@ -125,8 +127,11 @@ class Linking:
         return linked.transcript.status
 
 
-def _with_any_plugin(advice: LinkAdvice, argv: Sequence[str]) -> int:
-    if advice.plugin is None:
+def _with_any_helpers(advice: LinkAdvice, argv: Sequence[str]) -> int:
+    if not (advice.plugin or advice.outliner):
         return run_plainly(argv)
     with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-        return run_plainly(advice.plugin.added_to(argv, Path(scratch)))
+        for_gcc = [advice.outliner.installed_in(Path(scratch))] if advice.outliner else []
+        if plugin := advice.plugin:
+            return run_plainly(plugin._replace(flags=[*plugin.flags, *for_gcc]).added_to(argv, Path(scratch)))
+        return run_plainly([*argv, *for_gcc])

@@ -11,7 +11,7 @@ from trimtab.runtime.process import PATIENT_SECONDS, run
 
 
 @functools.cache
-def _part_of(compiler: str, question: str) -> str:
+def part_of(compiler: str, question: str) -> str:
     return run([compiler, question], PATIENT_SECONDS).output.strip()
 
 
@@ -26,8 +26,8 @@ class LtoPlugin(NamedTuple):
         quoted = " ".join("'{}'".format(flag.replace("'", "'\\''")) for flag in self.flags)
         return [
             *("env", f"COLLECT_GCC={self.compiler}", f"COLLECT_GCC_OPTIONS={quoted}", linker),
-            *("-plugin", _part_of(self.compiler, "-print-file-name=liblto_plugin.so")),
-            f"-plugin-opt={_part_of(self.compiler, '-print-prog-name=lto-wrapper')}",
+            *("-plugin", part_of(self.compiler, "-print-file-name=liblto_plugin.so")),
+            f"-plugin-opt={part_of(self.compiler, '-print-prog-name=lto-wrapper')}",
             f"-plugin-opt=-fresolution={scratch / 'resolution'}",
             *arguments,
         ]

@@ -101,6 +101,7 @@ class Rule:
     plugin_flags: tuple[str, ...] = ()
     """What a driver's link would get for GCC's LTO, where the build runs the linker itself."""
     lto: Lto | None = None
+    outlines: bool = False
     objects: tuple[str, ...] = ()
     """Of a link that is to change, the base names of the objects that the launcher compiles for it."""
     linker: str | None = None
@@ -121,7 +122,7 @@ class Rule:
 
     @property
     def changes_something(self) -> bool:
-        return bool(self.flags or self.link_flags or self.plugin_flags or self.lto or self.objects)
+        return bool(self.flags or self.link_flags or self.plugin_flags or self.lto or self.outlines or self.objects)
 
     def mismatch(self, command: Command, compiler: Compiler) -> str | None:
         """Why it does not hold for this command."""

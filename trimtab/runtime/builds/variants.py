@@ -61,6 +61,9 @@ class Record:
     """Whether it has code in a section of the user's naming, and its pins keep that from being inlined."""
     has_own_allocator: bool = False
     enables_floating_point: bool = False
+    uses_exceptions: bool = False
+    uses_rtti: bool = False
+    """Both by its own text."""
     reads_otherwise_for_size: bool = False
     """Whether its own text tests a macro that a level for size would change."""
     names_in_assembly: Sequence[str] = ()

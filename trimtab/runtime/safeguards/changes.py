@@ -23,6 +23,7 @@ class ChangeKind(enum.Enum):
     ATTRIBUTE = "an attribute that a function is given"
     SKIPPED_PASS = "an optional pass of LLVM's that a function does without"
     SKIPPED_GCC_PASS = "the same in GCC, without its instance's number"
+    REWRITE = "what is done to the assembly that GCC writes"
 
 
 class Condition(str, enum.Enum):
@@ -33,6 +34,11 @@ class Condition(str, enum.Enum):
     FOLDING = "folding"
     UNSIZED_DELETE = "unsized-delete"
     NO_HARDENED_CALLS = "no-hardened-calls"
+    SMALL_LIBRARY = "small-library"
+    NO_EXCEPTIONS = "no-exceptions"
+    NO_RTTI = "no-rtti"
+    QUIET_TERMINATE = "quiet-terminate"
+    NO_DESTRUCTORS = "no-destructors"
 
 
 class TableEntry(NamedTuple):
@@ -66,6 +72,11 @@ def _options(names: str) -> list[str]:
 SWITCH_TO_TABLE = (
     "simplifycfg<switch-to-lookup;forward-switch-cond;no-keep-loops;switch-range-to-icmp;switch-to-arithmetic>"
 )
+OUTLINING, RUNTIME, SMALL_LIBRARY = "outlining", "runtime", "-specs=nano.specs"
+VERBOSE_TERMINATE, REGISTERS_DESTRUCTORS = "_ZN9__gnu_cxx27__verbose_terminate_handlerEv", "__cxa_atexit"
+QUIET_TERMINATE = f"--defsym={VERBOSE_TERMINATE}=abort"
+NO_DESTRUCTORS = f"--defsym={REGISTERS_DESTRUCTORS}=abs"
+"""Any function will do that only returns, since compilers do not look at the result."""
 
 TABLE = (
     # Link options.
@@ -87,6 +98,14 @@ TABLE = (
     TableEntry(ChangeKind.LINKER_WORD, ("--icf=safe",), Condition.FOLDING),  # LLVM 138764, 131660
     TableEntry(ChangeKind.LINKER_WORD, ("--icf=all",), Condition.FOLDING, group="fold-all"),
     TableEntry(ChangeKind.LINKER_WORD, ("-z pack-relative-relocs",), group="relocations"),
+    # The runtime.
+    TableEntry(ChangeKind.FLAG, (SMALL_LIBRARY,), Condition.SMALL_LIBRARY, RUNTIME),
+    TableEntry(ChangeKind.FLAG, ("-fno-exceptions",), Condition.NO_EXCEPTIONS, RUNTIME),
+    TableEntry(ChangeKind.FLAG, ("-fno-rtti",), Condition.NO_RTTI, RUNTIME),
+    TableEntry(ChangeKind.LINKER_WORD, (QUIET_TERMINATE,), Condition.QUIET_TERMINATE, RUNTIME),
+    TableEntry(ChangeKind.LINKER_WORD, (NO_DESTRUCTORS,), Condition.NO_DESTRUCTORS, RUNTIME),
+    # A stub has no landing pad, and does not sign its return address.
+    TableEntry(ChangeKind.REWRITE, (OUTLINING,), Condition.NO_HARDENED_CALLS),
     # LLVM's options that turn an optional transformation off, or choose among results that are all legal.
     # Left out: GVN hoisting and sinking, and all that turns on code which no target runs by default.
     TableEntry(
@@ -235,6 +254,10 @@ def entry_of(kind: ChangeKind, word: str) -> TableEntry | None:
     with_any_value = f"{word.rpartition('=')[0]}="
     if entry := _ENTRIES.get((kind, word)) or _ENTRIES.get((kind, with_any_value)):
         return entry
+    return _by_its_group(kind, word)
+
+
+def _by_its_group(kind: ChangeKind, word: str) -> TableEntry | None:
     option = _GCC_OPTION.match(word) if kind is ChangeKind.FLAG else None
     group = group_of(option[1]) if option else None
     return TableEntry(kind, (word,), group=group) if group else None
@@ -250,6 +273,8 @@ class Permit(NamedTuple):
 
     def admits(self, kind: ChangeKind, word: str) -> bool:
         entry = entry_of(kind, word)
+        if entry and entry.group == RUNTIME and RUNTIME not in self.allowed:
+            entry = _by_its_group(kind, word)
         return bool(entry and entry.group in (None, *self.allowed) and entry.condition not in self.unmet)
 
 

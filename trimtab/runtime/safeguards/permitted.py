@@ -9,7 +9,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import ByFunction, CodeGeneration
 from trimtab.runtime.commands.command import SIZE_LEVELS, is_level
 from trimtab.runtime.commands.links import FOR_THE_LINKER
-from trimtab.runtime.safeguards.changes import NO_LINK_IS_SEEN, ChangeKind, Permit, entry_of
+from trimtab.runtime.safeguards.changes import NO_LINK_IS_SEEN, OUTLINING, ChangeKind, Permit, entry_of
 
 
 class Sieve:
@@ -40,6 +40,9 @@ class Sieve:
         words = [part for word in admitted for part in word.split(" ")]
         wrapped = words if is_bare else [part for word in words for part in (FOR_THE_LINKER, word)]
         return *self.flags(for_the_driver, own_level), *wrapped
+
+    def admits_outlining(self) -> bool:
+        return self._admits(ChangeKind.REWRITE, OUTLINING)
 
     def generation(self, generation: CodeGeneration) -> CodeGeneration:
         def by_function(kind: ChangeKind, changes: ByFunction) -> ByFunction:

@@ -156,6 +156,14 @@ class SourceText:
         return bool(_ALLOCATOR.search(self.own))
 
     @property
+    def uses_exceptions(self) -> bool:
+        return bool(re.search(rb"\b(?:catch\b|throw\b(?!\s*\(\s*\)))", self.own))
+
+    @property
+    def uses_rtti(self) -> bool:
+        return bool(re.search(rb"\b(?:typeid|dynamic_cast|dynamic_pointer_cast|target_type)\b", self.own))
+
+    @property
     def enables_floating_point(self) -> bool:
         """Whether it sets a Cortex-M's register for that."""
         return any(sign.search(self.own) for sign in _SETS_CPACR)

@@ -7,27 +7,29 @@ import json
 import re
 import signal
 import sys
+import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from trimtab.errors import CompileError, UserError
 from trimtab.runtime import markdown
+from trimtab.runtime.anatomy.anatomy import Anatomy, Chain
+from trimtab.runtime.anatomy.libraries import archives_near
 from trimtab.runtime.builds.archives import is_archive, is_whole, members
+from trimtab.runtime.sizes import tables
 from trimtab.runtime.sizes.flaws import flaw_in
 from trimtab.runtime.sizes.measure import SizeChange, Sizes, changes, function_changes
 
 MAX_FILE_BYTES = 4 << 30
-_ROWS = 20
+_MOST_CHAINS = 10
+_RELOCATABLE = 1
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
 _AMOUNT = re.compile(
     r"0x(?P<hex>[\da-f]+)|(?P<number>(\d+|\d{1,3}(,\d{3})+)(\.\d+(?= *[km]))?) *(?P<unit>[km])?(i?b|bytes)?"
 )
-
-Table = tuple[Sequence[str], Sequence[Sequence[str]]]
-"""A header and its rows."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,12 +56,24 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--max-bytes", metavar="N", type=_amount, help="the limit on flash")
     parser.add_argument("--max-ram", metavar="N", type=_amount, help="the limit on RAM: data, bss and copied code")
     parser.add_argument("--max-growth", metavar="N", type=_amount, help="the most that flash may grow; needs --against")
+    parser.add_argument("--by", choices=("file", "library", "kind"), help="give every byte of flash to one of these")
+    parser.add_argument("--why", metavar="SYMBOL", help="show what needs it, and the bytes that would go with it")
+    parser.add_argument(
+        "--archive",
+        metavar="FILE",
+        type=Path,
+        action="append",
+        default=[],
+        help="a static library that it was linked with, if that lies outside its folder",
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one object, with every change")
     form.add_argument("--markdown", action="store_true", help="print Markdown, as for a pull request")
     arguments = parser.parse_args()
     if arguments.max_growth is not None and not arguments.against:
         raise UserError("--max-growth needs --against, the build to compare with.")
+    for path in (path for path in arguments.archive if not path.is_file()):
+        raise UserError(f"--archive names {path}, which is no file.")
     return arguments
 
 
@@ -97,6 +111,32 @@ def _of_an_archive(path: Path, content: bytes) -> Sizes:
     return Sizes(sum(one.flash for one in each), sum(one.ram for one in each), len(content), sections, functions)
 
 
+class _Asked(NamedTuple):
+    """What --by and --why give."""
+
+    parts: Mapping[str, int]
+    earlier_parts: Mapping[str, int]
+    chains: Sequence[Chain]
+
+
+def _ask(path: Path, arguments: argparse.Namespace, why: str | None) -> tuple[Mapping[str, int], list[Chain]]:
+    content = path.read_bytes()
+    if is_archive(content) or _RELOCATABLE in content[16:18]:
+        raise UserError(f"--by and --why need a linked file, and {path} is an object or an archive.")
+    try:
+        anatomy = Anatomy(content, [*archives_near(path), *arguments.archive], wants_reasons=why is not None)
+        return anatomy.by(arguments.by) if arguments.by else {}, [] if why is None else anatomy.why(why)
+    except (CompileError, zlib.error) as error:
+        raise UserError(f"The symbols or the debug information of {path} are damaged. Link it again.") from error
+
+
+def _asked(arguments: argparse.Namespace) -> _Asked:
+    if not arguments.by and arguments.why is None:
+        return _Asked({}, {}, [])
+    parts, chains = _ask(arguments.file, arguments, arguments.why)
+    return _Asked(parts, _ask(arguments.against, arguments, None)[0] if arguments.against and parts else {}, chains)
+
+
 def _passed_limits(arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None) -> Iterator[str]:
     limits = (
         ("Flash is", sizes.flash, "--max-bytes", arguments.max_bytes),
@@ -112,10 +152,18 @@ def _as_json(path: Path, sizes: Sizes) -> dict[str, object]:
     return {"path": str(path), "flash_bytes": sizes.flash, "ram_bytes": sizes.ram, "file_bytes": sizes.file}
 
 
-def _json(arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None, passed: Sequence[str]) -> str:
+def _json(
+    arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None, asked: _Asked, passed: Sequence[str]
+) -> str:
     def listed(found: Sequence[SizeChange]) -> list[dict[str, object]]:
         return [one._asdict() | {"growth": one.growth} for one in found]
 
+    by = {
+        "by": arguments.by,
+        "parts": [{"name": name, "bytes": size} for name, size in tables.largest_first(asked.parts)],
+        "changed_parts": listed(changes(asked.earlier_parts, asked.parts)) if earlier else [],
+    }
+    chains = [{"root": one.root, "chain": [link._asdict() for link in one.links]} for one in asked.chains]
     return json.dumps(
         _as_json(arguments.file, sizes)
         | {
@@ -124,46 +172,32 @@ def _json(arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None, pa
             "functions": listed(function_changes(earlier, sizes)) if earlier else [],
             "over_limits": passed,
         }
+        | (by if arguments.by else {})
+        | ({"why": chains} if chains else {})
     )
 
 
-def _change_table(kind: str, found: Sequence[SizeChange]) -> Table:
-    """What grew comes first, and so does not drown in what shrank."""
-    grown, shrunk = ([one for one in found if (one.growth > 0) == grows] for grows in (True, False))
-    rows = []
-    for alike, verb in ((grown, "grew"), (shrunk, "shrank")):
-        rest = alike[_ROWS:]
-        summed = SizeChange(f"{len(rest):,} more that {verb}", sum(o.before for o in rest), sum(o.after for o in rest))
-        rows += alike[:_ROWS] + [summed] * bool(rest)
-    cells = [(f"{one.before:,}", f"{one.after:,}", f"{one.growth:+,}", one.name) for one in rows]
-    return ("before", "after", "change", kind), cells
-
-
-def _tables(path: Path, sizes: Sizes, earlier: Sizes | None) -> Iterator[Table]:
-    totals = {"flash": sizes.flash, "RAM": sizes.ram, "file": sizes.file}
-    if not earlier:
-        yield ("bytes", str(path)), [(f"{size:,}", name) for name, size in totals.items()]
-        return
-    pairs = zip(totals.items(), (earlier.flash, earlier.ram, earlier.file))
-    rows = [(f"{old:,}", f"{new:,}", f"{new - old:+,}", name) for (name, new), old in pairs]
-    yield ("before", "after", "change", str(path)), rows
-    yield _change_table("section", changes(earlier.sections, sizes.sections))
-    yield _change_table("function", function_changes(earlier, sizes))
-
-
-def _text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The name is last, since one of C++ may be any length."""
-    return "\n".join("".join(f"{cell:>11}" for cell in row[:-1]) + f"  {row[-1]}" for row in (header, *rows))
+def _tables(
+    arguments: argparse.Namespace, sizes: Sizes, earlier: Sizes | None, asked: _Asked
+) -> Iterator[tables.Table]:
+    yield from tables.size_tables(arguments.file, sizes, earlier)
+    if earlier and arguments.by:
+        yield tables.change_table(arguments.by, changes(asked.earlier_parts, asked.parts))
+    elif arguments.by:
+        yield tables.parts_table(arguments.by, asked.parts)
+    yield from map(tables.chain_table, asked.chains[:_MOST_CHAINS])
 
 
 def _report(arguments: argparse.Namespace) -> int:
     sizes, earlier = _read(arguments.file), _read(arguments.against) if arguments.against else None
-    passed = list(_passed_limits(arguments, sizes, earlier))
+    passed, asked = list(_passed_limits(arguments, sizes, earlier)), _asked(arguments)
     if arguments.json:
-        blocks = [_json(arguments, sizes, earlier, passed)]
+        blocks = [_json(arguments, sizes, earlier, asked, passed)]
     else:
-        show = markdown.table if arguments.markdown else _text_table
-        blocks = [show(header, rows) for header, rows in _tables(arguments.file, sizes, earlier) if rows]
+        show = markdown.table if arguments.markdown else tables.text_table
+        blocks = [show(header, rows) for header, rows in _tables(arguments, sizes, earlier, asked) if rows]
+        if (more := len(asked.chains) - _MOST_CHAINS) > 0:
+            blocks.append(f"{more:,} lighter ones have that name too. --json lists all.")
         if earlier and not (earlier.functions and sizes.functions):
             blocks.append("Functions are not listed, since one of the files is stripped.")
         blocks += [f"**{sentence}**" for sentence in passed if arguments.markdown]

@@ -35,6 +35,7 @@ _CLONED_PARTS = 100
 
 class AllocationSearch(Search):
     NAME = "allocation"
+    GAINS_BY_ITS_FINISH = True
     PATIENCE = 6
     WAITS = True
 

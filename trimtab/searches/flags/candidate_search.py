@@ -40,6 +40,7 @@ class _Memory(pydantic.BaseModel):
 
 class CandidateSearch(Search):
     NAME = "flags"
+    GAINS_BY_ITS_FINISH = True
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from trimtab.build.changes import Change, Layer
 from trimtab.build.link_options import OPTIONS, Options
 from trimtab.build.recorded import Component, Shipped
 from trimtab.build.rule_maker import available_lld
+from trimtab.runtime.commands.links import is_bare_linker
 from trimtab.runtime.safeguards.changes import ChangeKind, entry_of
 from trimtab.settings.choices import Group
 
@@ -53,6 +54,10 @@ class Permissions:
             return machine in _X86
         if name == known.SAVE_RESTORE:
             return machine == "EM_RISCV" and self.has_image(component)
+        if name == known.NANO:
+            return has_drivers_lto(component) and not any(
+                is_bare_linker(one.link.command) for one in component.programs
+            )
         if name == known.NO_PIE:
             return not any(program.link.command.last(OPTIONS[name].unless) for program in component.programs)
         return not (name in known.NEED_LLD and (has_drivers_lto(component) or lacks_lld(component)))

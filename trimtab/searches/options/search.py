@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from trimtab.build import link_options as known
 from trimtab.build.link import Rejected
@@ -13,9 +13,11 @@ from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.builder import Builder
 from trimtab.collect.progress import Progress
 from trimtab.objects.demands import RAM, STACK
+from trimtab.runtime.commands.links import FOR_THE_LINKER
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NAMED, ON_OFFER
 from trimtab.searches.options.permissions import Permissions, stock_choices, without_unusable_lto
-from trimtab.searches.options.standing import Measured, Offer, Standing, recipe_of
+from trimtab.searches.options.standing import Measured, Offer, Part, Standing, recipe_of
+from trimtab.settings.choices import Group
 
 _ONE_BY_ONE = (known.OZ, known.SECTIONS, known.LLD, known.FOLDING, known.STRINGS, known.FULL_LTO)
 """The order in which options are added, where all of them together fail."""
@@ -126,6 +128,37 @@ class OptionSearch:
         if not self._builder.has_built(self._recipe(self._priced(name))):
             return Offer(group, None, gives_up)
         return self._offer(group, self._within_limits(measured, is_quiet=True), gives_up)
+
+    def price_of_the_runtime(self, names: Sequence[str]) -> Offer | None:
+        """Each option is tried on top of those before it, as --allow would try it. None if none saves anything."""
+        before, parts = self.best, list[Part]()
+        try:
+            for name in names:
+                offer, options = self.price(name), self._priced(name)
+                flags = self._added_flags(options)
+                if offer.saved_bytes is None:
+                    return Offer(offer.group, None, " ".join(OPTIONS[one].gives_up for one in names))
+                if offer.saved_bytes > 0:
+                    parts.append(Part(flags, offer.saved_bytes, OPTIONS[name].gives_up))
+                    self.best = {
+                        **self.best,
+                        **self._within_limits(self._measure(options, is_quiet=True), is_quiet=True),
+                    }
+        finally:
+            after, self.best = self.best, before
+        offer = self._offer(Group.RUNTIME, after, " ".join(part.gives_up for part in parts))
+        return dataclasses.replace(offer, parts=parts) if parts else None
+
+    def _added_flags(self, change: Choice) -> str:
+        """As a user would put them into the build."""
+        now, then = (
+            dict.fromkeys(
+                flag for rule in self._builder.rule_maker.rules(recipe) for flag in (*rule.flags, *rule.link_flags)
+            )
+            for recipe in (recipe_of(self.best), self._recipe(change))
+        )
+        added = (flag for flag in then if flag not in now and flag != FOR_THE_LINKER)
+        return " ".join(f"-Wl,{flag}" if flag.startswith("--") else flag for flag in added)
 
     def offers_of_limits(self) -> list[Offer]:
         """What lifting the limits on RAM and on the stack would save."""

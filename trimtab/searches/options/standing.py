@@ -1,7 +1,8 @@
 """Where each component stands with some link options."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from trimtab.build.link_options import Options
 from trimtab.build.recipe import Recipe
@@ -40,6 +41,14 @@ class Measured:
 Standing = Mapping[Component, Measured]
 
 
+class Part(NamedTuple):
+    """One of several options that a group lets through, on top of those before it."""
+
+    flags: str
+    saved_bytes: int
+    gives_up: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Offer:
     """An item of the priced menu."""
@@ -50,6 +59,7 @@ class Offer:
     gives_up: str
     relief: int = 0
     """How much less the regions would overflow."""
+    parts: Sequence[Part] = ()
 
 
 def recipe_of(standing: Standing) -> Recipe:

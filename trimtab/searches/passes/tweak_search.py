@@ -18,6 +18,7 @@ _LAST_WORD, _LAST_WORD_AFTER_FLAGS = 18, 60
 
 class TweakSearch(Search):
     NAME = "passes"
+    GAINS_BY_ITS_FINISH = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

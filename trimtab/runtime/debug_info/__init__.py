@@ -1,0 +1,1 @@
+"""As much of DWARF as tells which source each address is from."""

@@ -1,0 +1,1 @@
+"""The search that has GCC's code outlined."""

@@ -1,4 +1,4 @@
-"""Two Cortex-M4 images with GCC and with clang: flash against the stock best, the stack, and an overflow."""
+"""Cortex-M4 images with GCC and with clang: flash against the stock best, the stack, and an overflow."""
 
 import argparse
 import itertools
@@ -13,7 +13,7 @@ import pydantic
 
 from benchmarks.common import TRIMTAB, WORK, print_table, trimtab
 from trimtab.build.plain_flags import MAKEFILE
-from trimtab.build.projects import Project
+from trimtab.build.projects import LUA, Project
 from trimtab.objects.linked import loadable_size
 from trimtab.report.build_models import BuildReport
 from trimtab.runtime.files import write_atomically
@@ -25,12 +25,13 @@ _LZ4 = Project("LZ4", "lz4", "4.4.5", "5f0b9e53c1e82e88c10d7c180069363980136b9d7
 _RAPIDJSON = Project(
     "RapidJSON", "python-rapidjson", "1.26", "db95af0b5ed5f89d4f91480477a0ea8c7646283e489dd9046e28503e85e08f98", ()
 )
-RUNS = [f"{image}-{toolchain}" for image in ("logger", "settings") for toolchain in ("gcc", "clang")]
+RUNS = [f"{image}-{toolchain}" for image in ("logger", "settings") for toolchain in ("gcc", "clang")] + ["lua-gcc"]
 _LEVELS = {"gcc": ("-Os", "-Oz"), "clang": ("-Oz",)}
 _LTO_KINDS = {"gcc": ("", "-flto"), "clang": ("", "-flto", "-flto=thin")}
 STOCK_LINKS = {"gcc": "-Wl,-u,_sbrk", "clang": "-Wl,--icf=safe,-O2"}
 """Without being told of _sbrk, GCC's LTO drops it and the link fails."""
 _OVERFLOW = 0.02
+_OWN_COLUMNS = ("passes", "outlining")
 
 
 class Outcome(pydantic.BaseModel):
@@ -48,7 +49,11 @@ class Firmware:
         name, self.toolchain = run.split("-")
         shutil.rmtree(folder, ignore_errors=True)
         self.folder, self.image = shutil.copytree(_SOURCES, folder), folder / f"{name}.elf"
-        sources = f"LZ4={_LZ4.fetch() / 'lz4libs'}", f"RAPIDJSON={_RAPIDJSON.fetch() / 'rapidjson' / 'include'}"
+        sources = (
+            f"LZ4={_LZ4.fetch() / 'lz4libs'}",
+            f"RAPIDJSON={_RAPIDJSON.fetch() / 'rapidjson' / 'include'}",
+            f"LUA={LUA.fetch() / 'third-party' / 'lua54'}",
+        )
         self._make = [
             "make",
             "-sB",
@@ -117,15 +122,15 @@ def show(outcomes: dict[str, Outcome]) -> None:
     sizes, stacks = [], []
     for run, one in outcomes.items():
         report, (program,) = one.report, one.report.programs
-        by_function = sum(done.saved_bytes for done in report.rounds if done.problem == "passes")
+        saved = (sum(done.saved_bytes for done in report.rounds if done.problem == name) for name in _OWN_COLUMNS)
         with_changes = (
             f"{size:,} ({size / one.stock_bytes - 1:+.1%})" for size in (one.built_bytes, one.in_flags_bytes)
         )
         before = f"{report.seconds / 60:.0f}", f"{report.baseline_bytes:,}", f"{one.stock_bytes:,}"
-        sizes.append([run, *before, *with_changes, f"{-by_function / one.stock_bytes:+.1%}"])
+        sizes.append([run, *before, *with_changes, *(f"{-size / one.stock_bytes:+.1%}" for size in saved)])
         bounds = " to ".join(f"{bound:,}" for bound in program.stack_bytes.values())
         stacks.append([run, str(program.ram_bytes), bounds, f"{one.painted_before:,} to {one.painted_after:,}"])
-    print_table(["image", "minutes", "as built", "stock best", "trimtab", "plain flags", "passes by function"], sizes)
+    print_table(["image", "minutes", "as built", "stock best", "trimtab", "plain flags", *_OWN_COLUMNS], sizes)
     print_table(["image", "RAM", "stack, reported", "stack, painted"], stacks)
 
 

@@ -1,4 +1,5 @@
-# Two Cortex-M4 images. `make logger.elf LZ4=DIR` needs LZ4's sources, and `make settings.elf RAPIDJSON=DIR` its headers.
+# Three Cortex-M4 images. `make logger.elf LZ4=DIR` needs LZ4's sources, and `make settings.elf RAPIDJSON=DIR` its headers.
+# `make lua.elf LUA=DIR` needs Lua's sources, and GCC.
 # TOOLCHAIN is gcc or clang, and LAUNCHER goes in front of the compiler.
 
 TOOLCHAIN = gcc
@@ -22,10 +23,15 @@ endif
 CFLAGS = $(LEVEL) -DNDEBUG -ffunction-sections -fdata-sections
 CXXFLAGS = $(CFLAGS) -std=c++17 -fno-exceptions -fno-rtti -fno-threadsafe-statics
 LZ4_OBJECTS = lz4.o lz4hc.o lz4frame.o xxhash.o
-vpath %.c $(LZ4)
+LUA_OBJECTS = $(patsubst %,l%.o,api auxlib baselib code corolib ctype debug do dump func gc lex mathlib mem object \
+	opcodes parser state string strlib table tablib tm undump utf8lib vm zio)
+vpath %.c $(LZ4) $(LUA)
 
 logger.elf: board.o heap.o logger.o liblz4.a
 settings.elf: board.o heap.o settings.o
+lua.elf: board.o heap.o scripted.o $(LUA_OBJECTS)
+lua.elf: CPPFLAGS += -DLUA_USE_C89 -I$(LUA)
+lua.elf: LDFLAGS += -specs=nosys.specs
 %.elf:
 	$(CC) $(LEVEL) $(LDFLAGS) -T cortex-m.ld -Wl,--gc-sections $^ $(LDLIBS) -o $@ $(TRIMTAB_LDFLAGS)
 

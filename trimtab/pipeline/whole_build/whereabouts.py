@@ -20,9 +20,9 @@ def whereabouts(start: Start) -> Iterator[tuple[Shipped, dict[str, Any]]]:
     plain = start.builder.plain
     for program in sorted(plain.programs, key=lambda one: -plain.programs[one].size)[:_PROGRAMS]:
         read = start.builder.programs[program].findings.reads
-        archives = [Path(program.link.step.directory, name) for name in read if name.endswith(".a")]
+        inputs = [Path(program.link.step.directory, name) for name in read if name.endswith((".a", ".o", ".obj"))]
         with contextlib.suppress(CompileError):  # odd debug information must not cost the report
-            anatomy = Anatomy(with_symbols(plain.links[program]), archives)
+            anatomy = Anatomy(with_symbols(plain.links[program]), inputs)
             hanging = [
                 Hanging(name=one.name, file=one.file, bytes=one.bytes_with, only_for=user.name)
                 for one, user in anatomy.hanging_on_one_reference(_HANGING)

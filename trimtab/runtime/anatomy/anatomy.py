@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from trimtab.errors import UserError
 from trimtab.runtime.anatomy.layout import Layout
-from trimtab.runtime.anatomy.libraries import members_offering
 from trimtab.runtime.anatomy.origins import IN_LTO, OUTLINED_CODE, UNKNOWN, Origins
 from trimtab.runtime.anatomy.reasons import Reasons
 from trimtab.runtime.elf import reading_elf
@@ -32,6 +31,8 @@ class Link(NamedTuple):
     bytes: int
     bytes_with: int
     """With all that is there only for it."""
+    is_by_place: bool
+    """Whether the link before it refers only to a neighbour of it, or is one."""
 
 
 class Chain(NamedTuple):
@@ -43,21 +44,21 @@ class Chain(NamedTuple):
 class Anatomy:
     """Its methods raise CompileError if the file is damaged."""
 
-    def __init__(self, content: bytes, archives: Sequence[Path] = (), *, wants_reasons: bool = True) -> None:
-        """`archives` are the program's own."""
+    def __init__(self, content: bytes, inputs: Sequence[Path] = (), *, wants_reasons: bool = True) -> None:
+        """`inputs` are archives and objects of the program's own that it may be made from."""
         with reading_elf():
             self._layout = Layout(LinkedFile(content), wants_calls=wants_reasons)
-        self._archives = archives
+        self._inputs = inputs
 
     @functools.cached_property
     def _origins(self) -> Origins:
         with reading_elf():
-            return Origins(self._layout, members_offering(self._layout.linked.elf, self._archives))
+            return Origins(self._layout, self._inputs)
 
     @functools.cached_property
     def _reasons(self) -> Reasons:
         with reading_elf():
-            return Reasons(self._layout)
+            return Reasons(self._layout, self._origins.files)
 
     @functools.cached_property
     def _bytes_by_origin(self) -> Counter[str]:
@@ -103,7 +104,8 @@ class Anatomy:
 
     def _link(self, number: int) -> Link:
         name, file = self._layout.name_of(number), self._shown(self._origins.files[number])
-        return Link(name, file, self._layout.pieces[number].flash, self._reasons.bytes_with[number])
+        own_bytes, reasons = self._layout.pieces[number].flash, self._reasons
+        return Link(name, file, own_bytes, reasons.bytes_with[number], number in reasons.lie_beside)
 
     def why(self, symbol: str) -> list[Chain]:
         """One for each piece of that name, the heaviest first. Raises UserError if there is none."""
@@ -134,7 +136,8 @@ class Anatomy:
         reasons, files, found = self._reasons, self._origins.files, []
         for number, users in enumerate(reasons.users):
             names = [symbol.name for symbol in self._layout.pieces[number].symbols]
-            if len(users) == 1 and names and "main" not in names and number not in reasons.roots:
+            is_referred_to = number not in reasons.roots and number not in reasons.lie_beside
+            if len(users) == 1 and is_referred_to and names and "main" not in names:
                 (user,) = users
                 if files[user] != files[number] or files[user] in (UNKNOWN, IN_LTO):
                     found.append((reasons.bytes_with[number], number, user))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from pathlib import PurePath
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from trimtab.runtime.anatomy import pieces as kinds
 from trimtab.runtime.anatomy.layout import Layout
-from trimtab.runtime.anatomy.libraries import Member
+from trimtab.runtime.anatomy.link_inputs import Definition, Member, members_offering, sources_defining
 from trimtab.runtime.code_generation import OUTLINED
 from trimtab.runtime.debug_info.line_tables import sequences
 from trimtab.runtime.debug_info.units import FROM_GCCS_LTO, CompileUnit, compile_units
@@ -18,29 +19,45 @@ from trimtab.runtime.elf import FILE, WEAK
 
 UNKNOWN, LINKERS, PADDING, OUTLINED_CODE = "(not placed)", "(made by the linker)", "(padding)", "(outlined code)"
 IN_LTO = "(in LTO, with no debug information)"
+_LARGEST_GAP = 16 << 10
+_WORTH_A_LOOK = 64
+"""In bytes. The start-up code of a program with debug information has fewer."""
 _OF_LTO = re.compile(r"<artificial>|ld-temp\.o|.*\.(ltrans\d*|lto)\.o")
 
 
+class Origin(NamedTuple):
+    file: str = ""
+    unit: int = 0
+    """Tells apart the objects that a library makes from one source."""
+
+
 class Origins:
-    def __init__(self, layout: Layout, offered: Mapping[str, Member]) -> None:
+    def __init__(self, layout: Layout, inputs: Sequence[Path]) -> None:
+        """`inputs` are archives and objects of the program's own that it may be made from."""
         self._layout, self._pieces = layout, layout.pieces
-        self.files = [LINKERS if layout.is_the_linkers(piece) else "" for piece in layout.pieces]
-        """For each piece. After LTO, the one that its first byte is from."""
-        self.members: dict[str, Member] = {}
-        """By file."""
+        self._origins = [Origin(LINKERS if layout.is_the_linkers(piece) else "") for piece in layout.pieces]
+        self._members: dict[Origin, Member] = {}
         self._changes: list[int] = []
         self._changed_to: list[str] = []
         self._with_own_sections = set[str]()
+        self._by_name: dict[str, Origin] = {}
         units = list(compile_units(layout.linked.elf))
         self._by_line_tables(units)
         self._by_units(units)
-        self._by_local_symbols({PurePath(unit.source).name: unit.source for unit in units})
-        self._by_archives(offered)
+        marks = self._by_local_symbols(units)
+        self._by_objects(inputs)
+        self._by_marks(marks)
+        self._by_archives(members_offering(layout.linked.elf, inputs))
         self._by_neighbours()
         for _ in range(2):  # a string may hang on a table, and that on a function
             self._by_users()
         self._by_neighbours()
         self._the_rest()
+        of_the_toolchain = {origin: str(one) for origin, one in self._members.items() if one.is_the_toolchains}
+        self.files = [of_the_toolchain.get(origin, origin.file) for origin in self._origins]
+        """For each piece. After LTO, the one that its first byte is from."""
+        self.members = {of_the_toolchain.get(origin, origin.file): one for origin, one in self._members.items()}
+        """By file."""
 
     def shares(self, number: int) -> Iterator[tuple[str, int]]:
         """Of a piece's bytes."""
@@ -58,9 +75,9 @@ class Origins:
         place = bisect.bisect_right(self._changes, address)
         return self._changed_to[place - 1] if place else ""
 
-    def _give(self, number: int | None, file: str) -> None:
-        if number is not None and not self.files[number] and self._pieces[number].kind != kinds.PADDING:
-            self.files[number] = file
+    def _give(self, number: int | None, origin: Origin) -> None:
+        if number is not None and not self._origins[number].file and self._pieces[number].kind != kinds.PADDING:
+            self._origins[number] = origin
 
     def _code_starting_at(self, address: int) -> int | None:
         """None also for what the linker has dropped, whose address is 0."""
@@ -83,9 +100,9 @@ class Origins:
         self._changes, self._changed_to = [one[0] for one in changes], [one[2] for one in changes]
         for number, piece in enumerate(self._pieces):
             if piece.symbols and piece.symbols[0].name.startswith(OUTLINED):
-                self._give(number, OUTLINED_CODE)
+                self._give(number, Origin(OUTLINED_CODE))
             elif changes and piece.kind == kinds.CODE:
-                self._give(number, self._by_line(piece.start))
+                self._give(number, Origin(self._by_line(piece.start)))
 
     def _by_units(self, units: list[CompileUnit]) -> None:
         starts = [unit.extent.start for unit in units]
@@ -95,79 +112,120 @@ class Origins:
                 if (first := self._code_starting_at(code.start)) is not None:
                     covered = range(first, (self._layout.number_at(code.stop - 1) or first) + 1)
                     counts.append(sum(bool(self._pieces[number].symbols) for number in covered))
-                    for inner in covered:
-                        self.files[inner] = self.files[inner] or unit.source
+                    for inner in (number for number in covered if not self._origins[number].file):
+                        self._origins[inner] = _origin_of(unit)
             if len(counts) > 1 and max(counts) == 1:
                 self._with_own_sections.add(unit.source)
             for address, owner in unit.variables(units, starts):
                 number = self._layout.number_at(address)
                 piece = self._pieces[number or 0]
-                if piece.start == address > 0 and piece.symbols and piece.kind != kinds.CODE:
-                    self._give(number, owner.source.replace(FROM_GCCS_LTO, ""))
+                is_a_variable = piece.start == address > 0 and piece.symbols and piece.kind != kinds.CODE
+                if is_a_variable and owner.source != FROM_GCCS_LTO:
+                    self._give(number, _origin_of(owner))
 
-    def _by_local_symbols(self, paths: Mapping[str, str]) -> None:
-        """They follow their file's symbol. On Arm and RISC-V, one marks the start of each object's code."""
-        file, marked = "", dict[int, str]()
-        for symbol in self._layout.linked.elf.symbols:
+    def _by_local_symbols(self, units: list[CompileUnit]) -> dict[int, Origin]:
+        """They follow their file's symbol. Gives the addresses of those that only mark code or data."""
+        described = {PurePath(unit.source).name: _origin_of(unit) for unit in units}
+        with_debug_information = set(described.values())
+        linked, origin, marks = self._layout.linked, Origin(), dict[int, Origin]()
+        for place, symbol in enumerate(linked.elf.symbols):
             if symbol.type == FILE:
-                file = IN_LTO if _OF_LTO.fullmatch(symbol.name) else paths.get(symbol.name, symbol.name)
-            elif file and symbol.name and symbol.section and not symbol.binding:
-                number = self._layout.number_at(self._layout.linked.address_of(symbol))
+                is_of_lto = _OF_LTO.fullmatch(symbol.name)
+                origin = Origin(IN_LTO) if is_of_lto else described.get(symbol.name, Origin(symbol.name, place))
+                self._by_name[symbol.name] = origin
+            elif origin.file and symbol.name and symbol.section and not (symbol.binding or symbol.hidden):
+                number = self._layout.number_at(linked.address_of(symbol))
                 if number is None or self._pieces[number].section != symbol.section:
                     continue
-                if symbol.name.startswith("$") and self._pieces[number].kind == kinds.CODE:
-                    marked.setdefault(number, file)
-                if self._pieces[number].symbols and file != IN_LTO:
-                    self._give(number, file)
-                elif self._pieces[number].symbols:
-                    marked.setdefault(number, file)
-        file = ""
+                if symbol.name.startswith("$"):
+                    marks.setdefault(symbol.value, origin)
+                # A stripped object has no symbol for its file, so where there is debug information, that decides.
+                if origin not in with_debug_information and any(own is symbol for own in self._pieces[number].symbols):
+                    self._give(number, origin)
+        return marks if linked.marks_its_code else {}
+
+    def _by_marks(self, marks: Mapping[int, Origin]) -> None:
+        """On Arm and RISC-V, each object's code begins with one."""
+        addresses = sorted(marks)
         for number, piece in enumerate(self._pieces):
-            file = marked.get(number, file if self._layout.linked.marks_its_code else "")
-            self._give(number if piece.kind == kinds.CODE or number in marked else None, file)
+            mark = addresses[bisect.bisect_right(addresses, piece.start) - 1] if addresses else piece.end
+            if mark == piece.start or (mark < piece.start and piece.kind == kinds.CODE):
+                is_shared = piece.kind == kinds.STRINGS and not piece.symbols
+                self._give(None if is_shared else number, marks[mark])
+
+    def _by_objects(self, inputs: Sequence[Path]) -> None:
+        """Without debug information, nothing in a linked file says where a global symbol is from."""
+        unplaced = [
+            (number, Definition(symbol.name, symbol.size))
+            for number, piece in enumerate(self._pieces)
+            for symbol in piece.symbols
+            if not self._origins[number].file
+        ]
+        sources = sources_defining(inputs) if sum(one.size for _, one in unplaced) > _WORTH_A_LOOK else {}
+        for number, definition in unplaced:
+            source = sources.get(definition, "")
+            self._give(number, self._by_name.get(source, Origin(source)))
 
     def _by_archives(self, offered: Mapping[str, Member]) -> None:
-        """The program may define a library's function itself, so a member must be named after a file that is known."""
+        """The program may define a library's function itself, so a known file must be seen to be the member's."""
+        members = defaultdict[Origin, list["Member | None"]](list)
         for number, piece in enumerate(self._pieces):
-            file = self.files[number]
-            for member in filter(None, (offered.get(symbol.name) for symbol in piece.symbols if symbol.binding)):
-                if not file:
-                    self.files[number] = file = str(member)
-                if file == str(member) or _is_made_from(member, file):
-                    self.members.setdefault(file, member)
+            for member in (offered.get(symbol.name) for symbol in piece.symbols if symbol.binding):
+                self._give(number, Origin(str(member or "")))
+                members[self._origins[number]].append(member)
+        is_past_own_objects = False
+        for origin in sorted(members, key=lambda origin: origin.unit):
+            member, count = Counter(reversed(members[origin])).most_common(1)[0]
+            if member and (origin.file == str(member) or _is_made_from(member, origin.file)):
+                self._members[origin] = member
+                is_past_own_objects |= member.is_the_toolchains and origin.unit > 0
+            elif member and member.is_the_toolchains and is_past_own_objects and count == len(members[origin]):
+                self._members[origin] = member
 
     def _by_neighbours(self) -> None:
         """A linker keeps what one file has in a section together."""
-        known = [number for number, file in enumerate(self.files) if file]
+        known, pieces = [number for number, origin in enumerate(self._origins) if origin.file], self._pieces
         for before, after in zip(known, known[1:]):
-            file, pieces = self.files[before], self._pieces
-            if after > before + 1 and file == self.files[after] and pieces[before].section == pieces[after].section:
+            origin = self._origins[before]
+            is_near = pieces[after].start - pieces[before].end < _LARGEST_GAP
+            if origin == self._origins[after] and pieces[before].section == pieces[after].section and is_near:
                 for number in range(before + 1, after):
-                    is_its_padding = file not in self._with_own_sections or pieces[number - 1].kind == kinds.STRINGS
+                    follows_a_string = pieces[number - 1].kind == kinds.STRINGS
+                    is_its_padding = origin.file not in self._with_own_sections or follows_a_string
                     if pieces[number].kind != kinds.PADDING or is_its_padding:
-                        self.files[number] = file
+                        self._origins[number] = origin
 
     def _by_users(self) -> None:
         """What has no name, or a copy in each file that uses it, goes to the first of those."""
         users = defaultdict(list)
         for place, number in self._layout.references:
-            piece = self._pieces[number]
-            if not self.files[number] and piece.kind != kinds.CODE and all(s.binding == WEAK for s in piece.symbols):
+            piece, is_placed = self._pieces[number], self._origins[number].file
+            if not is_placed and piece.kind != kinds.CODE and all(one.binding == WEAK for one in piece.symbols):
                 users[number].append(place)
         for number, places in users.items():
-            numbers = ((place, self._layout.number_at(place)) for place in sorted(places))
-            files = (self._by_line(place) or self.files[user] for place, user in numbers if user is not None)
-            self._give(number, next((file for file in files if file and file != LINKERS), ""))
+            origins = map(self._origin_at, sorted(places))
+            self._give(number, next((origin for origin in origins if origin.file not in ("", LINKERS)), Origin()))
+
+    def _origin_at(self, address: int) -> Origin:
+        if file := self._by_line(address):
+            return Origin(file)
+        number = self._layout.number_at(address)
+        return Origin() if number is None else self._origins[number]
 
     def _the_rest(self) -> None:
         """Data with no name and no user is most likely the end of what comes before it."""
         for number, piece in enumerate(self._pieces):
-            follows = number and self._pieces[number - 1].section == piece.section
-            if piece.kind == kinds.PADDING:
-                self.files[number] = self.files[number] or PADDING
-            elif follows and not piece.symbols and piece.kind != kinds.CODE and self.files[number - 1] != PADDING:
-                self._give(number, self.files[number - 1])
-            self._give(number, UNKNOWN)
+            earlier = self._origins[number - 1]
+            follows = number and self._pieces[number - 1].section == piece.section and earlier.file != PADDING
+            if piece.kind == kinds.PADDING and not self._origins[number].file:
+                self._origins[number] = Origin(PADDING)
+            elif follows and not piece.symbols and piece.kind != kinds.CODE:
+                self._give(number, earlier)
+            self._give(number, Origin(UNKNOWN))
+
+
+def _origin_of(unit: CompileUnit) -> Origin:
+    return Origin(unit.source, unit.extent.start)
 
 
 def _is_made_from(member: Member, file: str) -> bool:

@@ -101,7 +101,7 @@ def _kind_of_variable(symbol: Symbol, of_its_section: str) -> str:
 def cut_gap(gap: Piece, content: bytes, targets: Sequence[int], *, may_be_code: bool) -> Iterator[Piece]:
     """Into strings, padding and the rest. `targets` are all the addresses that something refers to, in order."""
     inside = targets[bisect.bisect_left(targets, gap.start) : bisect.bisect_left(targets, gap.end)]
-    if not inside and _is_padding(content):
+    if (not inside or (gap.kind == CODE and may_be_code)) and _is_padding(content):
         yield gap._replace(kind=PADDING)
         return
     if gap.kind == CODE and may_be_code:

@@ -12,13 +12,15 @@ from trimtab.runtime.elf import DYNSYM
 
 ENTRY, VECTOR, EXPORT, STARTUP = "the entry point", "a vector", "an export", "a table of constructors or destructors"
 UNREFERENCED = "kept, though nothing is seen to refer to it"
+_REACH_OF_AN_OFFSET = 4096
 _RUN_AT_STARTUP = re.compile(r"\.((pre)?init(_array)?|fini(_array)?|[cd]tors)")
 
 
 class Reasons:
     """Pieces go by their numbers."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, files: Sequence[str]) -> None:
+        """`files` has the one that each piece is from."""
         self._layout, count = layout, len(layout.pieces)
         self._top = count
         """It stands for all that is outside the file, and refers to each root."""
@@ -31,6 +33,10 @@ class Reasons:
         self.roots: dict[int, str] = {}
         self._reached_from: dict[int, int] = {}
         self._reach(dict(reversed(list(self._true_roots()))))
+        self.lie_beside = set[int]()
+        """Those that the chain reaches by no reference, but by their place."""
+        while self._take_in_neighbours(files):
+            pass
         self._reach({number: UNREFERENCED for number in range(count) if not self.users[number]})
         for number in range(count):  # what is left refers only to each other
             self._reach({number: UNREFERENCED})
@@ -63,6 +69,41 @@ class Reasons:
         self.roots |= {number: roots[number] for number in waiting}
         self._reached_from |= dict.fromkeys(waiting, self._top)
         self._used[self._top].update(waiting)
+        self._spread(waiting)
+
+    def _take_in_neighbours(self, files: Sequence[str]) -> bool:
+        """False if there are none.
+
+        A linker keeps or drops a section whole, and code reaches a variable by its distance from another. So what has
+        no user stays for as long as its neighbour does, or for as long as those do that use its neighbour.
+        """
+        pieces, taken = self._layout.pieces, deque[int]()
+        for numbers in (range(len(pieces)), reversed(range(len(pieces)))):
+            nearest = None
+            for number in numbers:
+                piece = pieces[number]
+                if number in self._reached_from:
+                    nearest = nearest if number in self.lie_beside else number
+                elif nearest is not None and not self.users[number] and pieces[nearest].section == piece.section:
+                    are_data = kinds.CODE not in (piece.kind, pieces[nearest].kind)
+                    is_in_reach = are_data and 0 < piece.start - pieces[nearest].start < _REACH_OF_AN_OFFSET
+                    if is_in_reach or files[number] == files[nearest]:
+                        self._hang_on(number, (self.users[nearest] if are_data else set()) or {nearest})
+                        taken.append(number)
+        has_any = bool(taken)
+        self._spread(taken)
+        return has_any
+
+    def _hang_on(self, number: int, users: set[int]) -> None:
+        reached = sorted(user for user in users if user in self._reached_from)
+        self._reached_from[number] = reached[0] if reached else self._top
+        self.lie_beside.add(number)
+        self.roots |= {} if reached else {number: UNREFERENCED}
+        for user in reached or [self._top]:
+            self._used[user].add(number)
+        self.users[number].update(reached)
+
+    def _spread(self, waiting: deque[int]) -> None:
         while waiting:
             user = waiting.popleft()
             for number in sorted(number for number in self._used[user] if number not in self._reached_from):

@@ -33,9 +33,16 @@ def debug_sections(elf: Elf) -> dict[str, bytes]:
             if section.flags & _COMPRESSED:
                 if elf.unpack("I", section.offset) != (_ZLIB,):
                     return {}
-                content = zlib.decompress(content[24 if elf.wide else 12 :])
+                content = _decompressed(content[24 if elf.wide else 12 :])
             found[name.removeprefix(".debug_")] = content
     return found
+
+
+def _decompressed(content: bytes) -> bytes:
+    try:
+        return zlib.decompress(content)
+    except zlib.error as error:
+        raise ValueError("its debug information does not decompress") from error
 
 
 class Reader:

@@ -15,6 +15,8 @@ _STRINGS_BASE, _ADDRESSES_BASE, _RANGES_BASE, _SPLIT_NAME = 0x72, 0x73, 0x74, 0x
 _STRING_BY_INDEX, _ADDRESS_BY_INDEX, _RANGES_BY_INDEX = (0x1A, *range(0x25, 0x29)), (0x1B, *range(0x29, 0x2D)), 0x23
 _BYTES_AFTER_HEADER = {1: 0, 3: 0, 4: 8}
 """For each kind of unit that may have code."""
+_PLACE_OF_AN_ARGUMENT = re.compile(rb"(\x01[\x50-\x6f]|\x02[\x70-\x8f].)\Z", re.DOTALL)
+"""A register, or a slot of the stack. The address that follows it is passed in a call."""
 FROM_GCCS_LTO = "<artificial>"
 
 
@@ -92,11 +94,14 @@ class CompileUnit:
         """
         reader, width = self._reader, self._reader.address_bytes
         for found in re.compile(b"%c\x03" % (width + 1)).finditer(reader.data, self.extent.start, self.extent.stop):
-            if found.end() + width <= self.extent.stop:
+            is_an_argument = _PLACE_OF_AN_ARGUMENT.search(reader.data, found.start() - 3, found.start())
+            if found.end() + width <= self.extent.stop and not is_an_argument:
                 entry = reader.at("info", found.start() - reader.offset_bytes)
                 declaration, _, address = entry.offset(), entry.number(2), entry.address()
-                is_ours = self.source != FROM_GCCS_LTO
-                yield address, self if is_ours else units[bisect.bisect_right(starts, declaration) - 1]
+                if self.source != FROM_GCCS_LTO:
+                    yield address, self
+                elif declaration < len(reader.data):
+                    yield address, units[bisect.bisect_right(starts, declaration) - 1]
         if _ADDRESSES_BASE in self._values:
             table = reader.at("addr", self._number(_ADDRESSES_BASE) - 2 * reader.offset_bytes)
             end, _ = table.end_of_unit(), table.number(4)

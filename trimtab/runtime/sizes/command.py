@@ -7,7 +7,6 @@ import json
 import re
 import signal
 import sys
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -17,7 +16,7 @@ from typing import NamedTuple, NoReturn
 from trimtab.errors import CompileError, UserError
 from trimtab.runtime import markdown
 from trimtab.runtime.anatomy.anatomy import Anatomy, Chain
-from trimtab.runtime.anatomy.libraries import archives_near
+from trimtab.runtime.anatomy.link_inputs import inputs_near
 from trimtab.runtime.builds.archives import is_archive, is_whole, members
 from trimtab.runtime.sizes import tables
 from trimtab.runtime.sizes.flaws import flaw_in
@@ -124,9 +123,9 @@ def _ask(path: Path, arguments: argparse.Namespace, why: str | None) -> tuple[Ma
     if is_archive(content) or _RELOCATABLE in content[16:18]:
         raise UserError(f"--by and --why need a linked file, and {path} is an object or an archive.")
     try:
-        anatomy = Anatomy(content, [*archives_near(path), *arguments.archive], wants_reasons=why is not None)
+        anatomy = Anatomy(content, [*inputs_near(path), *arguments.archive], wants_reasons=why is not None)
         return anatomy.by(arguments.by) if arguments.by else {}, [] if why is None else anatomy.why(why)
-    except (CompileError, zlib.error) as error:
+    except CompileError as error:
         raise UserError(f"The symbols or the debug information of {path} are damaged. Link it again.") from error
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from trimtab.runtime.anatomy.anatomy import Chain
+from trimtab.runtime.anatomy.anatomy import Chain, Link
 from trimtab.runtime.sizes.measure import SizeChange, Sizes, changes, function_changes
 
 _ROWS = 20
@@ -53,5 +53,8 @@ def largest_first(parts: Mapping[str, int]) -> list[tuple[str, int]]:
 
 
 def chain_table(chain: Chain) -> Table:
-    rows = [(f"{link.bytes:,}", f"{link.bytes_with:,}", f"{link.name}, in {link.file}") for link in chain.links]
+    def described(link: Link) -> str:
+        return f"{link.name}, in {link.file}" + " (not by its name: it lies beside what is used)" * link.is_by_place
+
+    rows = [(f"{link.bytes:,}", f"{link.bytes_with:,}", described(link)) for link in chain.links]
     return ("bytes", "with it", f"each refers to the next; the first is {chain.root}"), rows

@@ -94,7 +94,8 @@ def random_recipe(build: RecordedBuild, chance: random.Random) -> Recipe:
         flags, passes = _gcc_space(compiler)
         chosen = {chance.choice(own): EVERY_FILE for own in chance.sample(flags, 12)}
         skipped = {name: own for name in passes if (own := some_functions())}
-        advice = Advice(generation=CodeGeneration(skipped_passes=skipped), flags_by_source=chosen)
+        generation, outlines = CodeGeneration(skipped_passes=skipped), machine not in X86 and chance.random() < 0.7
+        advice = Advice(generation=generation, flags_by_source=chosen, outlines=outlines)
         return dataclasses.replace(recipe, advice={component: advice})
     space = _clang_space(compiler, machine)
     settings = [*chance.sample(space.known, 4), *chance.sample(space.listed, 8)]

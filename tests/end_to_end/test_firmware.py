@@ -38,6 +38,7 @@ def test_the_image_gets_below_the_stock_best_but_for_its_kept_files_and_runs(opt
     assert (report["outcome"], report["check"], report["fits"]) == ("published", "passed", True)
     assert "full-lto" in options_of(report)
     assert {done["problem"] for done in report["rounds"]} >= {"passes"}
+    assert ("outlining" in {done["problem"] for done in report["rounds"]}) == ("gcc" in firmware.toolchain)
     firmware.assert_gives(report)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from trimtab.runtime.sizes.measure import source_name
 
 OWN_OBJECTS = "(the program's own objects)"
 _SUGGESTIONS = 5
+_OF_A_TOOLCHAIN = re.compile(r"^/usr/|/(newlib|picolibc|libgloss|libgcc|libstdc\+\+-v3|include/c\+\+)/")
 
 
 class Link(NamedTuple):
@@ -72,7 +74,7 @@ class Anatomy:
     def _source_root(self) -> str:
         """The folder that the program's sources share, which differs from one checkout to the next."""
         own = (file for file in self._bytes_by_origin if not self._is_the_toolchains(file))
-        folders = [os.path.dirname(file) for file in own if file.startswith("/") and not file.startswith("/usr/")]  # noqa: PTH120
+        folders = [os.path.dirname(file) for file in own if file.startswith("/") and not _OF_A_TOOLCHAIN.search(file)]  # noqa: PTH120
         return os.path.commonpath(folders) if folders else "/"
 
     def _is_the_toolchains(self, file: str) -> bool:

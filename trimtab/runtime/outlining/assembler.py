@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import shlex
@@ -52,16 +53,18 @@ def main(job: str, *arguments: str) -> None:
     sys.exit(subprocess.run([outliner.assembler, *arguments], input=text if is_piped else None).returncode)
 
 
-def _object_of(assembly: str, assembler: Sequence[str], outliner: Outliner) -> bytes:
-    def assemble(text: str) -> bytes:
-        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-            output = Path(scratch, "outlined.o")
-            done = subprocess.run([*assembler, "-o", output], input=os.fsencode(text), capture_output=True)
-            if done.returncode:
-                raise CompileError(first_error(os.fsdecode(done.stderr)))
-            return output.read_bytes()
+def assembled(assembler: Sequence[str], text: str) -> bytes:
+    """The assembler reads its standard input. Raises CompileError."""
+    with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+        output = Path(scratch, "outlined.o")
+        done = subprocess.run([*assembler, "-o", output], input=os.fsencode(text), capture_output=True)
+        if done.returncode:
+            raise CompileError(first_error(os.fsdecode(done.stderr)))
+        return output.read_bytes()
 
-    smaller = outlined(assembly, assemble, outliner.left_alone)
+
+def _object_of(assembly: str, assembler: Sequence[str], outliner: Outliner) -> bytes:
+    smaller = outlined(assembly, functools.partial(assembled, assembler), outliner.left_alone)
     if smaller != assembly:
         verify(assembly, smaller)
-    return assemble(smaller)
+    return assembled(assembler, smaller)

@@ -14,7 +14,8 @@ _TABLES = ("preinit_array", "init_array", "fini_array")
 _OLDER_TABLES = {"init_array": ".ctors", "fini_array": ".dtors"}
 _IN_AN_OBJECT = re.compile(r"\.((pre)?init_array|fini_array|[cd]tors)(\..*)?")
 _SETS_UP_A_LIBRARY = re.compile(r"register_fini|_GLOBAL__sub_[ID]_(_ZN9__gnu_cxx9__freeresEv|__cxa_get_globals_fast)")
-"""Each goes with the part of newlib or libstdc++ that it is for."""
+"""Each goes with the part of newlib or libstdc++ that it is for, and none needs another."""
+_OF_A_LIBRARY = frozenset({"the run-time library's set-up"})
 
 
 def has_constructors(elf: Elf) -> bool:
@@ -48,9 +49,14 @@ def _places(linked: LinkedFile, table: str) -> range:
     return range(bounds.get(f"__{table}_start", 0), bounds.get(f"__{table}_end", 0), linked.word_bytes)
 
 
+def _or_the_librarys(names: Names) -> Names:
+    return _OF_A_LIBRARY if any(map(_SETS_UP_A_LIBRARY.fullmatch, names)) else names
+
+
 def out_of_order(plain: Sequence[Names], now: Sequence[Names]) -> Names | None:
     """The constructors that are gone, new or in another place. None if all are as they were."""
-    plain = [names for names in plain if names in now or not any(map(_SETS_UP_A_LIBRARY.fullmatch, names))]
+    plain = [names for names in plain if names in now or _or_the_librarys(names) != _OF_A_LIBRARY]
+    plain, now = (list(map(_or_the_librarys, table)) for table in (plain, now))
     if len(plain) == len(now) and all(before & after or before == after for before, after in zip(plain, now)):
         return None
     in_plain, in_now = (frozenset[str]().union(*table) for table in (plain, now))

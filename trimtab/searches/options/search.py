@@ -138,12 +138,13 @@ class OptionSearch:
                 flags = self._added_flags(options)
                 if offer.saved_bytes is None:
                     return Offer(offer.group, None, " ".join(OPTIONS[one].gives_up for one in names))
-                if offer.saved_bytes > 0:
-                    parts.append(Part(flags, offer.saved_bytes, OPTIONS[name].gives_up))
-                    self.best = {
-                        **self.best,
-                        **self._within_limits(self._measure(options, is_quiet=True), is_quiet=True),
-                    }
+                measured = self._measure(options, is_quiet=True)
+                smaller = self._within_limits(measured, is_quiet=True) or _smaller(measured, self.best)
+                limits = sorted({str(one.violation.limit) for one in smaller.values() if one.violation})
+                gives_up = OPTIONS[name].gives_up + "".join(f" It needs --allow {limit} too." for limit in limits)
+                if saved := self._offer(offer.group, smaller, gives_up).saved_bytes:
+                    parts.append(Part(flags, saved, gives_up))
+                    self.best = {**self.best, **smaller}
         finally:
             after, self.best = self.best, before
         offer = self._offer(Group.RUNTIME, after, " ".join(part.gives_up for part in parts))

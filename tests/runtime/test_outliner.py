@@ -36,7 +36,9 @@ def before_and_after(target, *flags, left_alone=()):
 
 def code_of(target, assembly):
     elf = Elf(assembler_of(target)(assembly))
-    return b"".join(elf.content(section) for name, section in zip(elf.names, elf.sections) if name.startswith(".text"))
+    return b"".join(
+        elf.content(elf.sections[index]) for index, name in enumerate(elf.names) if name.startswith(".text")
+    )
 
 
 def callers_of_stubs(assembly):
@@ -104,7 +106,8 @@ FAULTS = [
 @pytest.mark.parametrize(("target", "name", "inject"), FAULTS, ids=[f"{one[0].name}: {one[1]}" for one in FAULTS])
 def test_the_verifier_catches(target, name, inject):
     plain, smaller = before_and_after(target)
-    assert (broken := inject(smaller)) != smaller
+    broken = inject(smaller)
+    assert broken != smaller
     with pytest.raises(Fault):
         verify(plain, broken)
 
@@ -189,6 +192,7 @@ int main() {
 def test_an_exception_passes_through_outlined_calls(tmp_path):
     sources = {"throwing.cc": THROWING, "heap.c": read(BOARD / "heap.c")}
     build = image(tmp_path, THUMB, sources, "-ffunction-sections", "-nostartfiles -specs=nosys.specs -Wl,--gc-sections")
-    assert "caught" in (expected := printed_by(build.plainly()))
+    expected = printed_by(build.plainly())
+    assert "caught" in expected
     assert printed_by(build.advised(with_outlining)) == expected
     assert "OUTLINED_FUNCTION_0" in build.symbols()

@@ -17,8 +17,8 @@ Calls = Mapping[str, Mapping[str, int]]
 """What each function has on the stack as it calls each other one."""
 POINTER = "*"
 """Stands between a call through a pointer and each function that it may reach."""
-_RUNS_ONCE = "__sinit"
-"""newlib sets up its streams there. That leads back to it, but only until it has begun."""
+_RUNS_ONCE = ("__sinit", "__sfp")
+"""newlib sets up its streams in these. They call each other, but only until that has begun."""
 
 
 class GrownCycle(NamedTuple):
@@ -63,7 +63,7 @@ def grown_cycles(plain: Calls, now: Calls) -> Iterator[GrownCycle]:
                 growth = depth - _between(caller, callee, plain)
                 added[caller, callee] = max(growth, added.get((caller, callee), growth))
     while cycle := _positive_cycle(added):
-        yield from [] if any(name.startswith(_RUNS_ONCE) for name in cycle.functions) else [cycle]
+        yield from [] if all(name.startswith(_RUNS_ONCE) for name in cycle.functions) else [cycle]
         added = {call: growth for call, growth in added.items() if set(call).isdisjoint(cycle.functions)}
 
 

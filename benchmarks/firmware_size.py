@@ -45,7 +45,7 @@ class Outcome(pydantic.BaseModel):
 
 
 class Firmware:
-    def __init__(self, run: str, folder: Path) -> None:
+    def __init__(self, run: str, folder: Path, *variables: str) -> None:
         name, self.toolchain = run.split("-")
         shutil.rmtree(folder, ignore_errors=True)
         self.folder, self.image = shutil.copytree(_SOURCES, folder), folder / f"{name}.elf"
@@ -63,6 +63,7 @@ class Firmware:
             self.image.name,
             f"TOOLCHAIN={self.toolchain}",
             *sources,
+            *variables,
         ]
         self._check = ["sh", str(folder / "check.sh"), str(self.image)]
         self.workspace = folder / "workspace"

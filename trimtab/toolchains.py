@@ -21,6 +21,9 @@ class Toolchain:
     is_tuned_by_flags: bool = False
     """Whether it lists its own options, of which the level is one. Its modules are kept as preprocessed text."""
 
+    sets_levels_by_flags: bool = False
+    """Whether flags can give single functions a level for size. Otherwise only those of C can have one."""
+
     # Its command line.
     quiet_flags: tuple[str, ...] = ()
     """With these, it does not warn of options that a step has no use for."""
@@ -70,6 +73,7 @@ CLANG = Toolchain(
     "clang",
     size_level="-Oz",
     takes_advice=True,
+    sets_levels_by_flags=True,
     quiet_flags=("-Qunused-arguments",),
     coverage_flags=("-Xclang", "-coverage-notes-file=/dev/null"),
     counter_flags=("-Xclang", "-coverage-data-file={stem}.gcda"),

@@ -109,7 +109,7 @@ class Janitor:
             if status.st_ctime_ns >= began:
                 stock.products.append(path)
                 stock.copies.update({path: _LONG_AGO_NS} if _holds_a_program(Path(path)) else {})
-            elif status.st_size < room and _may_be_of_a_release(Path(path)):
+            elif status.st_size < room and may_be_of_a_release(Path(path)):
                 stock.copies[path], room = status.st_mtime_ns, room - status.st_size
         (self.folder / "plain").mkdir(exist_ok=True)
         for path in stock.copies:
@@ -219,7 +219,7 @@ def _holds_a_program(path: Path) -> bool:
     )
 
 
-def _may_be_of_a_release(path: Path) -> bool:
+def may_be_of_a_release(path: Path) -> bool:
     return path.suffix in _FLASH_FILES | _RELEASE_FILES or _holds_a_program(path)
 
 

@@ -148,6 +148,8 @@ BEYOND_STOCK = (FRAME_POINTER, UNSIZED_DELETE, SAVE_RESTORE)
 """Flags of the driver that have no price."""
 FOR_THE_STACK = (CONSERVE_STACK, SEPARATE_FRAMES, SMALL_FRAMES, SMALLEST_FRAMES)
 """They are tried, in this order, only on options that would grow the stack too much."""
+COSTING_TIME = (FRAME_POINTER, SAVE_RESTORE)
+"""A file with a function that is kept fast does without them."""
 LTO_KINDS = frozenset({FULL_LTO, THIN_LTO, NO_LTO})
 PRICED = tuple(name for name, option in OPTIONS.items() if option.gives_up)
 OF_THE_RUNTIME = tuple(name for name, option in OPTIONS.items() if option.group is Group.RUNTIME)

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from trimtab.build import link_options as known
+from trimtab.build.hot_code import HotCode
 from trimtab.build.kept_files import KeptFiles
 from trimtab.build.link_options import OPTIONS, Flags, LinkOption, Options
 from trimtab.build.plain_programs import definitions_in
@@ -18,6 +19,7 @@ from trimtab.build.recorded import Component, Recorded, RecordedBuild, Shipped
 from trimtab.objects.demands import STACK
 from trimtab.runtime.advice import EVERY_FILE, THE_LINK, Advice
 from trimtab.runtime.builds.findings import Findings
+from trimtab.runtime.builds.levels_by_function import is_by_function
 from trimtab.runtime.builds.rules import Lto, Rule, setting_of
 from trimtab.runtime.commands.command import is_level
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, linker_words
@@ -87,7 +89,12 @@ class RuleMaker:
         self._earlier_stages = earlier_stages
         self._build, self._allowed, self._findings = build, frozenset(allowed), findings
         self.kept = KeptFiles(findings, lifted_by(allowed))
-        self._definitions = {pair for program, own in findings.items() for pair in definitions_in(program, own)}
+        self.defined = defaultdict[Recorded, set[str]](set)
+        """The functions and variables of each compile."""
+        for name, one in (pair for program, own in findings.items() for pair in definitions_in(program, own)):
+            self.defined[one].add(name)
+        self.hot = HotCode()
+        """It holds for every recipe."""
         self.kept_apart = defaultdict[Shipped, set[str]](set)
         """The functions that LTO must leave callable, so that it does not merge their frames into a recursion's."""
         self.refused_levels: dict[str, Breach] = {}
@@ -146,9 +153,14 @@ class RuleMaker:
         """Only those that change something."""
         flags: list[str] = []
         extent = self._extent_kept(one, recipe)
+        has_fast_code = not self.hot.fast.isdisjoint(self.defined[one])
         for name, option in () if extent >= NO_FLAGS else _open_to(one, options):
             if name in (known.OZ, known.OS):
-                flags += self._level(one, option.compile_flags[0])
+                level = self._level(one, option.compile_flags[0])
+                by_function = self.hot.flags_for(one, self.defined[one]) if has_fast_code and level else ()
+                flags += level if not has_fast_code else () if recipe.is_in_flags else by_function
+            elif name in known.COSTING_TIME and has_fast_code:
+                continue
             elif name in known.LTO_KINDS:
                 flags += () if extent else _lto_flags(one, name, is_in_place=recipe.is_in_flags)
             elif _is_for(one, option):
@@ -161,8 +173,12 @@ class RuleMaker:
         has_lto = self.has_lto(one, recipe.of(component))
         if one.step.is_link:  # which has the passes already if it uses LTO
             return (*_flags_for(advice, THE_LINK), *(() if has_lto else _pass_flags(advice)))
-        passes = () if has_lto else _pass_flags(advice, lambda name: (source_name(name), one) in self._definitions)
-        return *_flags_for(advice, self._build.relative(one.sources[0])), *passes
+        passes = () if has_lto else _pass_flags(advice, lambda name: source_name(name) in self.defined[one])
+        tuned = () if self.has_hot_code(one) else _flags_for(advice, self._build.relative(one.sources[0]))
+        return *tuned, *passes
+
+    def has_hot_code(self, one: Recorded) -> bool:
+        return not self.hot.guarded.isdisjoint(self.defined[one])
 
     def has_lto(self, one: Recorded, options: Options) -> bool:
         return _lto_of(one, self.compile_flags(one, options)) != known.NO_LTO
@@ -196,7 +212,7 @@ class RuleMaker:
         if in_lto and is_bare and not needs_plugin:
             linker_flags += ["--fat-lto-objects"] if uses_lld and recipe.is_in_flags else []
         elif in_lto and (uses_lld or generator.lto_is_the_drivers or link.command.uses_lto):
-            fullest = max(in_lto, key=lambda one: len(added[one]))
+            fullest = max(in_lto, key=lambda one: len(_generating_flags(added[one])))
             driver_flags += _generating_flags(added[fullest])
             driver_flags += [*_flags_for(advice, THE_LINK), *_pass_flags(advice)]
             keeps_order = findings.has_constructors and not has_own_lto and BEHAVIOUR not in recipe.lifted
@@ -210,8 +226,11 @@ class RuleMaker:
             flags[:0] = findings.for_lto if any(not one.command.uses_lto for one in in_lto) else ()
         plugin_flags, lto = driver_flags if needs_plugin else (), _advisable(in_lto, added) if uses_lld else None
         outlines = advice.outlines and bool(in_lto) and (needs_plugin or not is_bare)
-        return dataclasses.replace(
-            rule, link_flags=tuple(flags), plugin_flags=tuple(plugin_flags), lto=lto, outlines=outlines
+        rule = dataclasses.replace(rule, link_flags=tuple(flags), plugin_flags=tuple(plugin_flags), lto=lto)
+        return (
+            dataclasses.replace(rule, outlines=True, hot_functions=tuple(sorted(self.hot.guarded)))
+            if outlines
+            else rule
         )
 
 
@@ -261,7 +280,7 @@ def _lto_flags(one: Recorded, kind: str, *, is_in_place: bool) -> Flags:
 def _generating_flags(compile_flags: Iterable[str]) -> list[str]:
     """A link that generates code takes the flags of its compiles, except those that objects carry themselves."""
     in_objects = {flag for option in OPTIONS.values() if option.is_in_objects for flag in option.compile_flags}
-    return [flag for flag in compile_flags if flag not in in_objects]
+    return [flag for flag in compile_flags if not (flag in in_objects or is_by_function(flag))]
 
 
 def _advisable(in_lto: list[Recorded], added: Mapping[Recorded, Flags]) -> Lto | None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import shlex
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from trimtab.build import janitor
+from trimtab.build import janitor, snapshots
 from trimtab.build.link import Failed, Hung, Rejected, run_script, unchanged_by_the_check
 from trimtab.build.recorded import read_steps
 from trimtab.build.size_checks import note_a_failed_size_check
@@ -111,6 +112,22 @@ class BuildTree:
                 self._run("--check", command, journal, time_limit, may_flash=may_flash)
         if was_settled:
             self.settle()
+
+    def snapshot(self) -> snapshots.Snapshot:
+        """Of what the last build made for a release."""
+        products = (path for path in map(Path, sorted(self._products)) if janitor.may_be_of_a_release(path))
+        return snapshots.take(products, self.folder / "snapshots")
+
+    def benchmark(
+        self, command: str, journal: Journal, files: snapshots.Snapshot, time_limit: float, *, may_flash: bool
+    ) -> float:
+        """Gives its CPU time with these files in the tree. Raises Rejected. Call `put_back` in the end."""
+        with self._janitor.building():
+            snapshots.put_in_place(files)
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self._run("--benchmark", command, journal, time_limit, may_flash=may_flash)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
     def _run(self, option: str, command: str, journal: Journal, time_limit: float, *, may_flash: bool = False) -> None:
         # A compiler cache would hide compiles from the launcher, and might keep a candidate's objects.

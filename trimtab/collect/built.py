@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from trimtab.build.recorded import Shipped
+from trimtab.build.snapshots import Snapshot
 from trimtab.collect.trial import State, Trial
 from trimtab.objects.demands import Demands, Violation
 from trimtab.objects.function_costs import FunctionCost
@@ -108,3 +109,5 @@ class BuiltInTree(Built):
     journal: Journal
     links: Mapping[Shipped, Step]
     footprints: Mapping[Shipped, Footprint]
+    files: Snapshot = dataclasses.field(default_factory=dict)
+    """What it made for a release, in a run with a benchmark."""

@@ -97,6 +97,10 @@ class TreeEvaluator:
                 self._causes[built] = str(error)
         return self._causes.get(built)
 
+    def will_run(self, built: BuiltInTree) -> None:
+        """Its files are about to be put into the tree, and perhaps onto a board."""
+        self._in_tree, self._last_checked = None, built
+
     def put_back(self) -> None:
         """No candidate stays in the tree while the run does something else."""
         if self._in_tree is not self._plain:
@@ -170,7 +174,10 @@ class TreeEvaluator:
             except (OSError, CompileError) as error:
                 raise Rejected(f"the --build command left no sound {program.name} ({error})") from error
         replicas = {one: Path(link.replica) for one, link in links.items() if link.replica}
-        self._in_tree = BuiltInTree(programs, seconds, replicas, journal=journal, links=links, footprints=footprints)
+        files = self._tree.snapshot() if self._plain.files else {}
+        self._in_tree = BuiltInTree(
+            programs, seconds, replicas, journal=journal, links=links, footprints=footprints, files=files
+        )
         self._made_of[self._in_tree] = rules, candidate
         return self._in_tree
 

@@ -28,6 +28,11 @@ class Judged(NamedTuple):
     """It was checked only if it fits."""
     cause: str | None = None
     """Why it is rejected."""
+    is_too_slow: bool = False
+
+    @property
+    def is_over_a_limit(self) -> bool:
+        return self.is_too_slow or bool(self.built.violation)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,10 +81,12 @@ class Build(abc.ABC):
     rejections: Rejections
     checks: Checks
     holds_back: bool
-    """Whether it must publish nothing, as it has no check and the published result had one."""
+    """Whether it must publish nothing, as it lacks a check or a benchmark that the published result had."""
     wanted_name: str = "the run's best"
     denied_problems: Collection[str] = ()
     """By a --deny that the workspace remembers."""
+    is_timed: bool = False
+    """Whether nothing else may run while it judges."""
 
     @property
     @abc.abstractmethod

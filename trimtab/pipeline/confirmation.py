@@ -62,7 +62,7 @@ class Confirmation:
             judged = self.build.judge(recipe, is_quick=True)
             if judged.cause and not passed[-1].built.fits:  # so the changes before these have had no check
                 doubtful.update(changes)
-            elif judged.built.violation and (tried[-1].layer is Layer.LINK_OPTION or not rejected.built.violation):
+            elif judged.is_over_a_limit and (tried[-1].layer is Layer.LINK_OPTION or not rejected.is_over_a_limit):
                 doubtful.update(tried[-1:])  # it may break a limit only for want of a later change
             (failed if judged.cause else passed).append(judged)
             return not judged.cause

@@ -1,4 +1,4 @@
-"""What earlier runs in a workspace bind a later one to: their --keep and --deny, and their check."""
+"""What earlier runs in a workspace bind a later one to: their --keep and --deny, their check and their benchmark."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -9,6 +9,8 @@ from trimtab.settings.choices import Group
 from trimtab.workspace.state import SavedState
 
 _KEEP, _DENY = "keep", "deny"
+MAX_SLOWDOWN = "max_slowdown"
+"""The fact of a result that was timed."""
 
 
 def all_to_keep(given: Sequence[str], state: SavedState) -> tuple[str, ...]:
@@ -44,6 +46,20 @@ def holds_back(
         f"Result {checked.number} passed a check and this run has none, so nothing takes its place."
         " Give --check, or --allow unchecked."
     )
+    return True
+
+
+def holds_back_for_speed(
+    earlier: Published | None, benchmark: str | None, allowed: Collection[str], note: Callable[[str], None]
+) -> bool:
+    """Whether this run must publish nothing, as it could not hold a new result to the limit that this one has."""
+    if benchmark or not (earlier and MAX_SLOWDOWN in earlier.facts):
+        return False
+    limited = f"Result {earlier.number} was held to a slowdown of {earlier.facts[MAX_SLOWDOWN]:g}%"
+    if Group.SLOWDOWN in allowed:
+        note(f"{limited}. With --allow slowdown, a result that takes its place has no limit.")
+        return False
+    note(f"{limited} and this run times nothing, so nothing takes its place. Give --benchmark, or --allow slowdown.")
     return True
 
 

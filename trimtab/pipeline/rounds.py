@@ -55,7 +55,7 @@ class RoundLog:
         for sentence in facts.notes:
             progress.note(sentence)
         progress.saved_so_far(self._plain_size - done.estimated_bytes)
-        is_plain_name = done.problem in (inlining.NAME, kind) or kind in ("follow", "stock", "options")
+        is_plain_name = done.problem in (inlining.NAME, kind) or kind in ("follow", "stock", "options", "speed")
         work = f" with {done.compiles} compiles" if done.problem != LINK_OPTIONS else ""
         progress.say(
             f"Round {done.number}, {kind if is_plain_name else f'{done.problem} {kind}'}:"

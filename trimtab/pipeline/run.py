@@ -31,6 +31,8 @@ def improve(build: Build, plan: SearchPlan, learning: LearningOptions) -> Report
     learners = Learners(plan.problems, learning, services)
     loops = Turns(plan, learners, build.rejections, services, log).play(units, searching)
     learners.train_on_the_rest()
+    if build.is_timed:
+        learners.finish(searching)
 
     best = stage("evaluate", functools.partial(evaluate, confirmation, *build.wanted(loops)))
     verdict = stage("publish", functools.partial(publish, build, best))

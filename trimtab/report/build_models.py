@@ -5,6 +5,7 @@ from typing import Literal
 import pydantic
 
 from trimtab.report.models import Report
+from trimtab.report.speed_models import Speed
 
 
 class MenuPart(pydantic.BaseModel):
@@ -80,6 +81,9 @@ class BuildReport(Report):
     plain_flags: PlainFlags | None = None
     wear: Wear | None = None
     """None unless the last run left the same result, with a gain beyond the stock best."""
+    speed: Speed | None = None
+    unguarded_level: str | None = None
+    """The build's level, if that is for speed and the result in use was never timed."""
 
     def verdict(self) -> str:
         regions = [(program, region) for program in self.programs for region in program.regions]

@@ -10,6 +10,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from trimtab.report.history import Night, comparable
 from trimtab.report.models import Report
+from trimtab.report.speed_models import Speed
 
 _MOST_DATES = 5
 
@@ -38,6 +39,15 @@ def size_against_time(report: Report) -> bytes:
     minutes, sizes = [done.ended / 60 for done in report.rounds], [done.estimated_bytes for done in report.rounds]
     axes.plot(minutes, sizes, marker=".", drawstyle="steps-post", label="best so far, estimated")
     axes.set_xlim(left=0)
+    return _png(axes)
+
+
+def size_against_speed(speed: Speed, optimized_bytes: int) -> bytes:
+    axes = _axes("the benchmark's cost against the build as it stands, in percent")
+    axes.axvline(speed.max_slowdown, color="grey", linestyle="--", label="the limit")
+    for one, marker in zip(speed.stock_builds, "sov^", strict=False):
+        axes.plot([one.slowdown], [one.bytes], marker, label=one.name)
+    axes.plot([speed.slowdown], [optimized_bytes], "k*", markersize=12, label="trimtab")
     return _png(axes)
 
 

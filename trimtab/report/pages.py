@@ -4,6 +4,7 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trimtab.report.build_models import BuildReport
 from trimtab.report.history import Night
 from trimtab.report.models import Report
 from trimtab.report.sections import Section
@@ -39,6 +40,9 @@ def parts(report: Report, nights: Sequence[Night]) -> list[Part]:
 
     both_charts = [charts.size_against_time(report), charts.size_across_nights(nights)]
     summary = [*summary_sections(report), Section("Size over this run, and across runs", charts=both_charts)]
+    if isinstance(report, BuildReport) and report.speed:
+        trade = charts.size_against_speed(report.speed, report.optimized_bytes)
+        summary.append(Section("Size against speed, plotted", charts=[trade]))
     for program in (program for program in report.programs if program.bytes_by_library):
         text = [f"{program.path} as built, with a colour for each library. trimtab-size --by file gives every row."]
         summary.append(Section("Where the bytes are", text, charts=[treemap.treemap(program.bytes_by_library)]))

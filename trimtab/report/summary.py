@@ -7,6 +7,7 @@ from trimtab.report.build_models import BuildReport, MenuItem
 from trimtab.report.models import FlagsReport, Report, change
 from trimtab.report.program_models import ProgramSizes
 from trimtab.report.sections import Section
+from trimtab.report.speed_models import TimedBuild
 
 _ROWS, _FUNCTIONS, _LONGEST_NAME = 20, 10, 120
 _SEARCHES = {
@@ -23,7 +24,7 @@ def summary_sections(report: Report) -> list[Section]:
     """Those that have something to show."""
     found = [_result(report), _earnings(report)]
     if isinstance(report, BuildReport):
-        found += [_programs(report), _regions(report), _functions(report)]
+        found += [*_speed(report), _programs(report), _regions(report), _functions(report)]
     if isinstance(report, BuildReport | FlagsReport):
         found.append(flags_section(report))
     winners = [(name, f"{saved:,}") for name, saved in report.winners.items()]
@@ -65,6 +66,13 @@ def _result(report: Report) -> Section:
         total = report.baseline_bytes - report.optimized_bytes
         own = (report.previous_bytes or report.baseline_bytes) - report.optimized_bytes
         text.append(f"{run_label(report.run, report.finished)} saved {own:,} bytes. The total is {total:,}.")
+    if isinstance(report, BuildReport) and report.speed:
+        text.append(str(report.speed))
+    elif isinstance(report, BuildReport) and report.unguarded_level:
+        text.append(
+            f"The build is at {report.unguarded_level}, and speed was not guarded: the result may be much slower."
+            " To guard it, give --benchmark with a command to time, and --max-slowdown."
+        )
     return Section("Result", text, (f"{report.modules} modules", f"{report.measured} bytes", *bases), rows)
 
 
@@ -83,6 +91,22 @@ def _earnings(report: Report) -> Section:
     text *= bool(report.published and report.earned)
     cells = [(label, f"{saved:,}") for label, saved in rows.items() if saved and total]
     return Section("What earned the bytes", text, ("what", "bytes saved"), cells)
+
+
+def _speed(report: BuildReport) -> Iterator[Section]:
+    if not (speed := report.speed):
+        return
+    builds = [*speed.stock_builds, TimedBuild(name="trimtab", bytes=report.optimized_bytes, slowdown=speed.slowdown)]
+    rows = [
+        (one.name + ", the stock best" * (one.name == speed.stock_best), _bytes(one.bytes), f"{one.slowdown:+.1f}%")
+        for one in builds
+    ]
+    text = ["The stock best is the smallest stock build that is within the limit."]
+    text += [f"At {one.slowdown:+.1f}%, about {one.saved_bytes:,} more bytes could go." for one in speed.looser]
+    yield Section("Size against speed", text, ("build", "bytes", "cost"), rows)
+    more = [f"{len(speed.fast_functions) - _ROWS:,} more"] * (len(speed.fast_functions) > _ROWS)
+    names = [(_shortened(name),) for name in (*speed.fast_functions[:_ROWS], *more)]
+    yield Section("Kept fast", ["These keep the build's own level. All else is made small."], ("function",), names)
 
 
 def _programs(report: BuildReport) -> Section:

@@ -84,7 +84,7 @@ class Space:
     is_inlined_as_one: bool = False
     """Whether a function can vanish into callers anywhere in the program."""
     guarded_functions: frozenset[str] = frozenset()
-    """A safeguard would break if they were inlined otherwise."""
+    """A safeguard, or the limit on slowdown, would break if they were inlined otherwise."""
     allocated_parts: tuple[str, ...] = ()
     """The parts whose registers may be allocated otherwise."""
     is_scored: bool = False

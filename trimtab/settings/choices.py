@@ -80,9 +80,10 @@ class Group(enum.StrEnum):
     CONTRACTION = "contraction"
     ALLOCATION = "allocation"
     UNCHECKED = "unchecked"
+    SLOWDOWN = "slowdown"
 
 
 WITH_A_SOURCE_TOO = frozenset({Group.TIMING, Group.CONTRACTION, Group.UNCHECKED})
 """The others need --build."""
-FOR_ONE_RUN = frozenset({Group.RAM, Group.STACK, Group.UNCHECKED})
+FOR_ONE_RUN = frozenset({Group.RAM, Group.STACK, Group.UNCHECKED, Group.SLOWDOWN})
 """They lift a limit, so no result carries them on to the next run."""

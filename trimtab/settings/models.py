@@ -47,6 +47,7 @@ from trimtab.settings.fields import (
 Part = TypeVar("Part")
 IMAGE_STACK_GROWTH = 16
 """In bytes. With none at all, one more saved register anywhere on the deepest chain would cost all that -Oz gains."""
+USUAL_SLOWDOWN = 5.0
 
 _IN_TURN = {
     Problem.ALLOCATION: (Problem.PRIORITY, Problem.EVICTION),
@@ -73,7 +74,7 @@ class Settings(pydantic.BaseModel):
             raise ValueError("it needs both {objects} and {output}, as in 'clang++ {objects} -o {output}'")
         return link or None
 
-    @pydantic.field_validator("check", "build", check_fields=False)
+    @pydantic.field_validator("check", "build", "benchmark", check_fields=False)
     @classmethod
     def _blank_is_none(cls, command: str | None) -> str | None:
         return command if command and command.strip() else None
@@ -200,6 +201,36 @@ class OptimizeSettings(Settings):
         option("With --build, flags of your own to price and never to publish, such as -DNDEBUG."),
         OnCommandLine("FLAGS", name="try"),
     ] = ()
+    benchmark: Annotated[
+        str | None,
+        option(
+            "With --build, a shell command whose CPU time must not grow too much. If it has {cost}, the number that it"
+            " writes to that file counts instead."
+        ),
+        COMMAND,
+    ] = None
+    max_slowdown: Annotated[
+        float | None,
+        option(
+            f"With --benchmark, by how many percent its cost may grow. The default is {USUAL_SLOWDOWN:g}.",
+            ge=0,
+            allow_inf_nan=False,
+        ),
+        OnCommandLine("PERCENT"),
+    ] = None
+
+    @property
+    def slowdown_limit(self) -> float:
+        """In percent."""
+        return USUAL_SLOWDOWN if self.max_slowdown is None else self.max_slowdown
+
+    @pydantic.model_validator(mode="after")
+    def _can_be_timed(self) -> Self:
+        if self.max_slowdown is not None and not self.benchmark:
+            raise ValueError("Bad --max-slowdown: it needs --benchmark, a command to time")
+        if self.benchmark and Group.SLOWDOWN in self.allow:
+            raise ValueError("--allow slowdown lifts the limit that --benchmark sets. Leave one of them out")
+        return self
 
     @pydantic.model_validator(mode="after")
     def _tries_flags(self) -> Self:
@@ -219,6 +250,7 @@ class OptimizeSettings(Settings):
         with_build += [f"allow {group}" for group in self.allow if group not in WITH_A_SOURCE_TOO]
         with_build += ["max-stack-growth"] if self.max_stack_growth is not None else []
         with_build += ["try"] if self.try_flags else []
+        with_build += ["benchmark"] if self.benchmark else []
         if self.build and with_source:
             named = "SOURCE" if self.source else f"--{with_source[0]}"
             raise ValueError(f"--build sees every compile and link for itself, so it takes no {named}")

@@ -25,6 +25,7 @@ from trimtab.pipeline.whole_build.facts import flag_facts
 from trimtab.pipeline.whole_build.modules import ModulesOfBuild
 from trimtab.pipeline.whole_build.options import ChosenOptions, OptionsTurn
 from trimtab.pipeline.whole_build.precedents import with_precedents
+from trimtab.pipeline.whole_build.speed_summary import speed_report, unguarded_level
 from trimtab.pipeline.whole_build.start import Start, measure_start
 from trimtab.pipeline.whole_build.summary import Ending, summarise, too_short_to_search
 from trimtab.pipeline.whole_build.switches import price_switches
@@ -111,13 +112,21 @@ class CommandBuild(Build):
             built = evaluator.build(builder.rule_maker.rules(recipe), builder.candidate(recipe), evidence)
         except Rejected as error:
             return Judged(recipe, self.plain, str(error))
-        return Judged(recipe, built, built.violation or evaluator.why_it_fails(built, is_quick=is_quick))
+        if cause := built.violation or evaluator.why_it_fails(built, is_quick=is_quick):
+            return Judged(recipe, built, cause)
+        cause = self._why_too_slow(built)
+        return Judged(recipe, built, cause, is_too_slow=bool(cause))
+
+    def _why_too_slow(self, built: BuiltInTree, *, is_published: bool = False) -> str | None:
+        speed = self.start.speed
+        return speed.why_too_slow(built, is_published=is_published) if speed and built.fits else None
 
     def why_it_fails(self, built: Built, *, is_published: bool = False) -> str | None:
         """What was only replayed does not fit, and is never checked."""
         if not isinstance(built, BuiltInTree):
             return None
-        return self.start.evaluator.why_it_fails(built, is_published=is_published)
+        cause = self.start.evaluator.why_it_fails(built, is_published=is_published)
+        return cause or self._why_too_slow(built, is_published=is_published)
 
     def complete(self, confirmation: Confirming, wanted: Recipe, best: Judged) -> Judged:
         chosen = self.chosen
@@ -170,7 +179,8 @@ class CommandBuild(Build):
             services.progress.note(complaint)
         ending = Ending(verdict.publication, in_use, closest, self.incumbent.built)
         report = summarise(self.start, self.chosen, ending, log.rounds, services, self.budget)
-        report.tried = self.tried
+        report.tried, report.speed = self.tried, speed_report(self.start, self._options.speed_turn, in_use, services)
+        report.unguarded_level = None if self.start.speed else unguarded_level(self.start, in_use, services)
         remember_gain(report, services)
         return report
 
@@ -195,6 +205,7 @@ def command_build(settings: OptimizeSettings, options: RunOptions, host: Host, b
             checks=start.evaluator.checks,
             holds_back=start.holds_back,
             denied_problems=(Problem.FLAGS, Problem.PASSES) if Group.CODE_GENERATION in deny else (),
+            is_timed=bool(start.speed),
             start=start,
             settings=settings,
             has_cluster=bool(host.dask_client),

@@ -48,7 +48,7 @@ def gcc_space(start: Start, component: Component, options: Options) -> tuple[Spa
     definitions = [pair for program, own in plain.items() for pair in definitions_in(program, own.findings)]
     relative = start.build.relative
     sources = {name: relative(one.sources[0]) for name, one in definitions if one in added and not one.step.is_link}
-    fixed = {name for name, one in definitions if one not in added}
+    fixed = {name for name, one in definitions if one not in added} | maker.hot.guarded
     is_one_command = any(one.step.is_link for one in compiles)  # so we cannot tell whose functions are the build's own
 
     def may_change(function: str) -> bool:

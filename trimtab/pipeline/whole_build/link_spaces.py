@@ -27,6 +27,7 @@ def link_space(start: Start, chosen: ChosenOptions, program: Shipped, unit: Link
         tweaks=_allowed_tweaks(start, chosen, program, unit),
         inlined_parts=(LINK,),
         is_inlined_as_one=True,
+        guarded_functions=start.builder.rule_maker.hot.guarded,
         limits_stack=plain.demands.limits_stack,
         is_audited=plain.is_image,
     )
@@ -41,7 +42,8 @@ def why_left_alone(start: Start, program: Shipped, *, has_lto: bool) -> str | No
 
 
 def _allowed_settings(start: Start, program: Shipped, unit: LinkUnit) -> Space:
-    if Group.CODE_GENERATION in start.permissions.denied:
+    """A setting is for all functions, the hot ones too."""
+    if Group.CODE_GENERATION in start.permissions.denied or start.builder.rule_maker.hot.guarded:
         return Space()
     permit = Permit(start.permissions.allowed, start.permissions.unmet[program])
     return space_of(

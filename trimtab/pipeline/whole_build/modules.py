@@ -109,4 +109,4 @@ def _objects(start: Start, component: Component) -> dict[Recorded, LinkedObject]
 
 def _is_advisable(one: Recorded, options: Options, rule_maker: RuleMaker) -> bool:
     is_ours = not (one.step.is_link or rule_maker.kept.gets_no_flags(one) or rule_maker.has_lto(one, options))
-    return is_ours and one.compiler.default_slot is not None
+    return is_ours and one.compiler.default_slot is not None and not rule_maker.has_hot_code(one)

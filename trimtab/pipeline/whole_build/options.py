@@ -5,14 +5,17 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from trimtab.build.changes import Layer
+from trimtab.build.hot_code import HotCode
 from trimtab.build.link_options import BEYOND_STOCK, OF_THE_RUNTIME, OPTIONS, flags_of
 from trimtab.build.recipe import Recipe
 from trimtab.collect.budget import CLOSING_SECONDS, Budget
 from trimtab.collect.built import BuiltInTree
+from trimtab.collect.stopwatch import Stopwatch
 from trimtab.pipeline.build import Confirming
 from trimtab.pipeline.rounds import LINK_OPTIONS, RoundLog
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.facts import result_facts
+from trimtab.pipeline.whole_build.speed_turn import SpeedTurn
 from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.runtime.published import Published
 from trimtab.searches.options.permissions import lacks_lld
@@ -24,6 +27,8 @@ from trimtab.workspace.publish import publish_candidate
 _OPTIONS_SHARE = 0.6
 """Of the whole budget. A build that would end later than this is left out."""
 _MENU_SHARE = 0.12
+_SPEED_SHARE = 0.55
+"""Of what the link options leave."""
 _TO_CONFIRM_EARLY = 3
 """The times that the budget must still allow a build and a check."""
 _SLOW_BUILD = 0.01
@@ -59,6 +64,7 @@ class OptionsTurn:
             budget,
         )
         self._builder, self._note = start.builder, services.progress.note
+        self.speed_turn: SpeedTurn | None = None
         self._begin()
 
     def _begin(self) -> None:
@@ -68,6 +74,7 @@ class OptionsTurn:
         self._search = OptionSearch(
             start.build, start.builder, self._permissions, self._services.progress, before_confirming
         )
+        self._builder.rule_maker.hot = HotCode()
         self._later_stock_steps: list[int] = []
         self._shares: dict[str, int | None] = {}
 
@@ -78,18 +85,29 @@ class OptionsTurn:
 
     def choose(self, *, has_incumbent: bool) -> ChosenOptions:
         self._play("stock", functools.partial(self._search.try_stock, 0))
-        if not has_incumbent and self._confirmation.has_time_for(_TO_CONFIRM_EARLY * self._start.seconds_to_confirm):
+        if speed := self._start.speed:  # no stock options can be confirmed before the fast code is known
+            self._try_the_rest()
+            self._play("speed", functools.partial(self._keep_fast, speed.stopwatch))
+        may_confirm = speed or not has_incumbent
+        if may_confirm and self._confirmation.has_time_for(_TO_CONFIRM_EARLY * self._start.seconds_to_confirm):
             self._services.runner.stage("evaluate", self._confirm_early, "the stock options")
         if self._is_outdated:
             self._begin()
             return self.choose(has_incumbent=has_incumbent)
-        self._try_the_rest()
+        if not speed:
+            self._try_the_rest()
         return self._chosen()
+
+    def _keep_fast(self, stopwatch: Stopwatch) -> None:
+        search, budget = self._search, self._budget.less(self._start.seconds_to_confirm).share(_SPEED_SHARE)
+        self.speed_turn = SpeedTurn(self._start, stopwatch, recipe_of(search.best), self._services, budget)
+        self._builder.rule_maker.hot, self._later_stock_steps = self.speed_turn.choose(), []
+        search.measure_again()
 
     def _confirm_early(self) -> None:
         """No search should build on options that fail. A first run also has something to show within minutes."""
         start, services = self._start, self._services
-        recipe, built, _ = self._confirmation.best_of(recipe_of(self._search.best), "the stock options")
+        recipe, built, *_ = self._confirmation.best_of(recipe_of(self._search.best), "the stock options")
         start.evaluator.put_back()
         is_gain = isinstance(built, BuiltInTree) and built.fits and built.size < start.builder.plain.size
         if is_gain and not (start.earlier or Published.current(services.folder)):
@@ -154,7 +172,8 @@ class OptionsTurn:
 
     def with_menu(self, budget: Budget) -> ChosenOptions:
         """After the evaluation, which may have rejected an option."""
-        if self._is_outdated and budget.left > (self._search.stock_steps + 1) * self._builder.longest_seconds:
+        may_begin_again = self._is_outdated and not self.speed_turn
+        if may_begin_again and budget.left > (self._search.stock_steps + 1) * self._builder.longest_seconds:
             self._begin()
             self._search.budget = budget
             for step in range(self._search.stock_steps):
@@ -176,7 +195,8 @@ class OptionsTurn:
         )
 
     def _chosen(self) -> ChosenOptions:
-        return ChosenOptions(self._search.best, self._search.stock, self._shares)
+        stock = self.speed_turn.stock_best().standing if self.speed_turn else self._search.stock
+        return ChosenOptions(self._search.best, stock, self._shares)
 
     def _play(self, kind: str, step: Callable[[], None]) -> None:
         def play(_: int) -> tuple[int, RoundFacts]:

@@ -14,6 +14,8 @@ from trimtab.settings.choices import FOR_ONE_RUN
 from trimtab.workspace.publish import publish_candidate
 from trimtab.workspace.results import was_checked
 
+_OF_THE_ADVICE = ("programs", "groups", "fast_functions")
+
 
 def in_plain_flags(build: Build, start: Start, confirmation: Confirming, best: Judged) -> Judged | None:
     """The most of the best that needs no launcher, and is sound by itself. Its makefile goes into the best's result."""
@@ -44,7 +46,7 @@ def publish(start: Start, best: Judged, more_facts: Mapping[str, object], servic
 
 def publish_revised(start: Start, revised: Built, services: Services) -> int:
     assert start.earlier and isinstance(revised, BuiltInTree)
-    carried_over = {name: value for name, value in start.earlier.facts.items() if name in ("programs", "groups")}
+    carried_over = {name: value for name, value in start.earlier.facts.items() if name in _OF_THE_ADVICE}
     facts = {
         **carried_over,
         "allow": sorted(start.earlier.allowed - FOR_ONE_RUN),

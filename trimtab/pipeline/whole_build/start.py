@@ -1,9 +1,12 @@
 """Record the plain build, and see what the published result makes of today's code."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from trimtab.build.benchmark import Benchmark
 from trimtab.build.candidates import RECORDING, Candidate
 from trimtab.build.link import Hung, Rejected
 from trimtab.build.link_options import Options
@@ -20,13 +23,22 @@ from trimtab.collect.collector import Collector
 from trimtab.collect.evaluator import TreeEvaluator, footprint_in_tree
 from trimtab.collect.evidence import hung_after
 from trimtab.collect.replayer import Replayer
+from trimtab.collect.stopwatch import TO_PUBLISH, Stopwatch
 from trimtab.errors import UserError
 from trimtab.pipeline.build import Incumbent
 from trimtab.pipeline.host import Held
-from trimtab.pipeline.remembered import holds_back, refuse_to_drop_a_checked_result, remember, require_matches
+from trimtab.pipeline.remembered import (
+    MAX_SLOWDOWN,
+    holds_back,
+    holds_back_for_speed,
+    refuse_to_drop_a_checked_result,
+    remember,
+    require_matches,
+)
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.incumbent import judge_incumbent, why_denied
 from trimtab.pipeline.whole_build.refusals import refuse_a_short_budget, refuse_what_is_ignored
+from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.files import digest
@@ -55,7 +67,8 @@ class Start:
     permissions: Permissions
     earlier: Published | None
     holds_back: bool
-    """Whether it must publish nothing, as it has no check and the published result had one."""
+    """Whether it must publish nothing, as it lacks a check or a benchmark that the published result had."""
+    speed: SpeedLimit | None = None
 
     @property
     def is_audited(self) -> bool:
@@ -66,10 +79,15 @@ class Start:
         return bool(self.permissions.images) or is_tuned
 
     @property
+    def seconds_to_build(self) -> float:
+        """A candidate, in the tree."""
+        return self.evaluator.longest_seconds or self.builder.plain.seconds + self.builder.longest_seconds
+
+    @property
     def seconds_to_confirm(self) -> float:
-        """To build a candidate in the tree, and to check it."""
-        to_build = self.evaluator.longest_seconds or self.builder.plain.seconds + self.builder.longest_seconds
-        return to_build + self.evaluator.check_seconds
+        """To build a candidate in the tree, to check it and to time it."""
+        to_time = self.speed.stopwatch.seconds_for(TO_PUBLISH) if self.speed else 0
+        return self.seconds_to_build + self.evaluator.check_seconds + to_time
 
 
 def published_options(result: Published | None) -> Mapping[str, Options]:
@@ -88,6 +106,12 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
         raise refuse_to_drop_a_checked_result("--deny")
     if is_unchecked and checked and set(settings.keep) - set(checked.keep):
         raise refuse_to_drop_a_checked_result("--keep")
+    is_untimed = holds_back_for_speed(earlier, settings.benchmark, settings.allow, services.progress.note)
+    if is_untimed and earlier and (why_denied(earlier, settings.deny) or set(settings.keep) - set(earlier.keep)):
+        raise UserError(
+            "--deny or --keep would change a result that has a limit on slowdown. Give --benchmark too, or --allow"
+            " slowdown."
+        )
     allowed = frozenset({*(earlier.allowed - FOR_ONE_RUN if earlier else ()), *settings.allow}) - {*settings.deny}
 
     recording = stage("record", lambda: _record(tree, settings, allowed, services, budget))
@@ -103,13 +127,18 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
         _REPLAYED_SHARE * sum(one.step.seconds for one in build.commands) / settings.pick(RunOptions).workers
     )
     refuse_a_short_budget(budget, plain.seconds + check_seconds, replay_seconds, has_incumbent=earlier is not None)
+    evaluator = TreeEvaluator(tree, programs, plain, check_seconds, services.progress, budget.clock)
+    speed = None
+    if command := settings.benchmark:
+        benchmark = Benchmark(command, tree, [program.path for program in build.programs], may_flash=bool(images))
+        timing = functools.partial(_speed_limit, benchmark, settings.slowdown_limit, evaluator, plain, earlier, budget)
+        speed = stage("measure the noise", timing)
     run.workspace.accept()
     run.workspace.take_in_nested_modules()
     remember(services.state, settings.keep, settings.deny)
 
     facts = {"allow": sorted(allowed), "keep": list(settings.keep)}
     rule_maker = RuleMaker(build, allowed, {program: own.findings for program, own in programs.items()}, staged)
-    evaluator = TreeEvaluator(tree, programs, plain, check_seconds, services.progress, budget.clock)
     limits, memory = repr((sorted(map(str, allowed)), settings.max_stack_growth)), run.workspace.trials / "options.json"
     replayer = Replayer(
         build, programs, plain, trial_collector(services, settings, plain), memory, f"{limits} {settings.keep}"
@@ -121,7 +150,10 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
         "published result",
         lambda: judge_incumbent(earlier, build, builder, evaluator, permissions, settings.keep, services.progress),
     )
-    rejections = Rejections(services.folder, digest(settings.check or "", limits), services.progress.note)
+    if speed and earlier and earlier.facts.get(MAX_SLOWDOWN) != settings.slowdown_limit:
+        incumbent = dataclasses.replace(incumbent, is_revised=True)
+    timed_by = [settings.benchmark, str(settings.slowdown_limit)] if settings.benchmark else []
+    rejections = Rejections(services.folder, digest(settings.check or "", limits, *timed_by), services.progress.note)
     start = Start(
         tree.build_command,
         build,
@@ -132,9 +164,24 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
         rejections,
         permissions,
         earlier,
-        is_unchecked,
+        is_unchecked or is_untimed,
+        speed,
     )
     return start, incumbent
+
+
+def _speed_limit(
+    benchmark: Benchmark,
+    percent: float,
+    evaluator: TreeEvaluator,
+    plain: BuiltInTree,
+    earlier: Published | None,
+    budget: Budget,
+) -> SpeedLimit:
+    if not plain.fits:
+        raise UserError("The unchanged build does not fit, so there is nothing to time against. Leave --benchmark out.")
+    has_held = earlier is not None and earlier.facts.get(MAX_SLOWDOWN, math.inf) <= percent
+    return SpeedLimit(Stopwatch(benchmark, percent / 100, evaluator, plain, budget), percent, has_held)
 
 
 def trial_collector(services: Services, settings: OptimizeSettings, plain: Built) -> Collector:
@@ -205,6 +252,7 @@ def _record_once(
             " sources with -c, or name the other programs with --program."
         )
     tree.take_stock([program.path for program in links], files_read(build.programs), has_failed=has_failed)
+    plain = dataclasses.replace(plain, files=tree.snapshot()) if settings.benchmark else plain
     programs = {program: study(program, allowed, settings.max_stack_growth) for program in build.programs}
     staged = earlier_stages(build)
     _tell_what_cannot_be_read(programs, settings, services)

@@ -12,6 +12,7 @@ from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.component_trials import ReplayedTrials, TrialsInTree
 from trimtab.collect.link_trials import LinkTrials
 from trimtab.collect.unit_trials import UnitTrials
+from trimtab.pipeline.remembered import MAX_SLOWDOWN
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.turns import OpenUnit, UnitToOpen
 from trimtab.pipeline.whole_build.gcc_spaces import gcc_space, is_tunable
@@ -47,8 +48,11 @@ class UnitsOfBuild:
         ]
 
     def _open(self, unit: Shipped | Component, opener: Opener, *_: object) -> OpenUnit:
-        (space, trials), stored = opener(), StoredAdvice(Workspace(self.services.folder).links, unit)
-        earlier = list(stored.earlier(published_rules(self.start.earlier), self.start.build))
+        """What was found with no limit on slowdown has spared no function, so it is kept apart."""
+        (space, trials), start, links = opener(), self.start, Workspace(self.services.folder).links
+        stored = StoredAdvice(links / "timed" if start.speed else links, unit)
+        is_comparable = not start.speed or (start.earlier and MAX_SLOWDOWN in start.earlier.facts)
+        earlier = list(stored.earlier(published_rules(start.earlier if is_comparable else None), start.build))
         return OpenUnit(trials, Context(space, trials, earlier=earlier), stored, self._size_of(unit))
 
     def _size_of(self, unit: Shipped | Component) -> int:

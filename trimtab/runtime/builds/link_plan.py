@@ -203,7 +203,7 @@ class LinkPlan:
         if not (rule.outlines and compiler) or self._freezing(kept) or not self.sieve.admits_outlining():
             return None
         of_kept_files = {source_name(symbol.name) for one in in_lto if one in kept for symbol in one.defined}
-        left_alone = functions_left_alone(self._survey.plain) | self._placed | of_kept_files
+        left_alone = functions_left_alone(self._survey.plain) | self._placed | of_kept_files | {*rule.hot_functions}
         return Outliner(part_of(compiler, "-print-prog-name=as"), sorted(left_alone))
 
     def _plugin(self, rule: Rule) -> LtoPlugin | None:

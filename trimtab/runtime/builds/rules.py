@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from trimtab.runtime.advice import Advice
+from trimtab.runtime.builds.levels_by_function import is_by_function
 from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import Command
 from trimtab.runtime.commands.links import has_linker_script, linker_words
@@ -102,6 +103,8 @@ class Rule:
     """What a driver's link would get for GCC's LTO, where the build runs the linker itself."""
     lto: Lto | None = None
     outlines: bool = False
+    hot_functions: tuple[str, ...] = ()
+    """The outliner leaves them alone."""
     objects: tuple[str, ...] = ()
     """Of a link that is to change, the base names of the objects that the launcher compiles for it."""
     linker: str | None = None
@@ -116,7 +119,9 @@ class Rule:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Rule:
         lists: dict[str, Any] = {name: tuple(stored[name]) for name in ("setting", "flags", "link_flags")}
-        lists |= {name: tuple(stored.get(name, ())) for name in ("objects", "plugin_flags", "earlier_stages")}
+        lists |= {
+            name: tuple(stored.get(name, ())) for name in ("objects", "plugin_flags", "earlier_stages", "hot_functions")
+        }
         lto: Any = stored["lto"] and Lto.from_json(stored["lto"])
         return cls(**stored | lists | {"lto": lto})
 
@@ -168,7 +173,9 @@ def usual_flags(rules: Sequence[Rule]) -> dict[str, list[str]]:
             by_kind[kind_of(rule.source, rule.compiler, rule.setting)].append(rule.flags)
     usual = {}
     for kind, each in by_kind.items():
-        counts = Counter(flag for flags in each for flag in flags if not flag.startswith("-fdisable-"))
+        counts = Counter(
+            flag for flags in each for flag in flags if not (flag.startswith("-fdisable-") or is_by_function(flag))
+        )
         usual[kind] = [flag for flag, count in counts.items() if 2 * count > len(each)]
     return usual
 

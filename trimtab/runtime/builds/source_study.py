@@ -85,6 +85,7 @@ class SourceStudy:
             enables_floating_point=text.enables_floating_point,
             uses_exceptions=command.is_cxx and text.uses_exceptions,
             uses_rtti=command.is_cxx and text.uses_rtti,
+            has_unoptimised_functions=text.has_unoptimised_functions,
             has_own_allocator=text.has_own_allocator,
             reads_otherwise_for_size=level_may_show and asks_for_the_level(Path(record.source)),
             names_in_assembly=sorted(text.names_in_assembly()),

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from trimtab.errors import first_error
 from trimtab.runtime import inherited
 from trimtab.runtime.account import PLAIN, REPLAYED, Account
+from trimtab.runtime.builds.levels_by_function import FORCES_AN_ATTRIBUTE, SMALL_FUNCTIONS, with_cold_functions
 from trimtab.runtime.builds.object_cache import ObjectCache
 from trimtab.runtime.builds.variants import Record, Variants
 from trimtab.runtime.commands.command import is_level, parse
 from trimtab.runtime.commands.names import without_taken
-from trimtab.runtime.module_launcher import NOTHING_FOR_IT, ModuleLauncher
+from trimtab.runtime.module_launcher import NOTHING_FOR_IT, ModuleLauncher, run_plainly
 from trimtab.runtime.published import Published
 from trimtab.runtime.safeguards.changes import Permit
 from trimtab.runtime.safeguards.kept import NO_FLAGS, in_force
@@ -49,6 +51,8 @@ class VariantCompile:
         flags = [flag for flag in admitted if flag in open_to_us or is_level(flag) or flag.startswith(_IN_THE_SETTING)]
         if kept and not record.has_own_lto:
             flags = [flag for flag in flags if "lto" not in flag]
+        if record.has_unoptimised_functions:  # LLVM would force attributes on these too (issue 185277)
+            flags = [flag for flag in flags if not flag.startswith(FORCES_AN_ATTRIBUTE)]
         record = dataclasses.replace(record, flags=flags, left_out=sieve.left_out)
         if (variant := self._compile(record, advice)) is None:
             return record
@@ -60,8 +64,12 @@ class VariantCompile:
         modules, printed = ModuleLauncher(self.result, self.account), list[bytes]()
 
         def compile_anew() -> int:
-            with inherited.held_back() as held:
-                status = modules.run_to_the_end([*self.wrappers, *argv, "-o", str(self.output)])
+            with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, inherited.held_back() as held:
+                with_cold = with_cold_functions(argv, parse(record.argv).inputs[0], Path(scratch))
+                if with_cold and run_plainly([*with_cold, "-o", str(self.output)]) == 0:
+                    return 0
+                for_the_compiler = (flag for flag in argv if not flag.startswith(SMALL_FUNCTIONS))
+                status = modules.run_to_the_end([*self.wrappers, *for_the_compiler, "-o", str(self.output)])
             printed.append(held.getvalue())
             return status
 

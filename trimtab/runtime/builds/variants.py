@@ -64,6 +64,7 @@ class Record:
     uses_exceptions: bool = False
     uses_rtti: bool = False
     """Both by its own text."""
+    has_unoptimised_functions: bool = False
     reads_otherwise_for_size: bool = False
     """Whether its own text tests a macro that a level for size would change."""
     names_in_assembly: Sequence[str] = ()

@@ -98,6 +98,11 @@ TABLE = (
     TableEntry(ChangeKind.LINKER_WORD, ("--icf=safe",), Condition.FOLDING),  # LLVM 138764, 131660
     TableEntry(ChangeKind.LINKER_WORD, ("--icf=all",), Condition.FOLDING, group="fold-all"),
     TableEntry(ChangeKind.LINKER_WORD, ("-z pack-relative-relocs",), group="relocations"),
+    # A level by function.
+    TableEntry(ChangeKind.FLAG, ("-ftrimtab-small-functions=",)),
+    TableEntry(
+        ChangeKind.LLVM_OPTION, ("-force-attribute=minsize", "-force-attribute=optsize", "-force-remove-attribute=")
+    ),
     # The runtime.
     TableEntry(ChangeKind.FLAG, (SMALL_LIBRARY,), Condition.SMALL_LIBRARY, RUNTIME),
     TableEntry(ChangeKind.FLAG, ("-fno-exceptions",), Condition.NO_EXCEPTIONS, RUNTIME),

@@ -160,6 +160,10 @@ class SourceText:
         return bool(re.search(rb"\b(?:catch\b|throw\b(?!\s*\(\s*\)))", self.own))
 
     @property
+    def has_unoptimised_functions(self) -> bool:
+        return b"optnone" in self.whole or b"optimize off" in self.whole
+
+    @property
     def uses_rtti(self) -> bool:
         return bool(re.search(rb"\b(?:typeid|dynamic_cast|dynamic_pointer_cast|target_type)\b", self.own))
 

@@ -82,6 +82,12 @@ class OptionSearch:
 
         self._adopt(self._measure(choice))
 
+    def measure_again(self) -> None:
+        """The rules for the same options have changed. A component that no longer builds with them gets none."""
+        measured, plain = self._measure(lambda component: self.best[component].options), self._builder.plain
+        self.best = {component: Measured.of(component, frozenset(), plain) for component in self._components}
+        self._adopt(measured)
+
     def would_change(self, name: str) -> bool:
         return self._changes(self._if_permitted(name))
 

@@ -71,7 +71,8 @@ class TweakSearch(Search):
         own, *with_chosen = trials = yield self._propose(best, [untouched, *([carried] if self._chosen else [])])
         if any(trial.state is State.CUT for trial in (whole, *trials)):
             return None
-        if not (groups := [group for group in whole.groups if group[0] in own.functions]):
+        unguarded = (group for group in whole.groups if self.space.guarded_functions.isdisjoint(group))
+        if not (groups := [group for group in unguarded if group[0] in own.functions]):
             self._tweaks, self._search, self._chosen = (), None, CodeGeneration()
             return None
         self._openings += 1

@@ -1,0 +1,65 @@
+"""The user's --benchmark command, and what one run of it costs."""
+
+import dataclasses
+import math
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from trimtab.build.link import Rejected
+from trimtab.build.snapshots import Snapshot
+from trimtab.build.tree import BuildTree
+from trimtab.errors import UserError
+from trimtab.runtime.builds.journal import Journal
+
+COST, OUTPUT = "{cost}", "{output}"
+_FIGURE = re.compile(r"\s*(0[xX][\da-fA-F]+|\+?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*[^\W\d]*\s*")
+"""A unit may follow it."""
+_MOST_BYTES, _SHOWN = 4096, 40
+
+
+@dataclasses.dataclass(frozen=True)
+class Benchmark:
+    command: str
+    tree: BuildTree
+    programs: Sequence[Path]
+    may_flash: bool
+
+    @property
+    def writes_its_cost(self) -> bool:
+        return COST in self.command
+
+    def cost(self, journal: Journal, files: Snapshot, time_limit: float) -> float:
+        """With {output}, the sum over the programs. Raises Rejected, and UserError if it changes one of them."""
+        total, cost_file = 0.0, self.tree.folder / "cost"
+        with_cost = self.command.replace(COST, shlex.quote(str(cost_file)))
+        for command in dict.fromkeys(with_cost.replace(OUTPUT, shlex.quote(str(path))) for path in self.programs):
+            cost_file.unlink(missing_ok=True)
+            seconds = self.tree.benchmark(command, journal, files, time_limit, may_flash=self.may_flash)
+            self._require_unchanged(files)
+            total += _figure_in(cost_file) if self.writes_its_cost else seconds
+        return total
+
+    def _require_unchanged(self, files: Snapshot) -> None:
+        for program in (path.resolve() for path in self.programs):
+            if program in files and not (program.is_file() and program.read_bytes() == files[program].read_bytes()):
+                raise UserError(
+                    f"The --benchmark command changes or deletes {program.name}, so it does not time what would be"
+                    " published.\nLet it only run what --build has made."
+                )
+
+
+def _figure_in(file: Path) -> float:
+    if not file.is_file():
+        raise Rejected(f"the --benchmark command wrote nothing to {COST}")
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        text = stream.read(_MOST_BYTES)
+    found = _FIGURE.fullmatch(text)
+    figure = 0.0 if not found else float.fromhex(found[1]) if found[1][:2].lower() == "0x" else float(found[1])
+    if not 0 < figure < math.inf:
+        raise Rejected(
+            f"the --benchmark command wrote {text.strip()[:_SHOWN]!r} to {COST},"
+            " where it must write one number above 0, such as 18250 or 0.73"
+        )
+    return figure

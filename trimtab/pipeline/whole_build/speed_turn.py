@@ -1,0 +1,135 @@
+"""Spend a part of the budget on choosing the functions that stay fast, and on timing the stock builds.
+
+Each experiment is a real build, since a benchmark may need all that the build makes of a program.
+"""
+
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trimtab.build import link_options as known
+from trimtab.build.hot_code import HotCode
+from trimtab.build.link import Rejected
+from trimtab.build.recipe import Recipe
+from trimtab.collect.budget import Budget, OutOfTime
+from trimtab.collect.built import BuiltInTree
+from trimtab.collect.slowdown import NO_SLOWDOWN, Slowdown
+from trimtab.collect.stopwatch import TO_STEER, Stopwatch
+from trimtab.pipeline.services import Services
+from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.safeguards.kept import NAMED
+from trimtab.searches.options.permissions import stock_choices
+from trimtab.searches.options.standing import Measured, Standing, size_of
+from trimtab.searches.speed.search import Fast, SpeedSearch, covering
+
+_AIM = 0.75
+"""Of the limit. The searches that follow move code about, and the verdict must still be clear."""
+_LEVELS = {known.OZ: "-Oz", known.OS: "-Os"}
+
+
+class Timed(NamedTuple):
+    name: str
+    standing: Standing
+    slowdown: Slowdown
+
+
+@dataclasses.dataclass
+class SpeedTurn:
+    start: Start
+    stopwatch: Stopwatch
+    recipe: Recipe
+    """The link options."""
+    services: Services
+    budget: Budget
+    stock: list[Timed] = dataclasses.field(default_factory=list)
+    experiments: dict[Fast, Timed] = dataclasses.field(default_factory=dict)
+    _slowdowns: dict[BuiltInTree, Slowdown] = dataclasses.field(default_factory=dict)
+
+    def choose(self) -> HotCode:
+        facts = self.start.earlier.facts if self.start.earlier else {}
+        search = SpeedSearch(self._sizes(), self)
+        search.find_a_start(frozenset(facts.get("fast_functions", ())), self._has_time)
+        self.stock = list(self._time_the_stock_builds())
+        search.prune(self._has_time)
+        return HotCode(search.fast, covering(search.samples) | covering(self.profile(search.fast)))
+
+    def stock_best(self) -> Timed:
+        """The smallest that is within the limit."""
+        within = (timed for timed in self.stock if timed.slowdown.estimate <= self.stopwatch.limit)
+        return min(within, key=lambda timed: size_of(timed.standing))
+
+    def _sizes(self) -> dict[str, int]:
+        """One that the build's own LTO has inlined has no size of its own."""
+        maker, sizes = self.start.builder.rule_maker, dict[str, int]()
+        for program, plain in self.start.builder.programs.items():
+            functions = plain.sizes.functions
+            for one in (one for one in program.compiles if not maker.kept.gets_no_flags(one)):
+                own = (name for name in sorted(maker.defined[one]) if name in functions or one.command.uses_lto)
+                sizes |= {name: functions.get(name, 1) for name in own}
+        return sizes
+
+    def _has_time(self) -> bool:
+        return self.budget.left > self.start.seconds_to_build + self.stopwatch.seconds_for(TO_STEER)
+
+    def _build(self, recipe: Recipe, fast: Fast) -> BuiltInTree:
+        """Raises Rejected."""
+        builder = self.start.builder
+        builder.rule_maker.hot = HotCode(fast)
+        try:
+            return self.start.evaluator.build(builder.rule_maker.rules(recipe), builder.candidate(recipe), evidence=0)
+        finally:
+            builder.rule_maker.hot = HotCode()
+            self.start.evaluator.put_back()
+
+    def _time(self, name: str, recipe: Recipe, fast: Fast, limit: float) -> Timed | None:
+        """None if it cannot be built or run. What breaks a safeguard is not run."""
+        try:
+            built = self._build(recipe, fast)
+            if not (built.fits and all(linked.is_sound for linked in built.programs.values())):
+                raise Rejected(built.violation or "it does not fit")
+            if built not in self._slowdowns:
+                self._slowdowns[built] = self.stopwatch.time(built, limit, TO_STEER)
+                self.services.progress.say(
+                    f"Timed {name}: {built.size:,} bytes, and {self._slowdowns[built].estimate:+.1%} on the benchmark"
+                )
+        except Rejected as error:
+            self.services.progress.say(f"Could not time {name}: {error}")
+            return None
+        standing = {one: Measured.of(one, recipe.of(one), built) for one in self.start.build.components}
+        return Timed(name, standing, self._slowdowns[built])
+
+    def is_within_the_limit(self, fast: Fast) -> bool:
+        aim = _AIM * self.stopwatch.limit
+        if timed := self._time(f"{len(fast):,} function(s) kept fast", self.recipe, fast, aim):
+            self.experiments[fast] = timed
+        return bool(timed and timed.slowdown.is_within(aim))
+
+    def profile(self, fast: Fast | None) -> Counter[str]:
+        if fast is None:
+            return self.stopwatch.profile(self.start.builder.plain)
+        return self.stopwatch.profile(self._build(self.recipe, fast)) if fast in self.experiments else Counter()
+
+    def _time_the_stock_builds(self) -> Iterator[Timed]:
+        """From the smallest level up. They keep to the safeguards, since they are run."""
+        start, components = self.start, self.start.build.components
+        yield Timed("as built", {c: Measured.of(c, frozenset(), start.builder.plain) for c in components}, NO_SLOWDOWN)
+        own_level = Counter(one.command.level for c in components for one in c.compiles).most_common(1)
+        for option, level in {**_LEVELS, "": own_level[0][0] if own_level else ""}.items():
+            wanted = {c: stock_choices(c)[0] - _LEVELS.keys() | ({option} if option else set()) for c in components}
+            recipe = Recipe({c: start.permissions.within(options, c) for c, options in wanted.items()})
+            name = level + " with LTO" * any(known.FULL_LTO in options for options in recipe.options.values())
+            if not self._has_time():
+                self.services.progress.note(f"The budget left no time for the stock build at {name}.")
+            elif timed := self._time(name, recipe, frozenset(), self.stopwatch.limit):
+                yield self._as_by_hand(timed, recipe)
+
+    def _as_by_hand(self, timed: Timed, recipe: Recipe) -> Timed:
+        """With the size that it has if no file is kept."""
+        lifted = frozenset(self.start.builder.rule_maker.kept.causes() - {NAMED})
+        with contextlib.suppress(Rejected, OutOfTime):
+            built = lifted and self.start.builder.build(dataclasses.replace(recipe, lifted=lifted), self.budget)
+            if built and all(linked.size for linked in built.programs.values()):
+                return timed._replace(standing={c: Measured.of(c, recipe.of(c), built) for c in timed.standing})
+        return timed

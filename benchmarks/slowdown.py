@@ -51,7 +51,7 @@ def slowdown_of(workload: str, ours: Path, plain: Path) -> float:
     def seconds(program: Path) -> float:
         return cpu_seconds(workload.replace("{output}", shlex.quote(str(program))))
 
-    ratios = []
+    ratios = list[float]()
     for _ in range(_PAIRS // 2):
         before, first, second, after = map(seconds, (plain, ours, ours, plain))
         ratios += first / before, second / after

@@ -91,8 +91,9 @@ def test_the_report_says_where_the_bytes_are(priced):
             ("board_print(text);", "try { readings.at(99)++; } catch (...) { board_print(text); }"),
             {"nano", "no-exceptions"},
         ),
+        (("board_print(text);", 'board_print(new (std::nothrow) char[50000000] ? "" : text);'), {"nano"}),
     ],
-    ids=["floats", "long long", "a catch"],
+    ids=["floats", "long long", "a catch", "new that may fail"],
 )
 def test_what_the_program_is_seen_to_need_stays(tmp_path, edit, absent):
     sensors = Sensors(tmp_path, edit)
@@ -107,3 +108,14 @@ def test_what_the_program_is_seen_to_need_stays(tmp_path, edit, absent):
 def test_a_bad_switch_is_refused(tmp_path, flags):
     done = Sensors(tmp_path).trimtab(f"--try={flags}")
     assert (done.returncode, "Bad --try" in done.stderr) == (2, True)
+
+
+def test_destructors_and_types_stay_where_a_library_is_given_them(tmp_path):
+    uses = (
+        'struct Fault : std::exception {}; Fault *volatile fault = new Fault; extern "C" void __cxa_finalize(void *);'
+    )
+    sensors = Sensors(tmp_path, ("int main() {", f"{uses} int main() {{"), ("board_print(text);", "__cxa_finalize(0);"))
+    report = sensors.night("--allow", "runtime")
+    assert options_of(report).isdisjoint({"no-rtti", "no-destructors"})
+    sensors.assert_gives(report)
+    assert "off" in (sensors.folder / "program.output").read_text()

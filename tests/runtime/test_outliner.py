@@ -66,6 +66,22 @@ def test_other_processors_are_left_alone(processor):
     assert smaller == plain
 
 
+SHARED = "device[0] = 0x1234; device[1] = 0x5678; device[2] = device[3] * 77; device[4] = device[5] + 999;"
+WITH_NO_DIRECT_CALL = {
+    "it calls by a pointer": "void NAME(volatile int *device, void (*poll)(void)) { poll(); SHARED poll(); poll(); }",
+    "it never returns": "__attribute__((noipa)) static void NAME_stop(volatile int *device) { SHARED for (;;); }"
+    " void NAME(volatile int *device) { if (*device) NAME_stop(device); }",
+}
+
+
+@each_target
+@pytest.mark.parametrize("case", WITH_NO_DIRECT_CALL)
+def test_code_that_may_be_copied_or_has_not_saved_its_caller_stays(target, case):
+    source = "\n".join(WITH_NO_DIRECT_CALL[case].replace("NAME", name).replace("SHARED", SHARED) for name in "abcd")
+    plain = ran(*target.compiler, "-Os", "-fno-ipa-icf", "-S", "-xc", "-", "-o", "-", input=source)
+    assert outlined(plain, assembler_of(target)) == plain
+
+
 def in_stubs(pattern, replacement):
     def inject(text):
         callers, mark, stubs = text.partition(".Lstubs:")

@@ -43,10 +43,16 @@ def _with_switches(rule: Rule, command: Recorded, words: Sequence[str]) -> Rule:
     for option in grouped(iter(words)):
         is_for_the_link = option[0].startswith(ONLY_FOR_THE_LINK)
         if command.step.is_link and is_bare_linker(command.command):
-            flags += option[0].split(",")[1:] if option[0].startswith("-Wl,") else []
+            flags += _for_a_bare_linker(option) if is_for_the_link else []
         elif command.step.is_link or not is_for_the_link:
             defined = _DEFINITION.fullmatch("".join(option))
             flags += [*([f"-U{defined[1]}"] if defined else []), *option]
     if command.step.is_link:
         return dataclasses.replace(rule, link_flags=tuple(flags), is_in_place=True)
     return dataclasses.replace(rule, flags=tuple(flags), is_in_place=True)
+
+
+def _for_a_bare_linker(option: Sequence[str]) -> Sequence[str]:
+    if option[0].startswith("-Wl,"):
+        return option[0].split(",")[1:]
+    return option[1:] if option[0] == "-Xlinker" else option

@@ -124,7 +124,10 @@ class Layout:
                 yield place, word
 
     def _cut(self, piece: Piece, targets: Sequence[int], record_starts: set[int]) -> Iterator[Piece]:
-        if piece.symbols or piece.kind == kinds.ONLY_IN_RAM or self.is_the_linkers(piece):
+        if self.linked.elf.names[piece.section].startswith(".got"):
+            slots = range(piece.start, piece.end, self.linked.word_bytes)
+            yield from (piece._replace(start=slot, end=min(slot + slots.step, piece.end)) for slot in slots)
+        elif piece.symbols or piece.kind == kinds.ONLY_IN_RAM or self.is_the_linkers(piece):
             yield piece
         elif piece.kind == kinds.UNWINDING:
             bounds = sorted({piece.start, *(one for one in record_starts if piece.start < one < piece.end), piece.end})

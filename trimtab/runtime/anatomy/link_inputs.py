@@ -66,7 +66,8 @@ def _of_the_toolchain(elf: Elf) -> Iterator[Path]:
         nano = "_nano" * (is_nano and name in ("c", "stdc++"))
         question = [str(compiler), *_flags_of_its_variant(elf), f"-print-file-name=lib{name}{nano}.a"]
         path = Path(run(question, PATIENT_SECONDS).output.strip())
-        yield from [path] if path.is_absolute() else []
+        if path.is_absolute():  # glibc's libm.a is a script, which names one with a version
+            yield from (path, *path.parent.glob(f"lib{name}-[0-9]*.a"))
 
 
 def members_offering(elf: Elf, inputs: Iterable[Path]) -> dict[str, Member]:

@@ -170,11 +170,13 @@ class Origins:
         """The program may define a library's function itself, so a known file must be seen to be the member's."""
         members = defaultdict[Origin, list["Member | None"]](list)
         for number, piece in enumerate(self._pieces):
-            for member in (offered.get(symbol.name) for symbol in piece.symbols if symbol.binding):
+            for member in (offered.get(symbol.name) for symbol in piece.symbols if symbol.binding or symbol.hidden):
                 self._give(number, Origin(str(member or "")))
                 members[self._origins[number]].append(member)
+        by_name = {member.name: member for member in offered.values() if member.is_the_toolchains}
+        self._members |= {origin: by_name[origin.file] for origin in set(self._origins) if origin.file in by_name}
         is_past_own_objects = False
-        for origin in sorted(members, key=lambda origin: origin.unit):
+        for origin in sorted(members.keys() - self._members.keys(), key=lambda origin: origin[::-1]):
             member, count = Counter(reversed(members[origin])).most_common(1)[0]
             if member and (origin.file == str(member) or _is_made_from(member, origin.file)):
                 self._members[origin] = member

@@ -72,7 +72,14 @@ def _pieces_of(linked: LinkedFile, index: int, symbols: dict[int, list[Symbol]])
         covered = max(covered, start + size if size else following)
         reached, is_function = min(covered, following), any(symbol.type != OBJECT for symbol in symbols[start])
         own_kind = CODE if is_function and kind != ONLY_IN_RAM else _kind_of_variable(symbols[start][0], kind)
-        yield Piece(start, reached, own_kind, index, symbols[start], runs_on=covered > following or not size)
+        yield Piece(
+            start,
+            reached,
+            own_kind,
+            index,
+            symbols[start],
+            runs_on=covered > following or (not size and linked.marks_its_code),
+        )
     if reached < end:
         yield Piece(reached, end, kind, index)
 

@@ -203,7 +203,12 @@ class LinkPlan:
         if not (rule.outlines and compiler) or self._freezing(kept) or not self.sieve.admits_outlining():
             return None
         of_kept_files = {source_name(symbol.name) for one in in_lto if one in kept for symbol in one.defined}
-        left_alone = functions_left_alone(self._survey.plain) | self._placed | of_kept_files | {*rule.hot_functions}
+        # The stubs share a section, so those of dead code would stay, with all that they call.
+        defined = (symbol.name for one in in_lto if not one.is_in_own_lto for symbol in one.defined)
+        dead = {name for name in defined if name not in self._survey.present and "." not in name}
+        left_alone = functions_left_alone(self._survey.plain).union(
+            self._placed, of_kept_files, dead, rule.hot_functions
+        )
         return Outliner(part_of(compiler, "-print-prog-name=as"), sorted(left_alone))
 
     def _plugin(self, rule: Rule) -> LtoPlugin | None:

@@ -19,6 +19,10 @@ _FLOATS, _INTEGERS = b"aAeEfFgG", b"diouxXn"
 _FORMATS_FLOATS = re.compile(r"_ZNK?St.*(_M_insert_float|__convert_from_v).*")
 _USES_FORMATS = {"_printf_float": re.compile(r"_s?vfprintf_r"), "_scanf_float": re.compile(r"__ss?vfscanf_r")}
 _LACKING_IN_NANO = re.compile(r"_reclaim_reent|_global_impure_ptr|__sf|\w*w(printf|scanf)|iconv\w*|setlocale")
+_CATCHES_IN_THE_LIBRARY = re.compile(r"_Zn[wa][jm].*St9nothrow_t")
+_ALLOCATING_IN_NANO = re.compile(r"s?rand(om)?|\w*rand48|strtok|(local|gm|asc|c)time|signal|strsignal|w?mb\w+")
+_RUNS_DESTRUCTORS = re.compile(r"exit|__cxa_finalize|__call_exitprocs")
+_TYPE_OF_THE_LIBRARYS = re.compile(r"_ZTIN?S[a-z].*")
 _OF_EXCEPTIONS = re.compile(r"__cxa_(throw|init_primary_exception)|_ZSt17rethrow_exception.*|pthread_(cancel|exit)")
 
 
@@ -48,9 +52,14 @@ def pins_for_formats(survey: Survey) -> list[str]:
 def against_a_small_library(survey: Survey, inputs: LinkInputs, link: Command) -> Iterator[str]:
     if not _has_full_newlib(survey):
         yield "the program does not have the full newlib"
+    has_a_heap = any("malloc" in one.needed for one in survey.objects)
     for one in survey.objects:
         for name in sorted(filter(_LACKING_IN_NANO.fullmatch, one.needed)):
             yield f"{one.name} uses {name}, which is not the same in newlib-nano"
+        if any(map(_CATCHES_IN_THE_LIBRARY.fullmatch, one.needed)):
+            yield f"{one.name} uses new (std::nothrow), which in newlib-nano ends the program if memory runs out"
+        for name in sorted(filter(_ALLOCATING_IN_NANO.fullmatch, one.needed)) if not has_a_heap else ():
+            yield f"{one.name} uses {name}, which in newlib-nano needs a heap"
     has_formats = any(name.endswith(("printf_r", "scanf_r")) for name in survey.present)
     for found in _conversions(survey) if has_formats else ():
         length, kind = found["length"] or b"", found["kind"]
@@ -72,6 +81,8 @@ def against_no_rtti(survey: Survey, inputs: LinkInputs, link: Command) -> Iterat
     for one in survey.objects:
         if "__dynamic_cast" in one.needed or (one.record.uses_rtti if one.record else _has_type_information(one)):
             yield f"{one.name} asks for the type of an object"
+        if any(map(_TYPE_OF_THE_LIBRARYS.fullmatch, one.needed)):
+            yield f"{one.name} may derive from a class of the library's, which may ask for the type of its objects"
     yield from _with_unseen_code(inputs, link)
 
 
@@ -92,8 +103,9 @@ def against_a_quiet_terminate(survey: Survey) -> Iterator[str]:
 
 def against_no_destructors(survey: Survey) -> Iterator[str]:
     yield from _unless_from_a_library(survey, REGISTERS_DESTRUCTORS, "the registration of destructors")
-    if "exit" in survey.present:
-        yield "the program can call exit, which runs them"
+    called = {*(name for one in survey.objects for name in one.needed), *({"exit"} & survey.present)}
+    for name in sorted(filter(_RUNS_DESTRUCTORS.fullmatch, called)):
+        yield f"the program can call {name}, which runs them"
 
 
 def _unless_from_a_library(survey: Survey, symbol: str, what: str) -> Iterator[str]:

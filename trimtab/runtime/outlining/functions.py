@@ -47,7 +47,7 @@ class Function(NamedTuple):
     stretches: Sequence[Sequence[Step]]
     """No jump leads into one, and only its last step may be a call."""
     pools: Pools
-    makes_calls: bool
+    makes_direct_calls: bool
 
 
 def read_function(lines: Sequence[Line], extent: range, processor: Processor) -> Function | None:
@@ -57,14 +57,14 @@ def read_function(lines: Sequence[Line], extent: range, processor: Processor) ->
     if (code := _instructions(lines, extent, processor)) is None:
         return None
     pools = Pools(lines, extent, {place: one.pool_word for place, one in code.items() if one.pool_word})
-    needing_link = _needing_the_link(lines, extent, code)
+    needing_link = _needing_the_link(lines, extent, code) | _before_the_link_is_saved(lines, extent, code)
     stretches: list[list[Step]] = [[]]
     for places in _groups(lines, extent, code):
         step = _step(places, code, pools, needing_link)
         stretches[-1] += [step] if step else []
         if stretches[-1] and (step is None or step.is_call):
             stretches.append([])
-    return Function(stretches, pools, any(one.is_call for one in code.values()))
+    return Function(stretches, pools, any(one.is_call and one.size for one in code.values()))
 
 
 def _names_a_system_register(line: Line) -> bool:
@@ -112,6 +112,21 @@ def _needing_the_link(lines: Sequence[Line], extent: range, code: Mapping[int, I
             live.add(place)
             waiting += leading_to[place]
     return live
+
+
+def _before_the_link_is_saved(lines: Sequence[Line], extent: range, code: Mapping[int, Instruction]) -> set[int]:
+    """There it is all that tells a debugger of the caller, even in a function that never returns."""
+    labels = {lines[place].word: place for place in extent if lines[place].kind is Kind.LABEL}
+    reached, waiting = set[int](), [extent.start]
+    while waiting:
+        one = code.get(place := waiting.pop(), Instruction())
+        if place in extent and place not in reached:
+            reached.add(place)
+            targets = labels.values() if one.target == BY_TABLE else [labels.get(one.target, extent.stop)]
+            is_data = _DATA.fullmatch(lines[place].word)
+            successors = [*targets, *([place + 1] if one.goes_on and not is_data else [])]
+            waiting += [] if one.saves_link or one.sets_link else successors
+    return reached
 
 
 def _groups(lines: Sequence[Line], extent: range, code: Mapping[int, Instruction]) -> Iterator[list[int]]:

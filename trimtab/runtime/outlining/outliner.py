@@ -18,6 +18,19 @@ from trimtab.runtime.sizes.measure import source_name
 
 STUBS_FOLLOW = ".Lstubs:"
 _CHANGES_WHAT_WORDS_MEAN = re.compile(r"^[^\"\n]*\.(macro|req|include|if\w*|rept|irpc?)\s", re.MULTILINE)
+_GIVES_AWAY_AN_ADDRESS = {
+    ".word",
+    ".global",
+    ".globl",
+    ".weak",
+    ".set",
+    ".thumb_set",
+    "la",
+    "lla",
+    "lui",
+    "movw",
+    "adr",
+}
 _SETS_THE_TARGET = (".cpu", ".arch", ".arch_extension", ".fpu", ".attribute")
 
 Assemble = Callable[[str], bytes]
@@ -48,14 +61,13 @@ def outlined(assembly: str, assemble: Assemble, left_alone: Collection[str] = ()
 
 
 def _functions(lines: Sequence[Line], processor: Processor, left_alone: frozenset[str]) -> Iterator[Function]:
-    """One that calls nothing, and whose address is taken, may be copied to RAM, where it must still call nothing."""
+    """One with no direct call may be copied to RAM by whoever can take its address, and must then still have none."""
     loaded = (line for line in lines if not line.section.startswith(".debug"))
-    taking = (line for line in loaded if line.word in (".word", "lla", "lui", "movw"))
-    pointed_to = {name for line in taking for name in line.names}
+    pointed_to = {name for line in loaded if line.word in _GIVES_AWAY_AN_ADDRESS for name in line.names}
     for name, extent in function_extents(lines):
         if source_name(name) not in left_alone and is_ordinary_code(lines[extent.start].section, name):
             function = read_function(lines, extent, processor)
-            if function and (function.makes_calls or name not in pointed_to):
+            if function and (function.makes_direct_calls or name not in pointed_to):
                 yield function
 
 

@@ -11,7 +11,7 @@ from trimtab.runtime.outlining.listing import Declarations, Line
 CALL_BYTES, RETURN_BYTES, NEAR_JUMP_BYTES, WORD_BYTES = 4, 2, 2, 4
 LITERAL = "{literal}"
 BY_TABLE = "*"
-"""The target of a jump that may reach any label in its function's data."""
+"""The target of a jump that goes by a register or a table."""
 
 
 class Instruction(NamedTuple):
@@ -26,6 +26,7 @@ class Instruction(NamedTuple):
     """The label and offset of the word that it loads. Its text has LITERAL in their place."""
     reads_link: bool = False
     sets_link: bool = False
+    saves_link: bool = False
     goes_on: bool = True
     target: str = ""
     """The label that it may jump to."""

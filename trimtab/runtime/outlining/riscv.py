@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from trimtab.runtime.outlining.listing import Line
-from trimtab.runtime.outlining.processor import CALL_BYTES, Instruction, Processor
+from trimtab.runtime.outlining.processor import BY_TABLE, CALL_BYTES, Instruction, Processor
 
 _ARCHITECTURE = re.compile(r'^\t\.attribute arch, "rv32', re.MULTILINE)
 _PLAIN = re.compile(
@@ -40,13 +40,14 @@ class RiscV(Processor):
         if name == "call" and len(parts) == 1 and _SYMBOL.fullmatch(parts[0]):
             return Instruction(self._jump_to(parts[0]), is_call=True, size=CALL_BYTES, sets_link=True)
         if name == "call" and parts[0] == "t0" and parts[1].startswith("__riscv_save_"):
-            return Instruction(reads_link=True)
+            return Instruction(reads_link=True, saves_link=True)
         if name == "jalr" and len(parts) == 1:
             is_by_link = parts[0] == "ra"
             return Instruction("" if is_by_link else f"jr\t{parts[0]}", True, reads_link=is_by_link, sets_link=True)
         if name in ("ret", "jr", "tail"):
             is_restored = name == "tail" and parts[0].startswith("__riscv_restore_")
-            return Instruction(goes_on=False, reads_link=not is_restored)
+            target = BY_TABLE if name == "jr" and parts != ["ra"] else ""
+            return Instruction(goes_on=False, reads_link=not is_restored, target=target)
         if re.fullmatch("j|b(eq|ne)z?|b[lg][te][uz]?", name) and parts[-1].startswith(".L"):
             return Instruction(goes_on=name != "j", target=parts[-1], reads_link="ra" in parts)
         return Instruction() if name == "nop" else Instruction(goes_on=False) if name == "ebreak" else None
@@ -66,7 +67,8 @@ class RiscV(Processor):
             return Instruction() if line.word == "addi" and parts[1] == "sp" and not named else None
         if "ra" in parts:
             only_sets_link = line.word == "lw" and parts[0] == "ra" and "ra" not in parts[1:]
-            return Instruction(reads_link=not only_sets_link, sets_link=only_sets_link)
+            saves_link = line.word == "sw" and parts[0] == "ra" and parts[-1] == "sp"
+            return Instruction(reads_link=not only_sets_link, sets_link=only_sets_link, saves_link=saves_link)
         # The stack figure finds the address of code by its two halves, and a debugger a register by its place.
         may_name_code = any(symbol and not self._is_data(symbol[1]) for symbol in named)
         stays = may_name_code or _SAVES_OR_RESTORES.fullmatch(line.operands)

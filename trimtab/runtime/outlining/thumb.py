@@ -48,7 +48,8 @@ class Thumb(Processor):
         parts = list(filter(None, _PUNCTUATION.split(line.operands)))
         found = self._control(name, line.operands, parts) or _other(name, line, parts)
         if found and is_conditional:
-            return found._replace(goes_on=True, sets_link=False, in_a_stub="" if found.is_call else found.in_a_stub)
+            in_a_stub = "" if found.is_call else found.in_a_stub
+            return found._replace(goes_on=True, sets_link=False, saves_link=False, in_a_stub=in_a_stub)
         return found
 
     def _control(self, name: str, operands: str, parts: Sequence[str]) -> Instruction | None:
@@ -64,7 +65,8 @@ class Thumb(Processor):
         if re.fullmatch(f"bx?|b({_CONDITION})|cbn?z", name):
             goes_on = name not in ("b", "bx")
             is_local = parts[-1].startswith(".L")
-            return Instruction(goes_on=goes_on, target=parts[-1] if is_local else "", reads_link=not is_local)
+            target = parts[-1] if is_local else BY_TABLE if name == "bx" and operands != "lr" else ""
+            return Instruction(goes_on=goes_on, target=target, reads_link=not is_local)
         if name in ("tbb", "tbh") or (name == "ldr" and re.fullmatch(r"pc, \[\w+, \w+, lsl #2\]", operands)):
             return Instruction(goes_on=False, target=BY_TABLE, reads_link="lr" in parts)
         if (name == "pop" and "pc" in parts) or (name == "ldr" and operands == "pc, [sp], #4"):
@@ -75,7 +77,8 @@ class Thumb(Processor):
 def _other(name: str, line: Line, parts: Sequence[str]) -> Instruction | None:
     only_sets_link = bool(re.fullmatch(f"{_LOAD}|mov", name)) and parts[0] == "lr" and "lr" not in parts[1:]
     sets_link = only_sets_link or (name == "pop" and "lr" in parts)
-    staying = Instruction(reads_link="lr" in parts and not sets_link, sets_link=sets_link)
+    saves_link = name == "push" and "lr" in parts
+    staying = Instruction(reads_link="lr" in parts and not sets_link, sets_link=sets_link, saves_link=saves_link)
     if name in ("push", "pop", "vpush", "vpop", "adr", "nop"):
         return staying
     if not _PLAIN.fullmatch(name):

@@ -15,7 +15,9 @@ from trimtab.runtime.sizes.measure import source_name
 from trimtab.runtime.unwind_records import unwound_addresses
 
 _DYNAMIC, _TAG_NEEDED = 6, 1
-RUN_TIME_LIBRARY = re.compile(r"(ld-.*|lib(c|m|dl|rt|util|pthread|atomic|gcc_s|unwind|stdc\+\+|c\+\+(abi)?))\.so.*")
+RUN_TIME_LIBRARY = re.compile(
+    r"(ld-.*|lib(c|m|mvec|dl|rt|util|pthread|atomic|gcc_s|unwind|stdc\+\+|c\+\+(abi)?))\.so.*"
+)
 """Loading one of these does nothing that a program could miss."""
 
 

@@ -165,7 +165,12 @@ class SourceText:
 
     @property
     def uses_rtti(self) -> bool:
-        return bool(re.search(rb"\b(?:typeid|dynamic_cast|dynamic_pointer_cast|target_type)\b", self.own))
+        return bool(
+            re.search(
+                rb"\b(?:typeid|dynamic_cast|dynamic_pointer_cast|target_type|get_deleter|any_cast)\b|\btarget\s*<",
+                self.own,
+            )
+        )
 
     @property
     def enables_floating_point(self) -> bool:

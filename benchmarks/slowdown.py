@@ -19,7 +19,7 @@ from trimtab.report.build_models import BuildReport
 
 _FOLDER = WORK / "slowdown"
 _WORKLOADS, _TEXT = shlex.quote(str(Path(__file__).with_name("workloads"))), shlex.quote(str(_FOLDER / "text"))
-_TRAINING = f"-input {_TEXT} -output {_TEXT}.model -thread 1 -verbose 0 -bucket 20000"
+_TRAINING = f"-input {_TEXT} -output {{output}}.model -thread 1 -verbose 0 -bucket 20000"
 WORKLOADS = {
     "Lua": (f"{{output}} {_WORKLOADS}/orders.lua", f"{{output}} {_WORKLOADS}/life.lua"),
     "fastText": (
@@ -30,7 +30,7 @@ WORKLOADS = {
 }
 """A run sees only the first of each."""
 IMAGE = "logger"
-_PAIRS = 30
+_PAIRS = 20
 
 
 def _write_the_text() -> None:
@@ -41,20 +41,20 @@ def _write_the_text() -> None:
     (_FOLDER / "text").write_text("\n".join(lines) + "\n")
 
 
-def cpu_seconds(command: str) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def slowdown_of(workload: str, ours: Path, plain: Path) -> float:
-    def seconds(program: Path) -> float:
-        return cpu_seconds(workload.replace("{output}", shlex.quote(str(program))))
-
-    ratios = list[float]()
-    for _ in range(_PAIRS // 2):
-        before, first, second, after = map(seconds, (plain, ours, ours, plain))
-        ratios += first / before, second / after
+    """The two share one core at the same time, so that the machine treats them alike. A run does not time them so."""
+    core, ratios = min(os.sched_getaffinity(0)), list[float]()
+    for number in range(_PAIRS):
+        seconds, started = dict[Path, float](), dict[Path, subprocess.Popen[bytes]]()
+        for program in (ours, plain)[:: 1 if number % 2 else -1]:
+            command = f"taskset -c {core} {workload.replace('{output}', shlex.quote(str(program)))}"
+            started[program] = subprocess.Popen(command, shell=True, stdout=subprocess.DEVNULL)
+        for program, child in started.items():
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            if child.wait():
+                raise SystemExit(f"{child.args!r} failed.")
+            seconds[program] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        ratios.append(seconds[ours] / seconds[plain])
     return Slowdown.of(ratios, 0.5).estimate
 
 

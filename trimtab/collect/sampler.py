@@ -7,16 +7,16 @@ import bisect
 import contextlib
 import os
 import signal
-import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from trimtab.collect.watching import Running, watching
 from trimtab.runtime.linked_file import LinkedFile
 from trimtab.runtime.sizes.measure import source_name
 
-_INTERVAL_SECONDS, _POLLS_TO_STOP = 0.001, 200
+_POLLS_TO_STOP = 200
 _IN_NO_SYSTEM_CALL = "-1"
 
 Samples = Counter[tuple[Path, int]]
@@ -26,52 +26,20 @@ Samples = Counter[tuple[Path, int]]
 @contextlib.contextmanager
 def sampling(programs: Collection[Path]) -> Iterator[Samples]:
     """Of the processes that this thread starts in the block, and of their descendants."""
-    samples, has_ended, starter = Samples(), threading.Event(), Path(f"/proc/self/task/{threading.get_native_id()}")
-    wanted, older = {str(path.resolve()) for path in programs}, set(_children_of(starter))
-
-    def sample() -> None:
-        while not has_ended.wait(_INTERVAL_SECONDS):
-            for process in _with_descendants(set(_children_of(starter)) - older):
-                with contextlib.suppress(OSError, ValueError):  # it has ended, or is not ours to look into
-                    samples.update(_places_in(process, wanted))
-
-    thread = threading.Thread(target=sample, daemon=True)
-    thread.start()
-    try:
+    samples, wanted = Samples(), {str(path.resolve()) for path in programs}
+    with watching(lambda process, running: samples.update(_places_in(process, running, wanted))):
         yield samples
-    finally:
-        has_ended.set()
-        thread.join()
 
 
-def _children_of(thread: Path) -> list[int]:
-    with contextlib.suppress(OSError):
-        return list(map(int, (thread / "children").read_text().split()))
-    return []
-
-
-def _threads_of(process: int) -> list[Path]:
-    with contextlib.suppress(OSError):
-        return list(Path(f"/proc/{process}/task").iterdir())
-    return []
-
-
-def _with_descendants(processes: Collection[int]) -> Iterator[int]:
-    for process in processes:
-        yield process
-        yield from _with_descendants([child for thread in _threads_of(process) for child in _children_of(thread)])
-
-
-def _places_in(process: int, wanted: Collection[str]) -> Iterator[tuple[Path, int]]:
-    """One for each of its threads that is running the code of a wanted file."""
-    running = [one for one in _threads_of(process) if (one / "stat").read_bytes().rpartition(b") ")[2][:1] == b"R"]
+def _places_in(process: int, running: Sequence[Running], wanted: Collection[str]) -> Iterator[tuple[Path, int]]:
+    """One for each thread that is in the code of a wanted file."""
     rows = (line.split(None, 5) for line in os.fsdecode(Path(f"/proc/{process}/maps").read_bytes()).splitlines())
-    mappings = [row for row in rows if row[-1] in wanted] if running else []
+    mappings = [row for row in rows if row[-1] in wanted]
     if not mappings:
         return
     os.kill(process, signal.SIGSTOP)
     try:
-        addresses = list(map(_address_of, running))
+        addresses = [_address_of(thread.folder) for thread in running]
     finally:
         os.kill(process, signal.SIGCONT)
     for extent, _, offset, _, _, name in mappings:

@@ -8,8 +8,28 @@ from typing import NamedTuple
 
 _TRIMMED = 0.2
 """At each end. A neighbour disturbs a few runs a great deal."""
+_MOST_WEIGHT = 2.0
 _SPREAD_OF_THE_CALM = 0.66
 """Of a normal distribution, without the fifth that lies furthest out."""
+
+
+class Run(NamedTuple):
+    cost: float
+    pace: float | None = None
+    """How long a fixed piece of work took meanwhile."""
+
+    def ratio_to(self, other: "Run", weight: float) -> float:
+        """`weight` is that of `weight_of_the_pace`."""
+        by_the_machine = (self.pace / other.pace) ** weight if self.pace and other.pace else 1.0
+        return float(self.cost / other.cost / by_the_machine)
+
+
+def weight_of_the_pace(runs: Sequence[Run]) -> float:
+    """The power of the pace by which one program's cost grows. Any value leaves a comparison fair, if less sharp."""
+    paces, costs = [math.log(run.pace) for run in runs if run.pace], [math.log(run.cost) for run in runs if run.pace]
+    if len(set(paces)) <= 2:
+        return 0.0
+    return min(max(statistics.linear_regression(paces, costs).slope, 0.0), _MOST_WEIGHT)
 
 
 class Slowdown(NamedTuple):
@@ -43,9 +63,10 @@ class Slowdown(NamedTuple):
 NO_SLOWDOWN = Slowdown(0.0, 0.0, 0.0, 0)
 
 
-def noise_of(costs: Sequence[float]) -> float:
+def noise_of(runs: Sequence[Run]) -> float:
     """The usual spread of the ratio between one run of a program and the next. 0 only if all cost the same."""
-    steps = sorted(abs(math.log(later / earlier)) for earlier, later in itertools.pairwise(costs))
+    weight = weight_of_the_pace(runs)
+    steps = sorted(abs(math.log(later.ratio_to(earlier, weight))) for earlier, later in itertools.pairwise(runs))
     calm = steps[: len(steps) - int(_TRIMMED * len(steps))]
     spread = math.sqrt(statistics.fmean(step * step for step in calm)) / _SPREAD_OF_THE_CALM
     return spread or steps[-1] / len(steps)

@@ -14,11 +14,14 @@ from trimtab.collect.budget import Budget
 from trimtab.collect.built import BuiltInTree
 from trimtab.collect.evaluator import TreeEvaluator
 from trimtab.collect.evidence import hung_after
+from trimtab.collect.pace import Pace, keeping_pace
 from trimtab.collect.sampler import by_function, sampling
-from trimtab.collect.slowdown import NO_SLOWDOWN, Slowdown, noise_of
+from trimtab.collect.slowdown import NO_SLOWDOWN, Run, Slowdown, noise_of, weight_of_the_pace
 from trimtab.errors import UserError
 
-_RUNS_FOR_THE_NOISE, _RUNS_THAT_AGREE = 11, 3
+_RUNS_THAT_AGREE, _RUNS_FOR_THE_NOISE = 4, 12
+_MARGIN = 0.7
+"""Of the limit. A benchmark must be able to tell no slowdown from this much."""
 _LEAST_CPU_SECONDS = 0.02
 _SHARE_FOR_A_VERDICT = 0.15
 """Of the budget. A run needs several."""
@@ -29,10 +32,10 @@ class Rigour(NamedTuple):
     confidence: float
     least_pairs: int
     effort: float
-    """The most pairs, over those that should tell no slowdown from half the limit."""
+    """The most pairs, over those that the noise asks for."""
 
 
-TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 0.5), Rigour(0.99, 6, 3.0)
+TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 1.0), Rigour(0.99, 6, 4.0)
 
 
 class Stopwatch:
@@ -42,23 +45,44 @@ class Stopwatch:
         """It measures the noise. Raises UserError if the benchmark fails, or cannot show whether a limit holds."""
         self.limit, self._benchmark, self._evaluator, self._plain = limit, benchmark, evaluator, plain
         self._clock, self._time_limit = budget.clock, _SHARE_FOR_A_VERDICT * budget.total
+        self._plain_runs: list[Run] = []
         with self._tree_in_use():
-            started = budget.clock()
-            costs = [self._cost(plain) for _ in range(1 + _RUNS_THAT_AGREE)][1:]  # the first warms the caches
-            self.seconds = (budget.clock() - started) / (1 + _RUNS_THAT_AGREE)
-            self._time_limit = hung_after(self.seconds)
-            self._is_exact = len(set(costs)) == 1 and benchmark.writes_its_cost and self._cost(plain) == costs[0]
-            costs += [] if self._is_exact else [self._cost(plain) for _ in range(_RUNS_FOR_THE_NOISE - len(costs))]
-        self.plain_cost, self.noise = statistics.median(costs), noise_of(costs)
+            self._run(plain)  # which warms the caches
+            started, self._plain_runs = budget.clock(), []
+            costs = {self._run(plain).cost for _ in range(_RUNS_THAT_AGREE)}
+            self.seconds = (budget.clock() - started) / _RUNS_THAT_AGREE
+            self._time_limit, self._is_exact = hung_after(self.seconds), benchmark.writes_its_cost and len(costs) == 1
+            while not self._is_exact and self._wants_more_runs(budget):
+                self._run(plain)
         self._refuse_what_cannot_tell(budget)
+        self._pairs_with_room = _SHARE_FOR_A_VERDICT * budget.total / (2 * self.seconds)
+        """It still holds if the machine becomes noisier."""
+
+    def _wants_more_runs(self, budget: Budget) -> bool:
+        """A few unlucky ones must not get a benchmark refused."""
+        runs = len(self._plain_runs)
+        return runs < _RUNS_FOR_THE_NOISE or (runs < 3 * _RUNS_FOR_THE_NOISE and self._noise_over(budget) > 1)
+
+    @property
+    def plain_cost(self) -> float:
+        return statistics.median(run.cost for run in self._plain_runs)
+
+    @property
+    def noise(self) -> float:
+        return noise_of(self._plain_runs)
 
     @property
     def _pairs_needed(self) -> int:
-        spreads = 2 * statistics.NormalDist().inv_cdf(TO_PUBLISH.confidence) * self.noise
-        return math.ceil((spreads / self.limit) ** 2) if self.noise else 0
+        spread = statistics.NormalDist().inv_cdf(TO_PUBLISH.confidence) * self.noise
+        return math.ceil((spread / (_MARGIN * self.limit)) ** 2) if self.limit else 0
+
+    def _noise_over(self, budget: Budget) -> float:
+        """The time for a verdict, over the time that there is for one."""
+        return 2 * self.seconds * self._pairs_needed / (_SHARE_FOR_A_VERDICT * budget.total)
 
     def most_pairs(self, rigour: Rigour) -> int:
-        return 1 if self._is_exact else max(math.ceil(rigour.effort * self._pairs_needed), 2 * rigour.least_pairs)
+        needed = min(self._pairs_needed, self._pairs_with_room)
+        return 1 if self._is_exact else max(math.ceil(rigour.effort * needed), 2 * rigour.least_pairs)
 
     def seconds_for(self, rigour: Rigour) -> float:
         """What a verdict usually takes."""
@@ -73,13 +97,12 @@ class Stopwatch:
             )
         if not (self.limit or self._is_exact):
             raise UserError(f"No timing can show a --max-slowdown of 0. Give a limit above that, or {exact}.")
-        room = _SHARE_FOR_A_VERDICT * budget.total
-        if not self._is_exact and (seconds := 2 * self.seconds * self._pairs_needed) > room:
+        if not self._is_exact and (excess := self._noise_over(budget)) > 1:
             raise UserError(
                 f"The --benchmark command is too noisy for a limit of {100 * self.limit:g}%: one run differs from the"
-                f" next by about {self.noise:.1%}, so a verdict would take {seconds:.0f} s."
-                f"\nGive --max-slowdown {math.ceil(100 * self.limit * math.sqrt(seconds / room))} or --budget"
-                f" {math.ceil(seconds / _SHARE_FOR_A_VERDICT / 60)}m, use a quieter machine, or {exact}."
+                f" next by about {self.noise:.1%}, so a verdict would take {2 * self._pairs_needed:,} runs."
+                f"\nGive --max-slowdown {math.ceil(100 * self.limit * math.sqrt(excess))} or --budget"
+                f" {math.ceil(excess * budget.total / 60)}m, use a quieter machine, or {exact}."
             )
 
     @contextlib.contextmanager
@@ -89,18 +112,21 @@ class Stopwatch:
         finally:
             self._evaluator.put_back()
 
-    def _cost(self, built: BuiltInTree) -> float:
+    def _run(self, built: BuiltInTree) -> Run:
         """Raises Rejected, or UserError if the plain build fails."""
         self._evaluator.will_run(built)
         try:
-            return self._benchmark.cost(built.journal, built.files, self._time_limit)
+            with contextlib.nullcontext(Pace()) if self._benchmark.writes_its_cost else keeping_pace() as pace:
+                cost = self._benchmark.cost(built.journal, built.files, self._time_limit)
         except Rejected as error:
             if built is self._plain:
                 raise UserError(
                     f"On the unchanged build, {error}.\nWhat was published stays. Fix the command, and run again."
                 ) from error
-            self._cost(self._plain)
+            self._run(self._plain)
             raise
+        self._plain_runs += [Run(cost, pace.seconds)] if built is self._plain else []
+        return Run(cost, pace.seconds)
 
     def time(self, built: BuiltInTree, limit: float, rigour: Rigour) -> Slowdown:
         """Raises Rejected if the benchmark fails with it, and UserError if it then fails on the plain build too."""
@@ -108,15 +134,16 @@ class Stopwatch:
             return NO_SLOWDOWN
         with self._tree_in_use():
             if self._is_exact:
-                slowdown = self._cost(built) / self.plain_cost - 1
+                slowdown = self._run(built).cost / self.plain_cost - 1
                 return Slowdown(slowdown, slowdown, slowdown, 1)
-            ratios = list[float]()
+            pairs = list[tuple[Run, Run]]()
             while True:  # each goes first as often as the other, so that a drift cancels out
-                before, first, second, after = map(self._cost, (self._plain, built, built, self._plain))
-                ratios += first / before, second / after
-                found = Slowdown.of(ratios, rigour.confidence)
-                is_clear = len(ratios) >= rigour.least_pairs and found.is_clear_about(limit)
-                if is_clear or len(ratios) >= self.most_pairs(rigour):
+                before, first, second, after = map(self._run, (self._plain, built, built, self._plain))
+                pairs += (first, before), (second, after)
+                weight = weight_of_the_pace(self._plain_runs)
+                found = Slowdown.of([ours.ratio_to(plain, weight) for ours, plain in pairs], rigour.confidence)
+                is_clear = len(pairs) >= rigour.least_pairs and found.is_clear_about(limit)
+                if is_clear or len(pairs) >= self.most_pairs(rigour):
                     return found
 
     def profile(self, built: BuiltInTree) -> Counter[str]:

@@ -115,6 +115,7 @@ def test_destructors_and_types_stay_where_a_library_is_given_them(tmp_path):
         'struct Fault : std::exception {}; Fault *volatile fault = new Fault; extern "C" void __cxa_finalize(void *);'
     )
     sensors = Sensors(tmp_path, ("int main() {", f"{uses} int main() {{"), ("board_print(text);", "__cxa_finalize(0);"))
+    sensors.write("heap.c", (BOARD / "heap.c").read_text() + "void _fini(void) {}\n")
     report = sensors.night("--allow", "runtime")
     assert options_of(report).isdisjoint({"no-rtti", "no-destructors"})
     sensors.assert_gives(report)

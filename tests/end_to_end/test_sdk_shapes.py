@@ -101,7 +101,9 @@ def test_an_image_that_is_linked_in_stages_keeps_its_table_right(tmp_path):
     firmware.assert_gives(report)
 
     # Only the second link needs this function, and so only that one would keep its file.
-    firmware.edit("frames.c", "void sort(", '__attribute__((section(".ramfunc"))) void late(void) {}\nvoid sort(')
+    firmware.edit(
+        "frames.c", "void sort(", '__attribute__((section(".ramfunc"))) void late(void) { sort(0, 0); }\nvoid sort('
+    )
     firmware.edit("Makefile", "$$//p') | 1;", "$$//p') | 1; void late(void); void (*hook)(void) = late;")
     firmware.edit("main.c", " struct frame frame;", " extern void (*volatile hook)(void); hook; struct frame frame;")
     firmware.edit("Makefile", "address_of_sort = 1;", "address_of_sort = 1; void (*hook)(void);")

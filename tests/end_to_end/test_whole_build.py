@@ -125,7 +125,10 @@ def test_a_bundle_and_ccache_give_the_same_bytes(project, report, tmp_path):
     assert project.build(command="make -B CXX='ccache clang++-22'", **cache) == report["baseline_bytes"]
     for _ in range(2):
         assert project.build(command="make -B CXX='trimtab-cc ccache clang++-22'", **cache) == report["optimized_bytes"]
-    assert "direct_cache_hit\t4" in ran("ccache", "--print-stats", **cache)  # the variants are made only once
+    ran("ccache", "--zero-stats", **cache)
+    assert project.build(command="make -B CXX='trimtab-cc ccache clang++-22'", **cache) == report["optimized_bytes"]
+    counts = ran("ccache", "--print-stats", **cache).splitlines()
+    assert {"direct_cache_hit\t2", "cache_miss\t0"} <= set(counts)  # the variants are made only once
 
 
 @pytest.mark.parametrize("python", BARE_PYTHONS, ids=["oldest", "newest"])

@@ -35,7 +35,7 @@ class Rigour(NamedTuple):
     """The most pairs, over those that the noise asks for."""
 
 
-TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 1.0), Rigour(0.99, 6, 4.0)
+TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 1.0), Rigour(0.99, 10, 4.0)
 
 
 class Stopwatch:

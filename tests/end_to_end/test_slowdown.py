@@ -1,0 +1,118 @@
+"""--benchmark and --max-slowdown. No verdict here rests on a clock: each benchmark writes a count of its own."""
+
+import shutil
+
+import pytest
+from command_line import ran
+from firmware import BOARD, Firmware
+from scenarios import CASES
+from whole_builds import Whole
+
+MAKEFILE = """
+program: main.o kernel.o
+\ttrimtab-cc {compiler} -O2 $^ -o $@
+%.o: %.c
+\ttrimtab-cc {compiler} -O2 -c $< -o $@
+"""
+# A level for size divides where -O2 multiplies, so this stands for the time of the loop.
+DIVISIONS = "echo $((100 + 50 * $(objdump --disassemble=churn program | grep -c 'div'))) > {cost}"
+
+
+class Hot(Whole):
+    def __init__(self, folder, compiler="clang-22"):
+        super().__init__(folder)
+        shutil.copytree(CASES / "hot", self.folder, dirs_exist_ok=True)
+        self.write("Makefile", MAKEFILE.format(compiler=compiler))
+
+    def divides_in(self, function):
+        return "div" in ran("objdump", f"--disassemble={function}", "program", cwd=self.folder)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "denied"),
+    [("clang-22", ()), ("gcc", ()), ("clang-22", ("lto",)), pytest.param("gcc", ("lto",), marks=pytest.mark.long)],
+)
+def test_only_the_function_that_matters_keeps_its_level(tmp_path, compiler, denied):
+    project = Hot(tmp_path, compiler)
+    project.denied |= {*denied}
+    report = project.night("--benchmark", DIVISIONS)
+    speed = report["speed"]
+    assert (speed["fast_functions"], speed["slowdown"], speed["max_slowdown"]) == (["churn"], 0, 5)
+    project.assert_gives(report)
+    assert (project.divides_in("churn"), project.divides_in("scale")) == (False, True)
+    assert speed["stock_best"].startswith(("-O2", "-Os", "as built"))
+    assert report["optimized_bytes"] < report["stock_bytes"]
+    assert speed["looser"][0]["slowdown"] > 5 < speed["looser"][0]["saved_bytes"]
+    assert "Size against speed, plotted" in (project.workspace / "report.html").read_text()
+
+    project.write(
+        "kernel.c", (project.folder / "kernel.c").read_text().replace("TABLE_WORK(scale, 7)", "TABLE_WORK(scale, 9)")
+    )
+    project.build()
+    assert (project.divides_in("churn"), project.divides_in("scale")) == (False, True)
+
+
+def test_the_limit_lasts_from_night_to_night(tmp_path):
+    project = Hot(tmp_path)
+    untimed = project.night()
+    assert (untimed["unguarded_level"], untimed["speed"]) == ("-O2", None)
+    assert "speed was not guarded" in (project.workspace / "report.html").read_text()
+
+    timed = project.night("--benchmark", DIVISIONS, status=1)
+    assert "--max-slowdown is 5" in timed["withdrawal"]
+    assert untimed["optimized_bytes"] < timed["optimized_bytes"] == project.build()
+
+    for benchmark, cause in (
+        ("exit 3", "exited with status 3"),
+        ("true {cost}", "wrote nothing to {cost}"),
+        ("echo 1,234 > {cost}", "one number above 0"),
+        ("true", "too short to time"),
+        ("echo $$ | cksum | cut -c2-6 | sed s/^/1/ > {cost}", "too noisy"),
+        ("strip program; echo 1 > {cost}", "changes or deletes program"),
+        ("objdump -d program | grep -q 'div ' && exit 1; echo 1 > {cost}", "With the published result"),
+    ):
+        done = project.trimtab("--benchmark", benchmark, "--max-slowdown", "0.5", "--budget", "1h")
+        assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+    assert project.build() == timed["optimized_bytes"]
+
+    forgetful = project.night()
+    assert (forgetful["outcome"], forgetful["unguarded_level"]) == ("kept", None)
+    assert any("--allow slowdown" in note for note in forgetful["notes"])
+    assert project.night("--allow", "slowdown")["optimized_bytes"] < timed["optimized_bytes"]
+
+
+def test_a_function_that_must_not_be_optimised_keeps_its_file_at_its_level(tmp_path):
+    project = Hot(tmp_path)
+    report = project.night("--benchmark", DIVISIONS)
+    unoptimised = "__attribute__((optnone, noinline)) int pause(int n) { return n + 1; }\n"
+    project.write("kernel.c", unoptimised + (project.folder / "kernel.c").read_text())
+    assert project.build() > report["optimized_bytes"]
+    assert not project.divides_in("scale")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--max-slowdown", "3"], "needs --benchmark"), (["--benchmark", "true", "--max-slowdown", "-1"], "Bad --max")],
+)
+def test_a_limit_that_cannot_be_kept_is_refused(tmp_path, options, cause):
+    done = Hot(tmp_path).trimtab(*options)
+    assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_an_image_holds_a_limit_on_its_instructions_and_the_flash_file_is_what_runs(tmp_path):
+    firmware = Firmware(tmp_path, "cortex-m-gcc")
+    shutil.copy(BOARD / "count.sh", firmware.folder)
+    firmware.edit("Makefile", "FLAGS = -Os", "FLAGS = -O2 -DCOUNTS_INSTRUCTIONS")
+    firmware.denied.add("code-generation")
+
+    def instructions():
+        ran("sh", "count.sh", "program.bin", "counted", cwd=firmware.folder)
+        return int((firmware.folder / "counted").read_text())
+
+    firmware.plainly()
+    before = instructions()
+    report = firmware.night("--benchmark", "sh count.sh program.bin {cost}", "--max-slowdown", "2")
+    assert max(one["slowdown"] for one in report["speed"]["stock_builds"]) > 2
+    assert firmware.build() == report["optimized_bytes"] < report["baseline_bytes"]
+    assert 100 * (instructions() / before - 1) == pytest.approx(report["speed"]["slowdown"])
+    assert instructions() <= 1.02 * before

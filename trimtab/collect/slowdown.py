@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _TRIMMED = 0.2
 """At each end. A neighbour disturbs a few runs a great deal."""
-_MOST_WEIGHT = 2.0
+_MOST_WEIGHT, _RUNS_FOR_THE_WEIGHT = 2.0, 150
 _SPREAD_OF_THE_CALM = 0.66
 """Of a normal distribution, without the fifth that lies furthest out."""
 
@@ -26,10 +26,9 @@ class Run(NamedTuple):
 
 def weight_of_the_pace(runs: Sequence[Run]) -> float:
     """The power of the pace by which one program's cost grows. Any value leaves a comparison fair, if less sharp."""
-    paces, costs = [math.log(run.pace) for run in runs if run.pace], [math.log(run.cost) for run in runs if run.pace]
-    if len(set(paces)) <= 2:
-        return 0.0
-    return min(max(statistics.linear_regression(paces, costs).slope, 0.0), _MOST_WEIGHT)
+    points = [(math.log(run.pace), math.log(run.cost)) for run in runs[-_RUNS_FOR_THE_WEIGHT:] if run.pace]
+    slopes = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in itertools.combinations(points, 2) if a[0] != b[0]]
+    return min(max(statistics.median(slopes), 0.0), _MOST_WEIGHT) if slopes else 0.0
 
 
 class Slowdown(NamedTuple):

@@ -35,7 +35,8 @@ class Rigour(NamedTuple):
     """The most pairs, over those that the noise asks for."""
 
 
-TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 1.0), Rigour(0.99, 10, 4.0)
+TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 1.0), Rigour(0.998, 10, 4.0)
+"""A verdict looks again after every second pair, which leaves about 99% of the latter's confidence."""
 
 
 class Stopwatch:
@@ -73,7 +74,7 @@ class Stopwatch:
 
     @property
     def _pairs_needed(self) -> int:
-        spread = statistics.NormalDist().inv_cdf(TO_PUBLISH.confidence) * self.noise
+        spread = statistics.NormalDist().inv_cdf(0.99) * self.noise
         return math.ceil((spread / (_MARGIN * self.limit)) ** 2) if self.limit else 0
 
     def _noise_over(self, budget: Budget) -> float:

@@ -1,6 +1,9 @@
 """--benchmark and --max-slowdown. No verdict here rests on a clock: each benchmark writes a count of its own."""
 
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from command_line import ran
@@ -16,6 +19,10 @@ program: main.o kernel.o
 """
 # A level for size divides where -O2 multiplies, so this stands for the time of the loop.
 DIVISIONS = "echo $((100 + 50 * $(objdump --disassemble=churn program | grep -c 'div'))) > {cost}"
+
+
+def numbers_in(workspace):
+    return [path.name for path in (workspace / "published").iterdir() if path.name.isdigit()]
 
 
 class Hot(Whole):
@@ -68,6 +75,7 @@ def test_the_limit_lasts_from_night_to_night(tmp_path):
         ("echo 1,234 > {cost}", "one number above 0"),
         ("true", "too short to time"),
         ("echo $$ | cksum | cut -c2-6 | sed s/^/1/ > {cost}", "too noisy"),
+        ("cp -n program copy 2>/dev/null; ./copy >&2; echo 9 > {cost}", "does not seem to use program"),
         ("strip program; echo 1 > {cost}", "changes or deletes program"),
         ("objdump -d program | grep -q 'div ' && exit 1; echo 1 > {cost}", "With the published result"),
     ):
@@ -75,6 +83,8 @@ def test_the_limit_lasts_from_night_to_night(tmp_path):
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert project.build() == timed["optimized_bytes"]
 
+    assert "was never timed" in ran("trimtab", "rollback", "--workspace", project.workspace, "--to", 1)
+    ran("trimtab", "rollback", "--workspace", project.workspace, "--to", max(map(int, numbers_in(project.workspace))))
     forgetful = project.night()
     assert (forgetful["outcome"], forgetful["unguarded_level"]) == ("kept", None)
     assert any("--allow slowdown" in note for note in forgetful["notes"])
@@ -116,3 +126,22 @@ def test_an_image_holds_a_limit_on_its_instructions_and_the_flash_file_is_what_r
     assert firmware.build() == report["optimized_bytes"] < report["baseline_bytes"]
     assert 100 * (instructions() / before - 1) == pytest.approx(report["speed"]["slowdown"])
     assert instructions() <= 1.02 * before
+
+
+def test_a_program_in_a_shared_folder_is_timed_and_macros_are_expanded_once(tmp_path):
+    project, program = Hot(tmp_path, "gcc"), Path(tempfile.gettempdir(), f"program-{os.getpid()}")
+    makefile = MAKEFILE.format(compiler="gcc").replace("$^ -o $@", f"$^ -o {program}")
+    project.write("Makefile", makefile.replace("-c $<", "-x c '-Dlabs(x)=(labs(x)*2)' -c $<"))
+    twice = "long (labs)(long); long twice(long n) { return labs(n); }\n"
+    project.write("kernel.c", twice + (project.folder / "kernel.c").read_text())
+    project.write(
+        "main.c", "long twice(long);" + (project.folder / "main.c").read_text().replace("sum = 0", "sum = twice(3)")
+    )
+    project.check = None
+    try:
+        report = project.night("--benchmark", DIVISIONS.replace(" program", f" {program}"))
+        assert report["speed"]["fast_functions"] == ["churn"]
+        expected = ran("make", "-sB", cwd=project.folder) + ran(program)
+        assert ran("make", "-sB", cwd=project.folder, TRIMTAB_WORKSPACE=project.workspace) + ran(program) == expected
+    finally:
+        program.unlink(missing_ok=True)

@@ -108,7 +108,7 @@ class Janitor:
         for path, status in _files_of(stock):
             if status.st_ctime_ns >= began:
                 stock.products.append(path)
-                stock.copies.update({path: _LONG_AGO_NS} if _holds_a_program(Path(path)) else {})
+                stock.copies.update({path: _LONG_AGO_NS} if holds_a_program(Path(path)) else {})
             elif status.st_size < room and may_be_of_a_release(Path(path)):
                 stock.copies[path], room = status.st_mtime_ns, room - status.st_size
         (self.folder / "plain").mkdir(exist_ok=True)
@@ -212,7 +212,7 @@ def _start_of(path: Path) -> bytes:
     return b""
 
 
-def _holds_a_program(path: Path) -> bool:
+def holds_a_program(path: Path) -> bool:
     start = _start_of(path)
     return bool(start) and (
         path.suffix in _FLASH_FILES or (start.startswith(elf.MAGIC) and _RELOCATABLE not in start[16:])
@@ -220,7 +220,7 @@ def _holds_a_program(path: Path) -> bool:
 
 
 def may_be_of_a_release(path: Path) -> bool:
-    return path.suffix in _FLASH_FILES | _RELEASE_FILES or _holds_a_program(path)
+    return path.suffix in _FLASH_FILES | _RELEASE_FILES or holds_a_program(path)
 
 
 def _may_be_outdated(path: Path, *, is_written: bool, is_product: bool) -> bool:

@@ -86,8 +86,11 @@ def run_script(
     *,
     may_flash: bool = False,
     pass_fds: Sequence[int] = (),
-) -> None:
-    """Run the user's shell command. It goes into a file, as one argument may hold only 128 KiB. Raises Rejected."""
+) -> str:
+    """Run the user's shell command, and give what it prints. Raises Rejected.
+
+    It goes into a file, as one argument may hold only 128 KiB.
+    """
     script.write_text(command)
     grace_seconds = FLASHING_SECONDS if may_flash else 0
     limit += grace_seconds
@@ -99,3 +102,4 @@ def run_script(
         cause = first_error(printed.replace(f"{script}: ", ""))
         log = write_log(option.lstrip("-"), printed)
         raise Failed(f"the {option} command exited with status {status} ({cause}); its output is in {log}", printed)
+    return printed

@@ -113,23 +113,25 @@ class BuildTree:
         if was_settled:
             self.settle()
 
-    def snapshot(self) -> snapshots.Snapshot:
-        """Of what the last build made for a release."""
-        products = (path for path in map(Path, sorted(self._products)) if janitor.may_be_of_a_release(path))
-        return snapshots.take(products, self.folder / "snapshots")
+    def snapshot(self, journal: Journal, programs: Collection[Path]) -> snapshots.Snapshot:
+        """Of what the journal's build, which was the last, made for a release."""
+        began, products = journal.result.stat().st_mtime_ns, filter(Path.is_file, map(Path, sorted(self._products)))
+        made = (path for path in products if path.stat().st_ctime_ns >= began and janitor.may_be_of_a_release(path))
+        return snapshots.take([*(path.resolve() for path in programs), *made], self.folder / "snapshots")
 
-    def benchmark(
-        self, command: str, journal: Journal, files: snapshots.Snapshot, time_limit: float, *, may_flash: bool
-    ) -> float:
-        """Gives its CPU time with these files in the tree. Raises Rejected. Call `put_back` in the end."""
+    def put_in_place(self, files: snapshots.Snapshot) -> None:
+        """Call `put_back` in the end."""
         with self._janitor.building():
             snapshots.put_in_place(files)
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        self._run("--benchmark", command, journal, time_limit, may_flash=may_flash)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
-    def _run(self, option: str, command: str, journal: Journal, time_limit: float, *, may_flash: bool = False) -> None:
+    def benchmark(self, command: str, journal: Journal, time_limit: float, *, may_flash: bool) -> tuple[float, str]:
+        """Gives its CPU time, and what it prints. Raises Rejected."""
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        printed = self._run("--benchmark", command, journal, time_limit, may_flash=may_flash)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, printed
+
+    def _run(self, option: str, command: str, journal: Journal, time_limit: float, *, may_flash: bool = False) -> str:
         # A compiler cache would hide compiles from the launcher, and might keep a candidate's objects.
         launcher = Path(sys.executable).with_name("trimtab-cc")
         variables = {JOURNAL: str(journal.folder), RECORDER: str(launcher), "CCACHE_DISABLE": "1"}
@@ -139,12 +141,15 @@ class BuildTree:
         file = self.folder / "command.sh"
         with self._janitor.building() as descriptor:
             try:
-                run_script(option, script, file, self.start, time_limit, may_flash=may_flash, pass_fds=[descriptor])
+                printed = run_script(
+                    option, script, file, self.start, time_limit, may_flash=may_flash, pass_fds=[descriptor]
+                )
             except Rejected as error:
                 if not isinstance(error, Hung):
                     self._janitor.has_ended()
                 raise
         self._janitor.has_ended()
+        return printed
 
 
 def edited(what: str) -> UserError:

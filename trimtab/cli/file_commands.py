@@ -21,7 +21,7 @@ from trimtab.pipeline.host import read_source
 from trimtab.pipeline.inputs import run_options
 from trimtab.results.best import BestTrajectories, merge_files
 from trimtab.settings.models import OptimizeSettings, cores
-from trimtab.workspace.rollback import roll_back
+from trimtab.workspace.rollback import lacks_the_limit, roll_back
 
 app = typer.Typer()
 best_app = typer.Typer(help="Work with best-trajectory files.", no_args_is_help=True)
@@ -50,6 +50,8 @@ def rollback(
         terminal.output.print(
             f"Result {result.number} is current. It was {size:,} bytes when published. Rebuild from clean."
         )
+        if lacks_the_limit(result):
+            terminal.output.print("It was never timed against the limit on slowdown that a later result had.")
     else:
         terminal.output.print("No sound result came before it, so trimtab-cc compiles plainly until then.")
 

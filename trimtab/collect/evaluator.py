@@ -174,7 +174,7 @@ class TreeEvaluator:
             except (OSError, CompileError) as error:
                 raise Rejected(f"the --build command left no sound {program.name} ({error})") from error
         replicas = {one: Path(link.replica) for one, link in links.items() if link.replica}
-        files = self._tree.snapshot() if self._plain.files else {}
+        files = self._tree.snapshot(journal, [one.path for one in self._programs]) if self._plain.files else {}
         self._in_tree = BuiltInTree(
             programs, seconds, replicas, journal=journal, links=links, footprints=footprints, files=files
         )

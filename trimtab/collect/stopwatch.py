@@ -10,6 +10,7 @@ from typing import NamedTuple
 from trimtab.build.benchmark import COST, Benchmark
 from trimtab.build.link import Rejected
 from trimtab.build.plain_programs import with_symbols
+from trimtab.build.snapshots import Snapshot
 from trimtab.collect.budget import Budget
 from trimtab.collect.built import BuiltInTree
 from trimtab.collect.evaluator import TreeEvaluator
@@ -47,6 +48,7 @@ class Stopwatch:
         self.limit, self._benchmark, self._evaluator, self._plain = limit, benchmark, evaluator, plain
         self._clock, self._time_limit = budget.clock, _SHARE_FOR_A_VERDICT * budget.total
         self._plain_runs: list[Run] = []
+        self._made_again = {program.resolve() for program in benchmark.programs}
         with self._tree_in_use():
             self._run(plain)  # which warms the caches
             started, self._plain_runs = budget.clock(), []
@@ -55,7 +57,8 @@ class Stopwatch:
             self._time_limit, self._is_exact = hung_after(self.seconds), benchmark.writes_its_cost and len(costs) == 1
             while not self._is_exact and self._wants_more_runs(budget):
                 self._run(plain)
-        self._refuse_what_cannot_tell(budget)
+            self._refuse_what_cannot_tell(budget)
+            benchmark.require_use_of(plain.journal, plain.files, self._time_limit)
         self._pairs_with_room = _SHARE_FOR_A_VERDICT * budget.total / (2 * self.seconds)
         """It still holds if the machine becomes noisier."""
 
@@ -113,12 +116,16 @@ class Stopwatch:
         finally:
             self._evaluator.put_back()
 
+    def _files_of(self, built: BuiltInTree) -> Snapshot:
+        """A file that only the recording touched may be the user's own."""
+        return {file: copy for file, copy in built.files.items() if file in self._made_again}
+
     def _run(self, built: BuiltInTree) -> Run:
         """Raises Rejected, or UserError if the plain build fails."""
         self._evaluator.will_run(built)
         try:
             with contextlib.nullcontext(Pace()) if self._benchmark.writes_its_cost else keeping_pace() as pace:
-                cost = self._benchmark.cost(built.journal, built.files, self._time_limit)
+                cost = self._benchmark.cost(built.journal, self._files_of(built), self._time_limit)
         except Rejected as error:
             if built is self._plain:
                 raise UserError(
@@ -131,11 +138,11 @@ class Stopwatch:
 
     def time(self, built: BuiltInTree, limit: float, rigour: Rigour) -> Slowdown:
         """Raises Rejected if the benchmark fails with it, and UserError if it then fails on the plain build too."""
-        if built.files == self._plain.files:
+        self._made_again.update(built.files)
+        if built.files.items() <= self._plain.files.items():
             return NO_SLOWDOWN
         with self._tree_in_use():
-            if self._is_exact:
-                slowdown = self._run(built).cost / self.plain_cost - 1
+            if self._is_exact and (slowdown := self._exact_slowdown(built, rigour)) is not None:
                 return Slowdown(slowdown, slowdown, slowdown, 1)
             pairs = list[tuple[Run, Run]]()
             while True:  # each goes first as often as the other, so that a drift cancels out
@@ -147,6 +154,14 @@ class Stopwatch:
                 if is_clear or len(pairs) >= self.most_pairs(rigour):
                     return found
 
+    def _exact_slowdown(self, built: BuiltInTree, rigour: Rigour) -> float | None:
+        """None if the cost turns out to vary after all. No verdict rests on a single run."""
+        if rigour is TO_STEER:
+            return self._run(built).cost / self.plain_cost - 1
+        first, plain, *again = (self._run(one).cost for one in (built, self._plain, built, built))
+        self._is_exact = plain == self.plain_cost and set(again) == {first}
+        return first / plain - 1 if self._is_exact else None
+
     def profile(self, built: BuiltInTree) -> Counter[str]:
         """Samples by function. Empty if the programs do not run on this machine's own processor."""
         programs = {program.path: with_symbols(link) for program, link in built.links.items()}
@@ -156,7 +171,7 @@ class Stopwatch:
         with self._tree_in_use(), sampling(programs) as samples, contextlib.suppress(Rejected):
             for _ in range(_MOST_RUNS_TO_SAMPLE):
                 self._evaluator.will_run(built)
-                self._benchmark.cost(built.journal, built.files, self._time_limit)
+                self._benchmark.cost(built.journal, self._files_of(built), self._time_limit)
                 if not 0 < samples.total() < _SAMPLES_WANTED:
                     break
         return by_function(samples, programs)

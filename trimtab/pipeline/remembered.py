@@ -3,14 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 
 from trimtab.errors import UserError
-from trimtab.runtime.published import Published
+from trimtab.runtime.published import MAX_SLOWDOWN, Published
 from trimtab.runtime.safeguards.kept import matches
 from trimtab.settings.choices import Group
 from trimtab.workspace.state import SavedState
 
 _KEEP, _DENY = "keep", "deny"
-MAX_SLOWDOWN = "max_slowdown"
-"""The fact of a result that was timed."""
 
 
 def all_to_keep(given: Sequence[str], state: SavedState) -> tuple[str, ...]:
@@ -49,17 +47,23 @@ def holds_back(
     return True
 
 
-def holds_back_for_speed(
-    earlier: Published | None, benchmark: str | None, allowed: Collection[str], note: Callable[[str], None]
-) -> bool:
-    """Whether this run must publish nothing, as it could not hold a new result to the limit that this one has."""
-    if benchmark or not (earlier and MAX_SLOWDOWN in earlier.facts):
+def slowdown_limit(
+    given: float | None, allowed: Collection[str], state: SavedState, result: Published | None
+) -> float | None:
+    """In percent. The last that a run was given holds, whatever has become of that run's result."""
+    of_the_result: float | None = result.facts.get(MAX_SLOWDOWN) if result else None
+    earlier = None if Group.SLOWDOWN in allowed else state.get(MAX_SLOWDOWN, of_the_result)
+    return earlier if given is None else given
+
+
+def holds_back_for_speed(limit: float | None, benchmark: str | None, note: Callable[[str], None]) -> bool:
+    """Whether this run must publish nothing, as it could not hold a result to the workspace's limit."""
+    if benchmark or limit is None:
         return False
-    limited = f"Result {earlier.number} was held to a slowdown of {earlier.facts[MAX_SLOWDOWN]:g}%"
-    if Group.SLOWDOWN in allowed:
-        note(f"{limited}. With --allow slowdown, a result that takes its place has no limit.")
-        return False
-    note(f"{limited} and this run times nothing, so nothing takes its place. Give --benchmark, or --allow slowdown.")
+    note(
+        f"This workspace limits slowdown to {limit:g}% and this run times nothing, so it publishes nothing."
+        " Give --benchmark, or lift the limit with --allow slowdown."
+    )
     return True
 
 

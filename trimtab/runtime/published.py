@@ -44,6 +44,8 @@ TRAJECTORIES = "trajectories/*.json"
 BUNDLE = "trimtab-bundle"
 """The `kind` in the manifest of a result that has been exported."""
 POLICY_FILES = {inlining.NAME: "policy.npz"} | {problem: f"{problem}.npz" for problem in ALLOCATION}
+MAX_SLOWDOWN = "max_slowdown"
+"""The fact of a result that was timed."""
 LINK_POLICY_FILE = "link-policy.npz"
 ANOTHER_COMPILER = "the result was made with another compiler"
 

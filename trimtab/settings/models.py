@@ -212,17 +212,12 @@ class OptimizeSettings(Settings):
     max_slowdown: Annotated[
         float | None,
         option(
-            f"With --benchmark, by how many percent its cost may grow. The default is {USUAL_SLOWDOWN:g}.",
+            f"By what percent the benchmark's cost may grow. The default is the last given, or {USUAL_SLOWDOWN:g}.",
             ge=0,
             allow_inf_nan=False,
         ),
         OnCommandLine("PERCENT"),
     ] = None
-
-    @property
-    def slowdown_limit(self) -> float:
-        """In percent."""
-        return USUAL_SLOWDOWN if self.max_slowdown is None else self.max_slowdown
 
     @pydantic.model_validator(mode="after")
     def _can_be_timed(self) -> Self:

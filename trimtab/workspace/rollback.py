@@ -1,11 +1,12 @@
 """Go back to an earlier published result."""
 
+import math
 import shutil
 from typing import NamedTuple
 
 from trimtab.errors import UserError
 from trimtab.results.best import BestTrajectories, sink_csv
-from trimtab.runtime.published import CURRENT, NUMBERED, POLICY_FILES, Published
+from trimtab.runtime.published import CURRENT, MAX_SLOWDOWN, NUMBERED, POLICY_FILES, Published
 from trimtab.runtime.questions import inlining
 from trimtab.workspace.current import make_current, withdraw
 from trimtab.workspace.folder import Workspace
@@ -75,3 +76,10 @@ def _take_trajectories(workspace: Workspace, result: Published) -> None:
         if len(store) or path.exists():
             store.save(path)
             sink_csv(path)
+
+
+def lacks_the_limit(result: Published) -> bool:
+    """Whether a later result had a tighter limit on slowdown."""
+    later = (Published(path) for path in result.folder.parent.glob(NUMBERED) if int(path.name) > result.number)
+    limits = [one.facts.get(MAX_SLOWDOWN, math.inf) for one in later if not _damage(one)]
+    return bool(min(limits, default=math.inf) < result.facts.get(MAX_SLOWDOWN, math.inf))

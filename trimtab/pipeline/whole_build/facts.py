@@ -9,11 +9,11 @@ from trimtab.build.plain_flags import MAKEFILE, makefile_text
 from trimtab.build.recipe import ModuleAdvice, Recipe
 from trimtab.build.recorded import Recorded
 from trimtab.collect.built import Built, BuiltInTree
-from trimtab.pipeline.remembered import MAX_SLOWDOWN
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime.code_generation import WITH_FRAME_POINTER
 from trimtab.runtime.files import write_atomically
 from trimtab.runtime.fingerprints import parts_fingerprint
+from trimtab.runtime.published import MAX_SLOWDOWN
 from trimtab.runtime.safeguards.groups import FLOATING_POINT, UNSAFE
 from trimtab.runtime.safeguards.kept import ON_OFFER
 from trimtab.settings.choices import FOR_ONE_RUN, Group
@@ -43,7 +43,11 @@ def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
         "programs": programs,
         "groups": sorted(groups),
         "allow": sorted(start.permissions.allowed & in_use - FOR_ONE_RUN),
-        **({"fast_functions": sorted(start.builder.rule_maker.hot.fast)} if start.speed else {}),
+        **(
+            {"fast_functions": sorted(start.builder.rule_maker.hot.fast)}
+            if start.speed and Group.LEVEL in groups
+            else {}
+        ),
         **measured_facts(start, size),
     }
 
@@ -56,7 +60,7 @@ def measured_facts(start: Start, size: int) -> dict[str, object]:
         "baseline_bytes": start.builder.plain.size,
         "optimized_bytes": size,
         "checked": start.permissions.has_check,
-        **({MAX_SLOWDOWN: start.speed.percent} if start.speed else {}),
+        **({MAX_SLOWDOWN: start.speed.percent, "benchmark": start.speed.benchmark} if start.speed else {}),
     }
 
 

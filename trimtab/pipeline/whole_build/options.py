@@ -110,7 +110,7 @@ class OptionsTurn:
         recipe, built, *_ = self._confirmation.best_of(recipe_of(self._search.best), "the stock options")
         start.evaluator.put_back()
         is_gain = isinstance(built, BuiltInTree) and built.fits and built.size < start.builder.plain.size
-        if is_gain and not (start.earlier or Published.current(services.folder)):
+        if is_gain and not (start.holds_back or start.earlier or Published.current(services.folder)):
             assert isinstance(built, BuiltInTree)
             number = publish_candidate(services.folder, built.journal.result, result_facts(start, recipe, built.size))
             services.progress.say(f"Published result {number}, with stock options: {built.size:,} bytes")

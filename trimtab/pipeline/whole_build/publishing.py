@@ -1,5 +1,6 @@
 """Write a result of --build: the very files that its build was checked with, and its form in plain flags."""
 
+import shutil
 from collections.abc import Iterator, Mapping
 
 from trimtab.build.plain_flags import MAKEFILE
@@ -52,6 +53,12 @@ def publish_revised(start: Start, revised: Built, services: Services) -> int:
         "allow": sorted(start.earlier.allowed - FOR_ONE_RUN),
         **measured_facts(start, revised.size),
     }
+    if (makefile := start.earlier.folder / MAKEFILE).exists():
+        has_same_files_kept = set(start.earlier.keep) == set(start.builder.candidate(Recipe()).keep)
+        if start.speed and start.speed.has_held and has_same_files_kept:  # only the limit is new, and it is looser
+            shutil.copyfile(makefile, revised.journal.result / MAKEFILE)
+        else:
+            services.progress.note(f"Its {MAKEFILE} may no longer hold, and is left out until a run finds more.")
     return publish_candidate(services.folder, revised.journal.result, facts)
 
 

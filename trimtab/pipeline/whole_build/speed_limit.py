@@ -1,5 +1,6 @@
 """Hold what is to be published, and what has been, to the limit on slowdown."""
 
+import contextlib
 import dataclasses
 
 from trimtab.build.link import Hung, Rejected
@@ -13,8 +14,10 @@ from trimtab.errors import UserError
 class SpeedLimit:
     stopwatch: Stopwatch
     percent: float
+    benchmark: str
+    """A digest of the command."""
     has_held: bool
-    """Whether the published result was shown to be within this limit, or a tighter one."""
+    """Whether the published result was shown to be within this limit, or a tighter one, on this benchmark."""
     measured: dict[BuiltInTree, Slowdown] = dataclasses.field(default_factory=dict)
     _causes: dict[BuiltInTree, str | None] = dataclasses.field(default_factory=dict)
 
@@ -24,10 +27,16 @@ class SpeedLimit:
             self._causes[built] = self._judge(built, is_published)
         return self._causes[built]
 
+    def _time(self, built: BuiltInTree) -> Slowdown:
+        """One failure of the benchmark is held against no build."""
+        with contextlib.suppress(Rejected):
+            return self.stopwatch.time(built, self.stopwatch.limit, TO_PUBLISH)
+        return self.stopwatch.time(built, self.stopwatch.limit, TO_PUBLISH)
+
     def _judge(self, built: BuiltInTree, is_published: bool) -> str | None:
         limit = self.stopwatch.limit
         try:
-            found = self.measured[built] = self.stopwatch.time(built, limit, TO_PUBLISH)
+            found = self.measured[built] = self._time(built)
         except Rejected as error:
             if is_published and (self.has_held or not isinstance(error, Hung)):
                 raise UserError(

@@ -2,12 +2,11 @@
 
 from trimtab.collect.built import BuiltInTree
 from trimtab.collect.slowdown import NO_SLOWDOWN
-from trimtab.pipeline.remembered import MAX_SLOWDOWN
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.speed_turn import SpeedTurn, Timed
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.report.speed_models import Looser, Speed, TimedBuild
-from trimtab.runtime.published import Published
+from trimtab.runtime.published import MAX_SLOWDOWN, Published
 from trimtab.runtime.sizes.demangling import demangled
 from trimtab.searches.options.standing import size_of
 

@@ -28,12 +28,12 @@ from trimtab.errors import UserError
 from trimtab.pipeline.build import Incumbent
 from trimtab.pipeline.host import Held
 from trimtab.pipeline.remembered import (
-    MAX_SLOWDOWN,
     holds_back,
     holds_back_for_speed,
     refuse_to_drop_a_checked_result,
     remember,
     require_matches,
+    slowdown_limit,
 )
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.incumbent import judge_incumbent, why_denied
@@ -43,11 +43,11 @@ from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.files import digest
 from trimtab.runtime.process import PATIENT_SECONDS
-from trimtab.runtime.published import Published
+from trimtab.runtime.published import MAX_SLOWDOWN, Published
 from trimtab.runtime.safeguards.kept import ON_OFFER
 from trimtab.searches.options.permissions import Permissions
 from trimtab.settings.choices import FOR_ONE_RUN
-from trimtab.settings.models import OptimizeSettings, RunOptions, cores
+from trimtab.settings.models import USUAL_SLOWDOWN, OptimizeSettings, RunOptions, cores
 from trimtab.workspace.rejections import Rejections
 from trimtab.workspace.results import sound_current, was_checked
 
@@ -106,7 +106,9 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
         raise refuse_to_drop_a_checked_result("--deny")
     if is_unchecked and checked and set(settings.keep) - set(checked.keep):
         raise refuse_to_drop_a_checked_result("--keep")
-    is_untimed = holds_back_for_speed(earlier, settings.benchmark, settings.allow, services.progress.note)
+    limit = slowdown_limit(settings.max_slowdown, settings.allow, services.state, earlier)
+    limit = USUAL_SLOWDOWN if settings.benchmark and limit is None else limit
+    is_untimed = holds_back_for_speed(limit, settings.benchmark, services.progress.note)
     if is_untimed and earlier and (why_denied(earlier, settings.deny) or set(settings.keep) - set(earlier.keep)):
         raise UserError(
             "--deny or --keep would change a result that has a limit on slowdown. Give --benchmark too, or --allow"
@@ -129,12 +131,13 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
     refuse_a_short_budget(budget, plain.seconds + check_seconds, replay_seconds, has_incumbent=earlier is not None)
     evaluator = TreeEvaluator(tree, programs, plain, check_seconds, services.progress, budget.clock)
     speed = None
-    if command := settings.benchmark:
+    if (command := settings.benchmark) and limit is not None:
         benchmark = Benchmark(command, tree, [program.path for program in build.programs], may_flash=bool(images))
-        timing = functools.partial(_speed_limit, benchmark, settings.slowdown_limit, evaluator, plain, earlier, budget)
+        timing = functools.partial(_speed_limit, benchmark, limit, evaluator, plain, earlier, budget)
         speed = stage("measure the noise", timing)
     run.workspace.accept()
     run.workspace.take_in_nested_modules()
+    services.state.put(**{MAX_SLOWDOWN: limit})
     remember(services.state, settings.keep, settings.deny)
 
     facts = {"allow": sorted(allowed), "keep": list(settings.keep)}
@@ -150,9 +153,9 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
         "published result",
         lambda: judge_incumbent(earlier, build, builder, evaluator, permissions, settings.keep, services.progress),
     )
-    if speed and earlier and earlier.facts.get(MAX_SLOWDOWN) != settings.slowdown_limit:
+    if speed and earlier and not (speed.has_held and earlier.facts[MAX_SLOWDOWN] == limit):
         incumbent = dataclasses.replace(incumbent, is_revised=True)
-    timed_by = [settings.benchmark, str(settings.slowdown_limit)] if settings.benchmark else []
+    timed_by = [settings.benchmark, str(limit)] if settings.benchmark else []
     rejections = Rejections(services.folder, digest(settings.check or "", limits, *timed_by), services.progress.note)
     start = Start(
         tree.build_command,
@@ -180,8 +183,9 @@ def _speed_limit(
 ) -> SpeedLimit:
     if not plain.fits:
         raise UserError("The unchanged build does not fit, so there is nothing to time against. Leave --benchmark out.")
-    has_held = earlier is not None and earlier.facts.get(MAX_SLOWDOWN, math.inf) <= percent
-    return SpeedLimit(Stopwatch(benchmark, percent / 100, evaluator, plain, budget), percent, has_held)
+    facts, command = earlier.facts if earlier else {}, digest(benchmark.command)
+    has_held = facts.get(MAX_SLOWDOWN, math.inf) <= percent and facts.get("benchmark") == command
+    return SpeedLimit(Stopwatch(benchmark, percent / 100, evaluator, plain, budget), percent, command, has_held)
 
 
 def trial_collector(services: Services, settings: OptimizeSettings, plain: Built) -> Collector:
@@ -252,7 +256,8 @@ def _record_once(
             " sources with -c, or name the other programs with --program."
         )
     tree.take_stock([program.path for program in links], files_read(build.programs), has_failed=has_failed)
-    plain = dataclasses.replace(plain, files=tree.snapshot()) if settings.benchmark else plain
+    if settings.benchmark:
+        plain = dataclasses.replace(plain, files=tree.snapshot(journal, [program.path for program in links]))
     programs = {program: study(program, allowed, settings.max_stack_growth) for program in build.programs}
     staged = earlier_stages(build)
     _tell_what_cannot_be_read(programs, settings, services)

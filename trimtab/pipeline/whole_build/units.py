@@ -12,7 +12,6 @@ from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.component_trials import ReplayedTrials, TrialsInTree
 from trimtab.collect.link_trials import LinkTrials
 from trimtab.collect.unit_trials import UnitTrials
-from trimtab.pipeline.remembered import MAX_SLOWDOWN
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.turns import OpenUnit, UnitToOpen
 from trimtab.pipeline.whole_build.gcc_spaces import gcc_space, is_tunable
@@ -23,6 +22,7 @@ from trimtab.pipeline.whole_build.start import Start, trial_collector
 from trimtab.pipeline.whole_build.stored_advice import StoredAdvice
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.files import digest
+from trimtab.runtime.published import MAX_SLOWDOWN
 from trimtab.searches.search import Context
 from trimtab.searches.space import Space
 from trimtab.settings.choices import Problem

@@ -16,6 +16,9 @@ SMALL_FUNCTIONS = "-ftrimtab-small-functions="
 FORCES_AN_ATTRIBUTE = "-mllvm=-force-"
 _IN_THEIR_OWN_SECTIONS = "-fno-reorder-functions"
 """GCC would put cold functions into a section of another name."""
+_BEFORE_A_PARENTHESIS = re.compile(rb"(?<![\w.>$])(\w+)\s*\)?\s*\(")
+_DECLARED_INLINE = re.compile(rb"(?:\bstatic\s+)?\b(?:__)?inline(?:__)?\b[^;{}]*")
+"""A further declaration would make the file define such a function for all others."""
 
 
 def flags_for_clang(fast: Collection[str], own_level: str) -> list[str]:
@@ -42,10 +45,12 @@ def with_cold_functions(argv: Sequence[str], source: str, scratch: Path) -> list
     if subprocess.run([*plain, "-E", "-o", str(text)], capture_output=True).returncode:
         return None
     preprocessed = text.read_bytes()
-    called = set(re.findall(rb"(?<![\w.>$])(\w+)\s*\)?\s*\(", preprocessed))
+    called = set(_BEFORE_A_PARENTHESIS.findall(preprocessed))
+    inline = (head for head in _DECLARED_INLINE.findall(preprocessed) if b"static" not in head.split())
+    called -= {name for head in inline for name in _BEFORE_A_PARENTHESIS.findall(head)}
     still_there = (name for name in map(os.fsencode, names) if name in called)
     declarations = b"".join(
         b"extern __typeof__(%b) %b __attribute__((__cold__));\n" % (one, one) for one in still_there
     )
     text.write_bytes(preprocessed + b"\n" + declarations)
-    return [*(str(text) if word == source else word for word in plain), _IN_THEIR_OWN_SECTIONS]
+    return [*(word for word in plain if word != source), _IN_THEIR_OWN_SECTIONS, "-x", "cpp-output", str(text)]

@@ -36,7 +36,7 @@ class Rigour(NamedTuple):
     """The most pairs, over those that the noise asks for."""
 
 
-TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 1.0), Rigour(0.998, 10, 4.0)
+TO_STEER, TO_PUBLISH = Rigour(0.85, 4, 1.5), Rigour(0.998, 10, 4.0)
 """A verdict looks again after every second pair, which leaves about 99% of the latter's confidence."""
 
 
@@ -86,7 +86,7 @@ class Stopwatch:
 
     def most_pairs(self, rigour: Rigour) -> int:
         needed = min(self._pairs_needed, self._pairs_with_room)
-        return 1 if self._is_exact else max(math.ceil(rigour.effort * needed), 2 * rigour.least_pairs)
+        return 1 if self._is_exact else math.ceil(rigour.effort * max(needed, rigour.least_pairs))
 
     def seconds_for(self, rigour: Rigour) -> float:
         """What a verdict usually takes."""

@@ -51,7 +51,9 @@ class Confirmation:
 
     def _bisect(self, rejected: Judged) -> Judged:
         changes, checks = rejected.recipe.changes(), self.build.checks
-        passed, failed, doubtful = [self.plain], list[Judged](), set[Change]()
+        passed, failed = [self.plain], list[Judged]()
+        # Which link options are fast enough depends on the functions that the next run keeps fast.
+        doubtful = {change for change in changes if rejected.is_too_slow and change.layer is Layer.LINK_OPTION}
 
         one_step = self.build.seconds_to_confirm + (rejected.recipe.modules.seconds if rejected.recipe.modules else 0)
 

@@ -10,11 +10,11 @@ from trimtab.build.link_options import BEYOND_STOCK, OF_THE_RUNTIME, OPTIONS, fl
 from trimtab.build.recipe import Recipe
 from trimtab.collect.budget import CLOSING_SECONDS, Budget
 from trimtab.collect.built import BuiltInTree
-from trimtab.collect.stopwatch import Stopwatch
 from trimtab.pipeline.build import Confirming
 from trimtab.pipeline.rounds import LINK_OPTIONS, RoundLog
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.facts import result_facts
+from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.pipeline.whole_build.speed_turn import SpeedTurn
 from trimtab.pipeline.whole_build.start import Start, published_options
 from trimtab.runtime.published import Published
@@ -87,7 +87,7 @@ class OptionsTurn:
         self._play("stock", functools.partial(self._search.try_stock, 0))
         if speed := self._start.speed:  # no stock options can be confirmed before the fast code is known
             self._try_the_rest()
-            self._play("speed", functools.partial(self._keep_fast, speed.stopwatch))
+            self._play("speed", functools.partial(self._keep_fast, speed))
         may_confirm = speed or not has_incumbent
         if may_confirm and self._confirmation.has_time_for(_TO_CONFIRM_EARLY * self._start.seconds_to_confirm):
             self._services.runner.stage("evaluate", self._confirm_early, "the stock options")
@@ -98,9 +98,9 @@ class OptionsTurn:
             self._try_the_rest()
         return self._chosen()
 
-    def _keep_fast(self, stopwatch: Stopwatch) -> None:
+    def _keep_fast(self, speed: SpeedLimit) -> None:
         search, budget = self._search, self._budget.less(self._start.seconds_to_confirm).share(_SPEED_SHARE)
-        self.speed_turn = SpeedTurn(self._start, stopwatch, recipe_of(search.best), self._services, budget)
+        self.speed_turn = SpeedTurn(self._start, speed, recipe_of(search.best), self._services, budget)
         self._builder.rule_maker.hot, self._later_stock_steps = self.speed_turn.choose(), []
         search.measure_again()
 

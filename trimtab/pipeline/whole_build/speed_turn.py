@@ -16,8 +16,9 @@ from trimtab.build.recipe import Recipe
 from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.built import BuiltInTree
 from trimtab.collect.slowdown import NO_SLOWDOWN, Slowdown
-from trimtab.collect.stopwatch import TO_STEER, Stopwatch
+from trimtab.collect.stopwatch import TO_STEER
 from trimtab.pipeline.services import Services
+from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime.safeguards.kept import NAMED
 from trimtab.searches.options.permissions import stock_choices
@@ -38,7 +39,7 @@ class Timed(NamedTuple):
 @dataclasses.dataclass
 class SpeedTurn:
     start: Start
-    stopwatch: Stopwatch
+    speed: SpeedLimit
     recipe: Recipe
     """The link options."""
     services: Services
@@ -53,11 +54,16 @@ class SpeedTurn:
         search.find_a_start(frozenset(facts.get("fast_functions", ())), self._has_time)
         self.stock = list(self._time_the_stock_builds())
         search.prune(self._has_time)
-        return HotCode(search.fast, covering(search.samples) | covering(self.profile(search.fast)))
+        fast = next(filter(self._is_confirmed, reversed(search.passed[1:])), search.passed[0])
+        return HotCode(fast, covering(search.samples) | covering(self.profile(fast)))
+
+    def _is_confirmed(self, fast: Fast) -> bool:
+        """The few runs that steer may have been lucky. The verdict is kept for the evaluation."""
+        return not self.speed.why_too_slow(self._build(self.recipe, fast))
 
     def stock_best(self) -> Timed:
         """The smallest that is within the limit."""
-        within = (timed for timed in self.stock if timed.slowdown.estimate <= self.stopwatch.limit)
+        within = (timed for timed in self.stock if timed.slowdown.estimate <= self.speed.stopwatch.limit)
         return min(within, key=lambda timed: size_of(timed.standing))
 
     def _sizes(self) -> dict[str, int]:
@@ -71,7 +77,7 @@ class SpeedTurn:
         return sizes
 
     def _has_time(self) -> bool:
-        return self.budget.left > self.start.seconds_to_build + self.stopwatch.seconds_for(TO_STEER)
+        return self.budget.left > self.start.seconds_to_build + self.speed.stopwatch.seconds_for(TO_STEER)
 
     def _build(self, recipe: Recipe, fast: Fast) -> BuiltInTree:
         """Raises Rejected."""
@@ -90,7 +96,7 @@ class SpeedTurn:
             if not (built.fits and all(linked.is_sound for linked in built.programs.values())):
                 raise Rejected(built.violation or "it does not fit")
             if built not in self._slowdowns:
-                self._slowdowns[built] = self.stopwatch.time(built, limit, TO_STEER)
+                self._slowdowns[built] = self.speed.stopwatch.time(built, limit, TO_STEER)
                 self.services.progress.say(
                     f"Timed {name}: {built.size:,} bytes, and {self._slowdowns[built].estimate:+.1%} on the benchmark"
                 )
@@ -101,15 +107,15 @@ class SpeedTurn:
         return Timed(name, standing, self._slowdowns[built])
 
     def is_within_the_limit(self, fast: Fast) -> bool:
-        aim = _AIM * self.stopwatch.limit
+        aim = _AIM * self.speed.stopwatch.limit
         if timed := self._time(f"{len(fast):,} function(s) kept fast", self.recipe, fast, aim):
             self.experiments[fast] = timed
         return bool(timed and timed.slowdown.is_within(aim))
 
     def profile(self, fast: Fast | None) -> Counter[str]:
         if fast is None:
-            return self.stopwatch.profile(self.start.builder.plain)
-        return self.stopwatch.profile(self._build(self.recipe, fast)) if fast in self.experiments else Counter()
+            return self.speed.stopwatch.profile(self.start.builder.plain)
+        return self.speed.stopwatch.profile(self._build(self.recipe, fast)) if fast in self.experiments else Counter()
 
     def _time_the_stock_builds(self) -> Iterator[Timed]:
         """From the smallest level up. They keep to the safeguards, since they are run."""
@@ -122,7 +128,7 @@ class SpeedTurn:
             name = level + " with LTO" * any(known.FULL_LTO in options for options in recipe.options.values())
             if not self._has_time():
                 self.services.progress.note(f"The budget left no time for the stock build at {name}.")
-            elif timed := self._time(name, recipe, frozenset(), self.stopwatch.limit):
+            elif timed := self._time(name, recipe, frozenset(), self.speed.stopwatch.limit):
                 yield self._as_by_hand(timed, recipe)
 
     def _as_by_hand(self, timed: Timed, recipe: Recipe) -> Timed:

@@ -37,8 +37,12 @@ class SpeedSearch:
         """`sizes` has the plain bytes of each function whose level can be chosen, with neighbours side by side."""
         self._sizes, self._experiments = sizes, experiments
         self.samples = experiments.profile(None)
-        self.fast: Fast = frozenset(sizes)
-        """The best so far. Until something passes, it is everything."""
+        self.passed: list[Fast] = [frozenset(sizes)]
+        """Each is smaller than the one before. The first is everything, and is taken to pass."""
+
+    @property
+    def fast(self) -> Fast:
+        return self.passed[-1]
 
     def find_a_start(self, earlier: Fast, has_time: Callable[[], bool]) -> None:
         """`earlier` are those of the published result."""
@@ -46,7 +50,7 @@ class SpeedSearch:
             if fast and not has_time():
                 return
             if self._experiments.is_within_the_limit(fast):
-                self.fast = fast
+                self.passed.append(fast)
                 return
 
     def _starts(self, earlier: Fast) -> Iterator[Fast]:
@@ -67,7 +71,7 @@ class SpeedSearch:
         while waiting and has_time():
             _, group = heapq.heappop(waiting)
             if self._experiments.is_within_the_limit(self.fast.difference(group)):
-                self.fast = self.fast.difference(group)
+                self.passed.append(self.fast.difference(group))
             else:
                 self._offer_halves(group, waiting)
 

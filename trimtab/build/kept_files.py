@@ -27,6 +27,11 @@ class KeptFiles:
         for one, linked in compiled_objects(program, self._plain[program]):
             self._reasons[one][linked.record.source] += filter(None, [kept.get(linked.record.source)])
 
+    def add(self, one: Recorded, reason: Kept) -> None:
+        """For a cause that only a run can see."""
+        for reasons in self._reasons[one].values():
+            reasons.append(reason)
+
     def why(self, one: Recorded, lifted: Collection[str] = ()) -> Kept | None:
         """Of a link that compiles too, the widest reason that any of its sources has."""
         reasons = (reason for own in self._reasons[one].values() for reason in own)

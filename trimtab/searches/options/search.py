@@ -14,7 +14,8 @@ from trimtab.collect.builder import Builder
 from trimtab.collect.progress import Progress
 from trimtab.objects.demands import RAM, STACK
 from trimtab.runtime.commands.links import FOR_THE_LINKER
-from trimtab.runtime.safeguards.kept import BEHAVIOUR, NAMED, ON_OFFER
+from trimtab.runtime.safeguards.kept import BEHAVIOUR, NAMED, ON_OFFER, OUT_OF_LTO, Kept
+from trimtab.runtime.sizes.measure import source_name
 from trimtab.searches.options.permissions import Permissions, stock_choices, without_unusable_lto
 from trimtab.searches.options.standing import Measured, Offer, Part, Standing, recipe_of
 from trimtab.settings.choices import Group
@@ -256,6 +257,12 @@ class OptionSearch:
                 options |= {c: deep[c] - {*known.FOR_THE_STACK} | {name} for c in suited}
                 wanted = _smaller(self._measure(options.__getitem__, is_quiet=is_quiet), self.best)
         within = {component: one for component, one in wanted.items() if not one.violation}
+        left: Standing = {component: one for component, one in over.items() if component not in within}
+        while not is_quiet and self._keep_recursions_out_of_lto(left):
+            options = {c: one.options for c, one in {**self.best, **left}.items()}
+            smaller = _smaller(self._measure(options.__getitem__, is_quiet=True), self.best)
+            within |= {component: one for component, one in smaller.items() if not one.violation}
+            left = {component: one for component, one in smaller.items() if one.violation}
         for component, one in () if is_quiet else over.items():
             assert one.violation and one.violation.limit
             if component not in within:
@@ -265,6 +272,21 @@ class OptionSearch:
             if component not in earlier or one.size < earlier[component].size:
                 self._over_a_limit[one.violation.limit] = {**earlier, component: one}
         return within
+
+    def _keep_recursions_out_of_lto(self, measured: Standing) -> bool:
+        """A turn may grow in LTO though nothing is inlined into it. Says whether any more files are now kept."""
+        maker, has_kept = self._builder.rule_maker, False
+        for component, one in measured.items():
+            grown = {*map(source_name, one.violation.functions)} if one.violation and one.violation.is_recursion else ()
+            joining = (
+                own for own in component.compiles if maker.has_lto(own, one.options) and not own.command.uses_lto
+            )
+            for file in (own for own in joining if not (own.step.is_link or maker.defined[own].isdisjoint(grown))):
+                maker.kept.add(
+                    file, Kept(OUT_OF_LTO, STACK, "in LTO, each turn of its recursion would take more stack")
+                )
+                has_kept = True
+        return has_kept
 
     def _adopt(self, measured: Standing) -> None:
         plain = self._builder.plain.programs

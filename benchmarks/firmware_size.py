@@ -129,7 +129,7 @@ def show(outcomes: dict[str, Outcome]) -> None:
         )
         before = f"{report.seconds / 60:.0f}", f"{report.baseline_bytes:,}", f"{one.stock_bytes:,}"
         sizes.append([run, *before, *with_changes, *(f"{-size / one.stock_bytes:+.1%}" for size in saved)])
-        bounds = " to ".join(f"{bound:,}" for bound in program.stack_bytes.values())
+        bounds = " to ".join("unknown" if bound is None else f"{bound:,}" for bound in program.stack_bytes.values())
         stacks.append([run, str(program.ram_bytes), bounds, f"{one.painted_before:,} to {one.painted_after:,}"])
     print_table(["image", "minutes", "as built", "stock best", "trimtab", "plain flags", *_OWN_COLUMNS], sizes)
     print_table(["image", "RAM", "stack, reported", "stack, painted"], stacks)

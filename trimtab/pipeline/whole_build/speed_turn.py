@@ -25,7 +25,7 @@ from trimtab.searches.options.permissions import stock_choices
 from trimtab.searches.options.standing import Measured, Standing, size_of
 from trimtab.searches.speed.search import Fast, SpeedSearch, covering
 
-_AIM = 0.75
+_AIM = 0.5
 """Of the limit. The searches that follow move code about, and the verdict must still be clear."""
 _LEVELS = {known.OZ: "-Oz", known.OS: "-Os"}
 

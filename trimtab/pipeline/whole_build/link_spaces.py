@@ -17,8 +17,6 @@ from trimtab.searches.passes.tweaks import tweaks_for
 from trimtab.searches.space import Space, Tweak, TweakKind
 from trimtab.settings.choices import Group
 
-_NEEDS_LTOS_OWN_PIPELINE = r"-fsanitize=.*cfi.*|-fwhole-program-vtables|-fvirtual-function-elimination"
-
 
 def link_space(start: Start, chosen: ChosenOptions, program: Shipped, unit: LinkUnit) -> Space:
     plain = start.builder.programs[program]
@@ -31,14 +29,6 @@ def link_space(start: Start, chosen: ChosenOptions, program: Shipped, unit: Link
         limits_stack=plain.demands.limits_stack,
         is_audited=plain.is_image,
     )
-
-
-def why_left_alone(start: Start, program: Shipped, *, has_lto: bool) -> str | None:
-    if frozen := start.builder.rule_maker.kept.why_own_lto_stays(program):
-        return frozen.reason
-    flags = (one.command.last(_NEEDS_LTOS_OWN_PIPELINE) for one in (*program.compiles, program.link) if has_lto)
-    flag = next(filter(None, flags), None)
-    return f"{flag} needs the linker's own passes" if flag else None
 
 
 def _allowed_settings(start: Start, program: Shipped, unit: LinkUnit) -> Space:

@@ -5,11 +5,13 @@ Each experiment is a real build, since a benchmark may need all that the build m
 
 import contextlib
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from trimtab.build import link_options as known
+from trimtab.build.changes import Change, Layer
 from trimtab.build.hot_code import HotCode
 from trimtab.build.link import Rejected
 from trimtab.build.recipe import Recipe
@@ -18,15 +20,17 @@ from trimtab.collect.built import BuiltInTree
 from trimtab.collect.slowdown import NO_SLOWDOWN, Slowdown
 from trimtab.collect.stopwatch import TO_STEER
 from trimtab.pipeline.services import Services
+from trimtab.pipeline.whole_build.link_limits import why_left_alone
 from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.advice import Advice
 from trimtab.runtime.safeguards.kept import NAMED
 from trimtab.searches.options.permissions import stock_choices
 from trimtab.searches.options.standing import Measured, Standing, size_of
 from trimtab.searches.speed.search import Fast, SpeedSearch, covering
 
-_AIM = 0.5
-"""Of the limit. The searches that follow move code about, and the verdict must still be clear."""
+_AIM, _AIM_IF_EXACT = 0.6, 0.8
+"""Of the limit. The searches that follow cost some time too, and the verdict must still be clear."""
 _LEVELS = {known.OZ: "-Oz", known.OS: "-Os"}
 
 
@@ -58,8 +62,20 @@ class SpeedTurn:
         return HotCode(fast, covering(search.samples) | covering(self.profile(fast)))
 
     def _is_confirmed(self, fast: Fast) -> bool:
-        """The few runs that steer may have been lucky. The verdict is kept for the evaluation."""
-        return not self.speed.why_too_slow(self._build(self.recipe, fast))
+        """The few runs that steer may have been lucky."""
+        return not self.speed.why_too_slow(self._build(self._as_searched, fast))
+
+    @functools.cached_property
+    def _as_searched(self) -> Recipe:
+        """An advised LTO link has another pipeline than lld's own, which inlines less into the fast functions."""
+        start, rules = self.start, self.start.builder.rule_maker.rules_by_command(self.recipe)
+        advised = (
+            program
+            for program in start.build.programs
+            if rules[program.link].lto and not why_left_alone(start, program, has_lto=True)
+            if Change(Layer.PIPELINE, "", program.name) not in start.rejections.changes
+        )
+        return dataclasses.replace(self.recipe, advice={program: Advice() for program in advised})
 
     def stock_best(self) -> Timed:
         """The smallest that is within the limit."""
@@ -107,15 +123,21 @@ class SpeedTurn:
         return Timed(name, standing, self._slowdowns[built])
 
     def is_within_the_limit(self, fast: Fast) -> bool:
-        aim = _AIM * self.speed.stopwatch.limit
-        if timed := self._time(f"{len(fast):,} function(s) kept fast", self.recipe, fast, aim):
+        aim = (_AIM if self.speed.stopwatch.noise else _AIM_IF_EXACT) * self.speed.stopwatch.limit
+        if timed := self._time(f"{len(fast):,} function(s) kept fast", self._as_searched, fast, aim):
             self.experiments[fast] = timed
-        return bool(timed and timed.slowdown.is_within(aim))
+        return bool(
+            timed and timed.slowdown.is_within(aim) and not any(one.violation for one in timed.standing.values())
+        )
 
     def profile(self, fast: Fast | None) -> Counter[str]:
         if fast is None:
             return self.speed.stopwatch.profile(self.start.builder.plain)
-        return self.speed.stopwatch.profile(self._build(self.recipe, fast)) if fast in self.experiments else Counter()
+        return (
+            self.speed.stopwatch.profile(self._build(self._as_searched, fast))
+            if fast in self.experiments
+            else Counter()
+        )
 
     def _time_the_stock_builds(self) -> Iterator[Timed]:
         """From the smallest level up. They keep to the safeguards, since they are run."""

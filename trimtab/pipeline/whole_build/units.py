@@ -16,7 +16,8 @@ from trimtab.pipeline.services import Services
 from trimtab.pipeline.turns import OpenUnit, UnitToOpen
 from trimtab.pipeline.whole_build.gcc_spaces import gcc_space, is_tunable
 from trimtab.pipeline.whole_build.incumbent import published_rules
-from trimtab.pipeline.whole_build.link_spaces import link_space, why_left_alone
+from trimtab.pipeline.whole_build.link_limits import why_left_alone
+from trimtab.pipeline.whole_build.link_spaces import link_space
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start, trial_collector
 from trimtab.pipeline.whole_build.stored_advice import StoredAdvice

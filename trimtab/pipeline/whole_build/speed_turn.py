@@ -58,7 +58,10 @@ class SpeedTurn:
         search.find_a_start(frozenset(facts.get("fast_functions", ())), self._has_time)
         self.stock = list(self._time_the_stock_builds())
         search.prune(self._has_time)
-        fast = next(filter(self._is_confirmed, reversed(search.passed[1:])), search.passed[0])
+        everything, *passed = search.passed
+        # A verdict near the limit takes long, so each fallback has more room by half.
+        choices = dict.fromkeys([*passed[-1:], *passed[len(passed) // 2 :][:1], *passed[:1]])
+        fast = next(filter(self._is_confirmed, choices), everything)
         return HotCode(fast, covering(search.samples) | covering(self.profile(fast)))
 
     def _is_confirmed(self, fast: Fast) -> bool:

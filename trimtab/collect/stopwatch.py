@@ -46,7 +46,7 @@ class Stopwatch:
     ) -> None:
         """It measures the noise. Raises UserError if the benchmark fails, or cannot show whether a limit holds."""
         self.limit, self._benchmark, self._evaluator, self._plain = limit, benchmark, evaluator, plain
-        self._clock, self._time_limit = budget.clock, _SHARE_FOR_A_VERDICT * budget.total
+        self._time_limit = _SHARE_FOR_A_VERDICT * budget.total
         self._plain_runs: list[Run] = []
         self._made_again = {program.resolve() for program in benchmark.programs}
         with self._tree_in_use():

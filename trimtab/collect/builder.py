@@ -37,8 +37,13 @@ class Builder:
     ) -> None:
         """`facts` are the `allow` and the `keep` of each candidate."""
         self._build_with, self.rule_maker, self.programs, self.plain = build_with, rule_maker, programs, plain
-        self._facts, self.longest_seconds = facts, expected_seconds
+        self._facts, self._expected_seconds, self._longest_timed = facts, expected_seconds, 0.0
         self._built: dict[str, Built] = {self._name(Recipe()): plain}
+
+    @property
+    def longest_seconds(self) -> float:
+        """Of one build. It is an estimate until one has been made."""
+        return self._longest_timed or self._expected_seconds
 
     def candidate(self, recipe: Recipe) -> Candidate:
         priced = {OPTIONS[name].group for own in recipe.options.values() for name in own if OPTIONS[name].gives_up}
@@ -72,7 +77,7 @@ class Builder:
         """
         rules = self.rule_maker.rules_by_command(recipe)
         built = self._build_with(rules, self.candidate(recipe), budget)
-        self.longest_seconds = max(self.longest_seconds, built.seconds)
+        self._longest_timed = max(self._longest_timed, built.seconds)
         if recipe.lifted:
             return built
         for program, linked in built.programs.items():

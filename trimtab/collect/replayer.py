@@ -118,7 +118,7 @@ class Replayer:
         programs |= self._replay(links, budget)
         self._remember({keys[one]: own for one, own in programs.items() if own is not self._plain.programs[one]})
         kept = {one: link.link_replica for one, link in links.items() if link.link_replica and programs[one].is_sound}
-        return Built(programs, budget.clock() - started, kept)
+        return Built(programs, budget.clock() - started if links else 0.0, kept)
 
     def _replay(self, links: Mapping[Shipped, ReplayLink], budget: Budget) -> dict[Shipped, Linked]:
         compiles = {

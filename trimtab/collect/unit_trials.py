@@ -27,7 +27,7 @@ class UnitTrials(abc.ABC):
     def __init__(self, name: str, identity: str, collector: Collector, expected_seconds: float = 0.0) -> None:
         """`expected_seconds` is what a trial of its size takes, until one has been timed."""
         self.name, self.key, self._collector = name, f"{name}@{identity}", collector
-        self._seconds = {Detail.SIZE: expected_seconds} if expected_seconds else {}
+        self._expected_seconds, self._seconds = expected_seconds, dict[Detail, float]()
         self.known: Mapping[str, Trial] = {}
         """By their labels, the sizes that earlier runs measured on the same inputs."""
 
@@ -39,10 +39,11 @@ class UnitTrials(abc.ABC):
     @property
     def seconds(self) -> float:
         """Of one whole trial."""
-        return next((self._seconds[detail] for detail in _OF_THE_WHOLE if detail in self._seconds), 0.0)
+        timed = (self._seconds[detail] for detail in _OF_THE_WHOLE if detail in self._seconds)
+        return next(timed, self._expected_seconds)
 
     def seconds_of(self, detail: Detail) -> float:
-        return self._seconds.get(detail, 0.0)
+        return self._seconds.get(detail, self._expected_seconds if detail is Detail.SIZE else 0.0)
 
     def effort(self, parts: Sequence[str]) -> float:
         """The share of a whole trial that it takes to compile just these."""

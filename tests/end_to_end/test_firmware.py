@@ -194,6 +194,22 @@ def test_lto_is_used_and_adds_nothing_to_a_turn_of_a_recursion(tmp_path, toolcha
     assert firmware.painted() <= painted + 16
 
 
+def test_a_recursion_that_no_pin_holds_stays_out_of_lto_and_the_other_files_join(tmp_path):
+    firmware = Firmware(tmp_path, "cortex-m-gcc")
+    firmware.add({"visit.c": f"__attribute__((always_inline)) {VISIT}", "walk.c": WALK})
+    firmware.edit(
+        "main.c", "    struct frame frame;", "    int walk(int); board_print_number(walk(40)); struct frame frame;"
+    )
+    firmware.denied |= {"code-generation", "level", "strings"}
+    firmware.plainly()
+    painted = firmware.painted()
+    report = firmware.night()
+    assert "full-lto" in options_of(report)
+    assert [one["module"] for one in report["kept"] if one["cause"] == "stack"] == ["walk.c"]
+    firmware.assert_gives(report)
+    assert firmware.painted() <= painted + 16
+
+
 @pytest.mark.long
 def test_the_stack_grows_only_as_far_as_it_may(tmp_path):
     firmware = Firmware(tmp_path, "cortex-m-clang")

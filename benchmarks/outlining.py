@@ -18,6 +18,8 @@ from trimtab.runtime.outlining.verifier import Fault, verify
 from trimtab.settings.models import cores
 
 SAME, UNCHANGED, REFUSED, DIFFERENT = "same, outlined", "nothing to outline", "refused by the verifier", "different"
+ENDLESS = "the plain program does not end"
+_DEBUGGING = "-g0", "-g"
 _BOARD = Path(__file__).with_name("firmware")
 _CSMITH = "csmith", "--max-funcs", "4", "--max-block-depth", "3", "--no-packed-struct", "--no-argc"
 _FOR_CSMITH = "-w", "-fwhole-program", "-I/usr/include/csmith", "-isystem/usr/include/newlib", "-Dprintf=print_checksum"
@@ -60,6 +62,7 @@ TARGETS = (
         ("-msave-restore",),
     ),
 )
+WAYS = [(target.name, debugging) for target in TARGETS for debugging in _DEBUGGING]
 
 
 def _run(*argv: str | Path, folder: Path) -> str:
@@ -79,11 +82,10 @@ def _printed(target: Target, assembly: str, folder: Path, seconds: float) -> byt
     return None if done.returncode else done.stderr
 
 
-def _outcome(target: Target, flags: list[str], folder: Path) -> str | None:
-    """None if the plain program does not end."""
+def _outcome(target: Target, flags: list[str], folder: Path) -> str:
     plain = _run(*target.compiler, *_FOR_CSMITH, *flags, "-S", "random.c", "-o", "-", folder=folder)
     if (expected := _printed(target, plain, folder, _PLAIN_SECONDS)) is None:
-        return None
+        return ENDLESS
     smaller = outlined(plain, functools.partial(assembled, [*target.compiler, "-c", "-xassembler", "-"]))
     if smaller == plain:
         return UNCHANGED
@@ -94,32 +96,38 @@ def _outcome(target: Target, flags: list[str], folder: Path) -> str | None:
     return SAME if _printed(target, smaller, folder, _OUTLINED_SECONDS) == expected else DIFFERENT
 
 
-def compare(work: Path, seed: int) -> dict[str, str]:
-    """By target. Every second program has -g. One that went wrong stays in `work`."""
+def compare(work: Path, seed: int) -> dict[tuple[str, str], str]:
+    """By target, and by whether it has -g. A program that went wrong stays in `work`."""
     folder, chance, outcomes = work / str(seed), random.Random(seed), {}
     folder.mkdir()
     _run(*_CSMITH, "--seed", str(seed), "-o", "random.c", folder=folder)
-    for target in TARGETS:
-        flags = [chance.choice(["-Os", "-Os", "-Oz", "-O2"]), *(["-g"] if seed % 2 else [])]
-        flags += [flag for flag in (*_ANYWHERE, *target.flags) if chance.random() < 0.5]
-        if (outcome := _outcome(target, flags, folder)) is None:
+    for target, flags in ((target, _random_flags(target, chance)) for target in TARGETS):
+        for debugging in _DEBUGGING:
+            outcomes[target.name, debugging] = _outcome(target, [*flags, debugging], folder)
+            if outcomes[target.name, debugging] == ENDLESS:
+                break
+        if ENDLESS in outcomes.values():
             break
-        outcomes[target.name] = outcome
     if {REFUSED, DIFFERENT}.isdisjoint(outcomes.values()):
         shutil.rmtree(folder)
     return outcomes
 
 
-def count(work: Path, wanted: int, workers: int) -> Counter[tuple[str, str]]:
-    """By target and outcome, until so many have been outlined on each."""
+def _random_flags(target: Target, chance: random.Random) -> list[str]:
+    level = chance.choice(["-Os", "-Os", "-Oz", "-O2"])
+    return [level, *(flag for flag in (*_ANYWHERE, *target.flags) if chance.random() < 0.5)]
+
+
+def count(work: Path, wanted: int, workers: int) -> Counter[tuple[tuple[str, str], str]]:
+    """By target, option for debugging and outcome, until so many have been outlined in each way."""
     (work / "library.c").write_text(_LIBRARY)
     for target in TARGETS:
         sources = "library.c", _BOARD / "board.c"
         flags = "-Os", "-fno-builtin", "-fno-tree-loop-distribute-patterns", "-I", _BOARD, "-nostdlib", "-r"
         _run(*target.compiler, *flags, *sources, "-o", f"{target.name}.o", folder=work)
-    outcomes, seeds = Counter[tuple[str, str]](), itertools.count()
+    outcomes, seeds = Counter[tuple[tuple[str, str], str]](), itertools.count()
     with ProcessPoolExecutor(workers) as pool:
-        while (missing := wanted - min(outcomes[target.name, SAME] for target in TARGETS)) > 0:
+        while (missing := wanted - min(outcomes[way, SAME] for way in WAYS)) > 0:
             for own in pool.map(functools.partial(compare, work), itertools.islice(seeds, missing)):
                 outcomes.update(own.items())
     return outcomes
@@ -133,8 +141,8 @@ def main() -> None:
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir(parents=True)
     outcomes, columns = count(work, arguments.programs, arguments.workers), (SAME, UNCHANGED, REFUSED, DIFFERENT)
-    rows = [[target.name, *(f"{outcomes[target.name, column]:,}" for column in columns)] for target in TARGETS]
-    print_table(["target", *columns], rows)
+    rows = [[*way, *(f"{outcomes[way, column]:,}" for column in columns)] for way in WAYS]
+    print_table(["target", "with", *columns], rows)
     if any(path.is_dir() for path in work.iterdir()):
         raise SystemExit(f"The programs that went wrong are in {work}.")
 

@@ -150,7 +150,9 @@ def test_the_verifier_catches_a_faithful_copy_that_is_still_wrong(before, moved,
 
 
 def test_generated_programs_print_the_same(tmp_path):
-    assert {outcome for _, outcome in outlining.count(tmp_path, 3, 1)} - {outlining.UNCHANGED} == {outlining.SAME}
+    assert {outcome for _, outcome in outlining.count(tmp_path, 3, 1)} - {outlining.UNCHANGED, outlining.ENDLESS} == {
+        outlining.SAME
+    }
 
 
 def with_outlining(build, recipe):

@@ -45,6 +45,8 @@ class Toolchain:
     """Whether it fuses a multiplication and an addition that it can evaluate, whatever the processor has."""
     evaluates_with_own_library: bool = False
     """Otherwise, a call with constants is evaluated with the machine's own C library."""
+    rewrites_printing_early: bool = False
+    """Whether it turns a plain `printf` into `puts` as it reads a function, at any level."""
     heeds_interposition: bool = False
     """Whether it leaves alone a function that the loader may replace."""
     header_fixes_the_level: bool = False
@@ -93,6 +95,7 @@ GCC = Toolchain(
     flags_can_lose_protections=True,
     fuses_across_statements=True,
     evaluates_with_own_library=True,
+    rewrites_printing_early=True,
     heeds_interposition=True,
     header_as_text_flags=("-no-integrated-cpp", "-fno-pch-preprocess"),
     attribute_against_inlining="__noipa__",

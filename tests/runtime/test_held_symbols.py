@@ -5,30 +5,7 @@ import re
 
 import pytest
 from command_line import ran
-from edited_builds import Edited
-
-_GCC = "arm-none-eabi-gcc -mcpu=cortex-m0 -mthumb"
-_CLANG = "clang-22 --target=thumbv6m-none-eabi"
-TOOLCHAINS = {"gcc": (_GCC, _GCC, ""), "clang": (_CLANG, _CLANG, "-fuse-ld=lld")}
-each_compiler = pytest.mark.parametrize("toolchain", TOOLCHAINS)
-SCRIPT = """
-ENTRY(start)
-SECTIONS {
-    .text : { KEEP(*(.header)) *(.text*) *(.rodata*) KEEP(*(.table)) *(.serial) }
-    .data 0x20000000 : { *(.ramfunc*) *(.data*) *(.bss*) *(.noinit) }
-}
-"""
-HELPER = "int helper(int x) { return x + 1; }"
-START = {
-    "start.c": "void main(void); void start(void) { main(); for (;;); }",
-    "main.c": "int helper(int); volatile int sink; void main(void) { sink = helper(sink); }",
-}
-
-
-def image(folder, toolchain, sources, link="", level="-Os", own_flags=None):
-    (folder / "image.ld").write_text(SCRIPT)
-    flags, link = f"{level} -w -ffunction-sections -fdata-sections", f"-nostdlib -T image.ld -Wl,--gc-sections {link}"
-    return Edited(folder, TOOLCHAINS[toolchain], START | sources, flags=flags, link=link, own_flags=own_flags)
+from edited_images import GCC, HELPER, each_compiler, image
 
 
 def placed(section, declaration, *attributes):
@@ -109,7 +86,7 @@ def test_a_wrapped_helper_of_the_compilers_keeps_only_its_wrapper(tmp_path, tool
         "helper.c": "int helper(int x) { return 1000 / x; }",
         "divider.c": "int __wrap___aeabi_idiv(int a, int b) { return *(volatile int *)0x40000000 = a + b; }",
     }
-    library = ran(*_GCC.split(), "-print-libgcc-file-name").strip()  # which has the real one
+    library = ran(*GCC.split(), "-print-libgcc-file-name").strip()  # which has the real one
     build = image(tmp_path, toolchain, sources, f"-Wl,--wrap=__aeabi_idiv {library}").plainly().advised()
     assert "helper" not in build.symbols()
     assert "<__wrap___aeabi_idiv>" in ran("llvm-objdump-22", "--disassemble-symbols=main", "program", cwd=tmp_path)
@@ -154,7 +131,7 @@ def test_a_wrapper_for_floating_point_is_still_called(tmp_path, toolchain):
         "scale.c": "float scale(float a, float b) { return a * b; }",
         "float.c": "int __wrap___aeabi_fmul(int a, int b) { return 0; }",
     }
-    library = ran(*_GCC.split(), "-print-libgcc-file-name").strip()
+    library = ran(*GCC.split(), "-print-libgcc-file-name").strip()
     build = image(tmp_path, toolchain, sources, f"-Wl,--wrap=__aeabi_fmul {library}")
     assert build.assert_same(lambda build: build.code_of("scale"))
 

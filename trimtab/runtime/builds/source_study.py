@@ -16,7 +16,7 @@ from trimtab.runtime.commands.options import Trait
 from trimtab.runtime.elf import ALLOC, EXECUTABLE, MAGIC, NOBITS, RETAIN, Elf, reading_elf
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import PATIENT_SECONDS, run
-from trimtab.runtime.safeguards import arithmetic, placed_code
+from trimtab.runtime.safeguards import arithmetic, placed_code, printing
 from trimtab.runtime.safeguards.arithmetic import NO_FUSING
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, CONTRACTION, NO_ADVICE, NO_FLAGS, PLACEMENT, Kept
 from trimtab.runtime.safeguards.library_functions import against_folding
@@ -80,6 +80,7 @@ class SourceStudy:
             pins_its_placed_code=bool(for_placed_code),
             target=record.target + " a pragma's target" * text.has_target_pragma,
             library_calls=sorted(text.library_calls),
+            has_settled_printing=self._has_settled_printing(text),
             has_marks=text.has_marks,
             marked=marked,
             enables_floating_point=text.enables_floating_point,
@@ -106,6 +107,12 @@ class SourceStudy:
             output = Path(scratch, "native.o")
             status = self.cache.make(output, argv, lambda: run([*argv, "-o", str(output)], PATIENT_SECONDS).status)
             return None if status else output.read_bytes()
+
+    def _has_settled_printing(self, text: SourceText) -> bool:
+        """A hosted library's headers have other calls at another level."""
+        command, compiler = self.command, self.compiler
+        may_have = compiler.toolchain.rewrites_printing_early and not text.library_calls.isdisjoint(printing.SETTLED)
+        return may_have and is_for_bare_metal(command, compiler) and printing.has_only_settled_calls(text)
 
     def _marked(self, text: SourceText, native: bytes) -> list[str] | None:
         """It costs a compile, and only an image gains by it."""

@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from trimtab.runtime.builds.loaded import Loaded, own_definitions, symbols_of_library
-from trimtab.runtime.builds.variants import Variants
+from trimtab.runtime.builds.variants import Record, Variants
 from trimtab.runtime.elf import FUNCTION, GLOBAL, WEAK
 from trimtab.runtime.linked_file import LinkedFile
+from trimtab.runtime.safeguards import printing
 from trimtab.runtime.safeguards.behaviour import RUN_TIME_LIBRARY
 from trimtab.runtime.safeguards.kept import ALLOCATION, BEHAVIOUR, NO_ADVICE, NO_FLAGS, OUT_OF_LTO, Kept
 from trimtab.runtime.safeguards.library_functions import interchangeable_with
@@ -44,13 +45,17 @@ def wrapping(objects: Sequence[Loaded], wrapped: Collection[str], plain: LinkedF
             elif _HELPER.fullmatch(name) and not is_the_builds_own:
                 if f"__wrap_{name}" in one.offered:
                     yield one, Kept(NO_ADVICE, BEHAVIOUR, f"it wraps {name}, which compilers call by themselves")
-            elif related & {*one.needed, *record.library_calls}:
+            elif related & _changeable_calls(one, record):
                 yield (
                     one,
                     Kept(NO_ADVICE, BEHAVIOUR, f"a compiler may add or drop its calls of {name}, which are wrapped"),
                 )
             elif f"__wrap_{name}" in one.offered or f"__real_{name}" in one.needed:
                 yield one, Kept(OUT_OF_LTO, BEHAVIOUR, f"it wraps {name}")
+
+
+def _changeable_calls(one: Loaded, record: Record) -> set[str]:
+    return {*one.needed, *record.library_calls}.difference(printing.SETTLED if record.has_settled_printing else ())
 
 
 def allocating(objects: Sequence[Loaded], shared_libraries: Sequence[Path]) -> Iterator[Finding]:

@@ -69,6 +69,8 @@ class Record:
     """Whether its own text tests a macro that a level for size would change."""
     names_in_assembly: Sequence[str] = ()
     library_calls: Sequence[str] = ()
+    has_settled_printing: bool = False
+    """Whether no flags, and no LTO, change which of the library's functions it prints with."""
     native: str | None = None
     """If the plain object is for LTO, the name of the file that has it as machine code."""
     variant: str | None = None

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+_PRINTING = "printf fprintf vprintf vfprintf puts fputs putchar putc fputc fwrite"
+PRINTING = frozenset(_PRINTING.split())
 _FAMILIES = [
     set(names.split())
     for names in (
-        "printf fprintf vprintf vfprintf puts fputs putchar putc fputc fwrite",
+        _PRINTING,
         "sprintf snprintf strlen strcpy strncpy stpcpy strcat strncat strchr strrchr strstr",
         "memcmp bcmp strcmp strncmp",
         "memcpy memmove mempcpy",

@@ -21,7 +21,7 @@ from trimtab.objects.demands import Demands
 from trimtab.runtime.builds.findings import LinkedObject
 from trimtab.runtime.builds.journal import Journal
 from trimtab.runtime.builds.recording import loaded_digest
-from trimtab.runtime.builds.variants import Part
+from trimtab.runtime.builds.variants import PartialInput
 from trimtab.runtime.commands.links import FOR_THE_LINKER
 from trimtab.runtime.elf import Elf
 from trimtab.runtime.files import digest
@@ -56,7 +56,7 @@ class ReplicaLink(NamedTuple):
     demands: Demands
     loaded: str
     """A digest of the plain program's code and data."""
-    partial_links: Mapping[str, Sequence[Part]]
+    partial_links: Mapping[str, Sequence[PartialInput]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

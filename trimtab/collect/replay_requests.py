@@ -22,7 +22,7 @@ from trimtab.runtime.builds.object_cache import ObjectCache
 from trimtab.runtime.builds.recording import loaded_digest
 from trimtab.runtime.builds.rules import Rule
 from trimtab.runtime.builds.variant_compile import VariantCompile
-from trimtab.runtime.builds.variants import Part, Record, Variants
+from trimtab.runtime.builds.variants import PartialInput, Record, Variants
 from trimtab.runtime.commands.command import Option, grouped, parse
 from trimtab.runtime.elf import Elf, reading_elf
 from trimtab.runtime.files import digest, write_atomically
@@ -38,9 +38,9 @@ class _ReplayedVariants(Variants):
     """A replay has the records from the recording, and finds each by its place among those of one plain object."""
 
     records: defaultdict[str, list[Record]] = dataclasses.field(default_factory=lambda: defaultdict(list))
-    partial_links: Mapping[str, Sequence[Part]] = dataclasses.field(default_factory=dict)
+    partial_links: Mapping[str, Sequence[PartialInput]] = dataclasses.field(default_factory=dict)
 
-    def parts_of(self, joined: bytes) -> Sequence[Part]:
+    def parts_of(self, joined: bytes) -> Sequence[PartialInput]:
         return self.partial_links.get(digest(joined), ())
 
     def record_of(self, plain_object: bytes, found_in: Path, *, is_member: bool) -> Record | None:

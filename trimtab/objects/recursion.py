@@ -17,7 +17,7 @@ Calls = Mapping[str, Mapping[str, int]]
 """What each function has on the stack as it calls each other one."""
 POINTER = "*"
 """Stands between a call through a pointer and each function that it may reach."""
-_RUNS_ONCE = ("__sinit", "__sfp")
+_RUNS_ONCE = frozenset(["__sinit", "__sinit.part", "__sfp"])
 """newlib sets up its streams in these. They call each other, but only until that has begun."""
 
 
@@ -63,7 +63,7 @@ def grown_cycles(plain: Calls, now: Calls) -> Iterator[GrownCycle]:
                 growth = depth - _between(caller, callee, plain)
                 added[caller, callee] = max(growth, added.get((caller, callee), growth))
     while cycle := _positive_cycle(added):
-        yield from [] if all(name.startswith(_RUNS_ONCE) for name in cycle.functions) else [cycle]
+        yield from [] if _RUNS_ONCE.issuperset(cycle.functions) else [cycle]
         added = {call: growth for call, growth in added.items() if set(call).isdisjoint(cycle.functions)}
 
 

@@ -1,9 +1,23 @@
 """Which LTO links must keep the linker's own pipeline."""
 
+from trimtab.build.changes import Change, Layer
+from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import Shipped
 from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.builds.rules import Lto
 
 _NEEDS_LTOS_OWN_PIPELINE = r"-fsanitize=.*cfi.*|-fwhole-program-vtables|-fvirtual-function-elimination"
+
+
+def advised_links(start: Start, recipe: Recipe) -> dict[Shipped, Lto]:
+    """Those that can take advice with these link options, each with its kind of LTO."""
+    rules = start.builder.rule_maker.rules_by_command(recipe)
+    return {
+        program: lto
+        for program in start.build.programs
+        if (lto := rules[program.link].lto) and not why_left_alone(start, program, has_lto=True)
+        if Change(Layer.PIPELINE, "", program.name) not in start.rejections.changes
+    }
 
 
 def why_left_alone(start: Start, program: Shipped, *, has_lto: bool) -> str | None:

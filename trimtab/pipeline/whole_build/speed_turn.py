@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trimtab.build import link_options as known
-from trimtab.build.changes import Change, Layer
 from trimtab.build.hot_code import HotCode
 from trimtab.build.link import Rejected
 from trimtab.build.recipe import Recipe
@@ -20,7 +19,7 @@ from trimtab.collect.built import BuiltInTree
 from trimtab.collect.slowdown import NO_SLOWDOWN, Slowdown
 from trimtab.collect.stopwatch import TO_STEER
 from trimtab.pipeline.services import Services
-from trimtab.pipeline.whole_build.link_limits import why_left_alone
+from trimtab.pipeline.whole_build.link_limits import advised_links
 from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime.advice import Advice
@@ -71,13 +70,7 @@ class SpeedTurn:
     @functools.cached_property
     def _as_searched(self) -> Recipe:
         """An advised LTO link has another pipeline than lld's own, which inlines less into the fast functions."""
-        start, rules = self.start, self.start.builder.rule_maker.rules_by_command(self.recipe)
-        advised = (
-            program
-            for program in start.build.programs
-            if rules[program.link].lto and not why_left_alone(start, program, has_lto=True)
-            if Change(Layer.PIPELINE, "", program.name) not in start.rejections.changes
-        )
+        advised = advised_links(self.start, self.recipe)
         return dataclasses.replace(self.recipe, advice={program: Advice() for program in advised})
 
     def stock_best(self) -> Timed:

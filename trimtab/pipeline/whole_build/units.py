@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection
 
-from trimtab.build.changes import Change, Layer
 from trimtab.build.link import Rejected
 from trimtab.build.link_units import link_unit
 from trimtab.build.recorded import Component, Shipped
@@ -16,7 +15,7 @@ from trimtab.pipeline.services import Services
 from trimtab.pipeline.turns import OpenUnit, UnitToOpen
 from trimtab.pipeline.whole_build.gcc_spaces import gcc_space, is_tunable
 from trimtab.pipeline.whole_build.incumbent import published_rules
-from trimtab.pipeline.whole_build.link_limits import why_left_alone
+from trimtab.pipeline.whole_build.link_limits import advised_links, why_left_alone
 from trimtab.pipeline.whole_build.link_spaces import link_space
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start, trial_collector
@@ -65,13 +64,10 @@ class UnitsOfBuild:
 
     def _links(self, problems: Collection[str], budget: Budget) -> dict[Shipped | Component, Opener]:
         start, recipe, note = self.start, self.chosen.recipe, self.services.progress.note
-        rules, ltos = start.builder.rule_maker.rules_by_command(recipe), {}
+        rules, ltos = start.builder.rule_maker.rules_by_command(recipe), advised_links(start, recipe)
         for program in start.build.programs:
-            lto = rules[program.link].lto
-            if cause := why_left_alone(start, program, has_lto=bool(lto)):
+            if cause := why_left_alone(start, program, has_lto=bool(rules[program.link].lto)):
                 note(f"The link of {program.name} is not advised, as {cause}.")
-            elif lto and Change(Layer.PIPELINE, "", program.name) not in start.rejections.changes:
-                ltos[program] = lto
         if ltos and self.settings.problem and {Problem.PRIORITY, Problem.EVICTION} & set(problems):
             note("Register allocation is searched only in what is compiled without LTO.")
         try:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.errors import UserError
-from trimtab.runtime.anatomy.layout import Layout
+from trimtab.runtime.anatomy.layout import FlashLayout
 from trimtab.runtime.anatomy.origins import IN_LTO, OUTLINED_CODE, UNKNOWN, Origins
 from trimtab.runtime.anatomy.reasons import Reasons
 from trimtab.runtime.elf import reading_elf
@@ -37,7 +37,7 @@ class Link(NamedTuple):
     """Whether the link before it refers only to a neighbour of it, or is one."""
 
 
-class Chain(NamedTuple):
+class ReferenceChain(NamedTuple):
     root: str
     """What its first link is."""
     links: Sequence[Link]
@@ -49,7 +49,7 @@ class Anatomy:
     def __init__(self, content: bytes, inputs: Sequence[Path] = (), *, wants_reasons: bool = True) -> None:
         """`inputs` are archives and objects of the program's own that it may be made from."""
         with reading_elf():
-            self._layout = Layout(LinkedFile(content), wants_calls=wants_reasons)
+            self._layout = FlashLayout(LinkedFile(content), wants_calls=wants_reasons)
         self._inputs = inputs
 
     @functools.cached_property
@@ -109,10 +109,10 @@ class Anatomy:
         own_bytes, reasons = self._layout.pieces[number].flash, self._reasons
         return Link(name, file, own_bytes, reasons.bytes_with[number], number in reasons.lie_beside)
 
-    def why(self, symbol: str) -> list[Chain]:
+    def why(self, symbol: str) -> list[ReferenceChain]:
         """One for each piece of that name, the heaviest first. Raises UserError if there is none."""
         chains = (self._reasons.chain_to(number) for number in self._numbers_of(symbol))
-        found = (Chain(self._reasons.roots[chain[0]], list(map(self._link, chain))) for chain in chains)
+        found = (ReferenceChain(self._reasons.roots[chain[0]], list(map(self._link, chain))) for chain in chains)
         return sorted(found, key=lambda chain: -chain.links[-1].bytes_with)
 
     def _numbers_of(self, wanted: str) -> list[int]:

@@ -21,7 +21,7 @@ _RETURNS_OR_JUMPS_BY_REGISTER = (0x47, 0x80, 0x87)
 _LONGEST_QUOTE = 40
 
 
-class Layout:
+class FlashLayout:
     def __init__(self, linked: LinkedFile, *, wants_calls: bool = True) -> None:
         """Raises what `reading_elf` takes. Without `wants_calls`, references to code may be missing."""
         self.linked, self._wants_calls = linked, wants_calls

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from trimtab.runtime.anatomy import pieces as kinds
-from trimtab.runtime.anatomy.layout import Layout
+from trimtab.runtime.anatomy.layout import FlashLayout
 from trimtab.runtime.anatomy.link_inputs import Definition, Member, members_offering, sources_defining
 from trimtab.runtime.code_generation import OUTLINED
 from trimtab.runtime.debug_info.line_tables import sequences
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
 
 
 class Origins:
-    def __init__(self, layout: Layout, inputs: Sequence[Path]) -> None:
+    def __init__(self, layout: FlashLayout, inputs: Sequence[Path]) -> None:
         """`inputs` are archives and objects of the program's own that it may be made from."""
         self._layout, self._pieces = layout, layout.pieces
         self._origins = [Origin(LINKERS if layout.is_the_linkers(piece) else "") for piece in layout.pieces]

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from trimtab.runtime.anatomy import pieces as kinds
-from trimtab.runtime.anatomy.layout import Layout
+from trimtab.runtime.anatomy.layout import FlashLayout
 from trimtab.runtime.elf import DYNSYM
 
 ENTRY, VECTOR, EXPORT, STARTUP = "the entry point", "a vector", "an export", "a table of constructors or destructors"
@@ -19,7 +19,7 @@ _RUN_AT_STARTUP = re.compile(r"\.((pre)?init(_array)?|fini(_array)?|[cd]tors)")
 class Reasons:
     """Pieces go by their numbers."""
 
-    def __init__(self, layout: Layout, files: Sequence[str]) -> None:
+    def __init__(self, layout: FlashLayout, files: Sequence[str]) -> None:
         """`files` has the one that each piece is from."""
         self._layout, count = layout, len(layout.pieces)
         self._top = count

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from trimtab.runtime.builds.variants import Part, Record
+from trimtab.runtime.builds.variants import PartialInput, Record
 from trimtab.runtime.safeguards.kept import Kept
 
 
@@ -30,7 +30,7 @@ class LinkedObject:
 @dataclasses.dataclass(frozen=True)
 class Findings:
     objects: Sequence[LinkedObject]
-    partial_links: Mapping[str, Sequence[Part]]
+    partial_links: Mapping[str, Sequence[PartialInput]]
     """Those that it takes apart, by their digests."""
     strangers: Sequence[str]
     """The base names of its other objects."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from trimtab.runtime import bitcode
 from trimtab.runtime.builds.archives import is_archive, members
 from trimtab.runtime.builds.link_words import as_the_linker_sees, library_file, named_file, values_given
-from trimtab.runtime.builds.variants import Part, Record, Variants
+from trimtab.runtime.builds.variants import PartialInput, Record, Variants
 from trimtab.runtime.commands.command import Option
 from trimtab.runtime.commands.links import values_of
 from trimtab.runtime.elf import DYNSYM, FUNCTION, IN_A_GROUP, MAGIC, WEAK, Elf, Symbol, reading_elf
@@ -111,7 +111,7 @@ class LinkInputs:
     def __init__(self, options: Sequence[Option], trace: str, variants: Variants, script: Script) -> None:
         self.variants, self._places, self._script = variants, _places_of_files(options), script
         self._wrapped = frozenset(values_given(options, "wrap"))
-        self.partial_links: dict[str, Sequence[Part]] = {}
+        self.partial_links: dict[str, Sequence[PartialInput]] = {}
         """By their digests, those that are taken apart."""
         self.archives = dict(self._read_archives())
         self.objects: list[Loaded] = []
@@ -192,7 +192,9 @@ class LinkInputs:
         tables = [table for name in names for table in self._script.tables_of(name)]
         return len(set(tables)) < len(tables)
 
-    def _loaded(self, place: int, path: Path, member: str | None, content: bytes, part: Part | None = None) -> Loaded:
+    def _loaded(
+        self, place: int, path: Path, member: str | None, content: bytes, part: PartialInput | None = None
+    ) -> Loaded:
         record = self.variants.record_of(
             content, Path(part.path) if part else path, is_member=bool(member and not part)
         )

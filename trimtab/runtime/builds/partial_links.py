@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trimtab.runtime.builds.archives import is_archive, members
 from trimtab.runtime.builds.loaded import read_native
-from trimtab.runtime.builds.variants import Part, Variants
+from trimtab.runtime.builds.variants import PartialInput, Variants
 from trimtab.runtime.commands.command import Command
 from trimtab.runtime.commands.links import link_output, linker_words
 
@@ -24,7 +24,7 @@ def note_partial_link(command: Command, variants: Variants) -> None:
     inputs = [(Path(name), Path(name).read_bytes()) for name in command.inputs if os.path.isfile(name)]  # noqa: PTH113
     objects = [(path, content) for path, content in inputs if not _is_an_empty_archive(path, content)]
     if all(map(_ONLY_JOINS.fullmatch, linker_words(command))) and all(_is_machine_code(own) for _, own in objects):
-        parts = [Part(variants.add(content), os.path.realpath(path)) for path, content in objects]
+        parts = [PartialInput(variants.add(content), os.path.realpath(path)) for path, content in objects]
         variants.put_parts(Path(link_output(command)).read_bytes(), parts)
 
 

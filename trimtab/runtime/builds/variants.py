@@ -96,7 +96,7 @@ class Record:
         return choices[-1] != "-fno-lto" if choices else self.has_own_lto
 
 
-class Part(NamedTuple):
+class PartialInput(NamedTuple):
     """An object that went into a partial link."""
 
     name: str
@@ -138,14 +138,14 @@ class Variants:
         write_json(path := self._records_of(plain_object) / digest(record.output), dataclasses.asdict(record))
         return [path, *(self.folder / name for name in (record.native, record.variant) if name)]
 
-    def put_parts(self, joined: bytes, parts: Sequence[Part]) -> None:
+    def put_parts(self, joined: bytes, parts: Sequence[PartialInput]) -> None:
         write_json(self.folder / f"{digest(joined)}.parts", parts)
 
-    def parts_of(self, joined: bytes) -> Sequence[Part]:
+    def parts_of(self, joined: bytes) -> Sequence[PartialInput]:
         """Empty unless a partial link made this object, and the copies of all its parts are whole."""
         listing = self.folder / f"{digest(joined)}.parts"
         try:
-            parts = [Part(*stored) for stored in read_json(listing)]
+            parts = [PartialInput(*stored) for stored in read_json(listing)]
             for used in (listing, *(self.folder / part.name for part in parts)):
                 os.utime(used)
             return parts if all(digest(self.read(part.name)) == part.name for part in parts) else ()

@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from trimtab.runtime.outlining.functions import Step, StepCode
-from trimtab.runtime.outlining.processor import CALL_BYTES, NEAR_JUMP_BYTES, RETURN_BYTES, WORD_BYTES
+from trimtab.runtime.outlining.dialect import CALL_BYTES, NEAR_JUMP_BYTES, RETURN_BYTES, WORD_BYTES
+from trimtab.runtime.outlining.functions import MovableStep, StepCode
 
 _LONGEST_RUN, _MOST_PASSES = 48, 4
 
@@ -25,7 +25,9 @@ class _Repeat(NamedTuple):
     """The last step of each of its places."""
 
 
-def choose_runs(stretches: Sequence[Sequence[Step]], sizes: Mapping[StepCode, int]) -> list[Sequence[Step]]:
+def choose_runs(
+    stretches: Sequence[Sequence[MovableStep]], sizes: Mapping[StepCode, int]
+) -> list[Sequence[MovableStep]]:
     """Each is to become a call. None is shorter than that, so no distance in the code grows."""
     choice = _Choice(stretches, sizes)
     repeats = list(choice.repeats())
@@ -36,7 +38,7 @@ def choose_runs(stretches: Sequence[Sequence[Step]], sizes: Mapping[StepCode, in
 
 
 class _Choice:
-    def __init__(self, stretches: Sequence[Sequence[Step]], sizes: Mapping[StepCode, int]) -> None:
+    def __init__(self, stretches: Sequence[Sequence[MovableStep]], sizes: Mapping[StepCode, int]) -> None:
         self.steps = [step for stretch in stretches for step in stretch]
         self._depths = [depth for stretch in stretches for depth in range(len(stretch))]
         numbers: dict[StepCode, int] = {}

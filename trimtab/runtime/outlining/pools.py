@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from trimtab.runtime.outlining.dialect import WORD_BYTES
 from trimtab.runtime.outlining.listing import Kind, Line
-from trimtab.runtime.outlining.processor import WORD_BYTES
 
 _SAME_ANYWHERE = re.compile(r"-?\d+|[A-Za-z_.][\w.$]*([-+]\d+)?")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from trimtab.runtime.code_generation import OUTLINED
-from trimtab.runtime.outlining.functions import Moved, Step, StepCode
-from trimtab.runtime.outlining.processor import LITERAL, NEAR_JUMP_BYTES, RETURN_BYTES, Processor
+from trimtab.runtime.outlining.dialect import LITERAL, NEAR_JUMP_BYTES, RETURN_BYTES, Dialect
+from trimtab.runtime.outlining.functions import MovableStep, Moved, StepCode
 
 _POOL_AFTER_BYTES = 700
 """A short load reaches 1,020."""
@@ -25,8 +25,8 @@ class _Chain(NamedTuple):
 
 
 class Stubs:
-    def __init__(self, runs: Sequence[Sequence[Step]], processor: Processor, sizes: Mapping[StepCode, int]) -> None:
-        self._processor, self._return = processor, (Moved(processor.RETURN, 0, ""),)
+    def __init__(self, runs: Sequence[Sequence[MovableStep]], dialect: Dialect, sizes: Mapping[StepCode, int]) -> None:
+        self._dialect, self._return = dialect, (Moved(dialect.RETURN, 0, ""),)
         self._sizes = {**sizes, self._return: RETURN_BYTES}
         called = set(map(self._code_of, runs))
         self._chains = list(self._chains_for(called))
@@ -35,11 +35,11 @@ class Stubs:
         entries = dict.fromkeys(tail for tail in tails if tail in called or tail in jumped_to)
         self._names = {code: f"{OUTLINED}_{number}" for number, code in enumerate(entries)}
 
-    def _code_of(self, run: Sequence[Step]) -> Code:
+    def _code_of(self, run: Sequence[MovableStep]) -> Code:
         way_back = () if run[-1].is_call else (self._return,)
         return *(step.code for step in run), *way_back
 
-    def name_for(self, run: Sequence[Step]) -> str:
+    def name_for(self, run: Sequence[MovableStep]) -> str:
         return self._names[self._code_of(run)]
 
     def _bytes(self, code: Code) -> int:
@@ -66,12 +66,12 @@ class Stubs:
                     yield from [f".size\t{name}, .-{name}"] if name else []
                     labelled.add(code[count:])
                     name = self._names[code[count:]]
-                    yield from (*(line.format(name=name) for line in self._processor.FUNCTION_HEADER), f"{name}:")
+                    yield from (*(line.format(name=name) for line in self._dialect.FUNCTION_HEADER), f"{name}:")
                 for text, _, literal in step:
                     label = pool.setdefault(literal, f".Lstub_word_{pools}_{len(pool)}") if literal else ""
                     yield text.replace(LITERAL, label)
             if written < len(code):
-                yield f"{self._processor.JUMP}\t{self._names[code[written:]]}"
+                yield f"{self._dialect.JUMP}\t{self._names[code[written:]]}"
             yield f".size\t{name}, .-{name}"
             since_the_pool += self._bytes(code[:written]) if pool else 0
             if pool and (since_the_pool > _POOL_AFTER_BYTES or number == len(self._chains)):

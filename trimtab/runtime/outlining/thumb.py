@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from trimtab.runtime.outlining.dialect import BY_TABLE, CALL_BYTES, LITERAL, Dialect, InstructionFacts
 from trimtab.runtime.outlining.listing import Line
-from trimtab.runtime.outlining.processor import BY_TABLE, CALL_BYTES, LITERAL, Instruction, Processor
 
 _ARCHITECTURE = re.compile(r"^\t\.arch (\S+)", re.MULTILINE)
 _WITH_THUMB_2 = {"armv7-m", "armv7e-m", "armv8-m.main", "armv8.1-m.main"}
@@ -28,7 +28,7 @@ _WRITES_BACK_SP = re.compile(r"sp!|\[sp\],|\[sp[^]]*\]!")
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*")
 
 
-class Thumb(Processor):
+class ThumbDialect(Dialect):
     COMMENT_SIGN = "@"
     CALL, JUMP, RETURN = "bl", "b", "bx\tlr"
     MODE = (".syntax unified", ".thumb")
@@ -42,7 +42,7 @@ class Thumb(Processor):
     def is_by_the_compiler(self, function: Sequence[Line]) -> bool:
         return any(line.text.startswith("\t@ args = ") for line in function)
 
-    def describe(self, line: Line, *, is_conditional: bool) -> Instruction | None:
+    def describe(self, line: Line, *, is_conditional: bool) -> InstructionFacts | None:
         name = line.word.partition(".")[0]
         name = name[:-2] if is_conditional else name
         parts = list(filter(None, _PUNCTUATION.split(line.operands)))
@@ -52,33 +52,35 @@ class Thumb(Processor):
             return found._replace(goes_on=True, sets_link=False, saves_link=False, in_a_stub=in_a_stub)
         return found
 
-    def _control(self, name: str, operands: str, parts: Sequence[str]) -> Instruction | None:
+    def _control(self, name: str, operands: str, parts: Sequence[str]) -> InstructionFacts | None:
         if re.fullmatch("it[te]{0,3}", name):
-            return Instruction(f"{name}\t{operands}", governs=len(name) - 1)
+            return InstructionFacts(f"{name}\t{operands}", governs=len(name) - 1)
         if name == "bl" and _SYMBOL.fullmatch(operands):
             # The linker turns the call of a missing weak function into nothing, and a jump to one as well.
             jump = "" if operands in self._declarations.weak else f"b\t{operands}"
-            return Instruction(jump, is_call=True, size=CALL_BYTES, sets_link=True)
+            return InstructionFacts(jump, is_call=True, size=CALL_BYTES, sets_link=True)
         if name == "blx" and re.fullmatch(r"r\d+|[fi]p|lr", operands):
             is_by_link = operands == "lr"
-            return Instruction("" if is_by_link else f"bx\t{operands}", True, reads_link=is_by_link, sets_link=True)
+            return InstructionFacts(
+                "" if is_by_link else f"bx\t{operands}", True, reads_link=is_by_link, sets_link=True
+            )
         if re.fullmatch(f"bx?|b({_CONDITION})|cbn?z", name):
             goes_on = name not in ("b", "bx")
             is_local = parts[-1].startswith(".L")
             target = parts[-1] if is_local else BY_TABLE if name == "bx" and operands != "lr" else ""
-            return Instruction(goes_on=goes_on, target=target, reads_link=not is_local)
+            return InstructionFacts(goes_on=goes_on, target=target, reads_link=not is_local)
         if name in ("tbb", "tbh") or (name == "ldr" and re.fullmatch(r"pc, \[\w+, \w+, lsl #2\]", operands)):
-            return Instruction(goes_on=False, target=BY_TABLE, reads_link="lr" in parts)
+            return InstructionFacts(goes_on=False, target=BY_TABLE, reads_link="lr" in parts)
         if (name == "pop" and "pc" in parts) or (name == "ldr" and operands == "pc, [sp], #4"):
-            return Instruction(goes_on=False)
+            return InstructionFacts(goes_on=False)
         return None
 
 
-def _other(name: str, line: Line, parts: Sequence[str]) -> Instruction | None:
+def _other(name: str, line: Line, parts: Sequence[str]) -> InstructionFacts | None:
     only_sets_link = bool(re.fullmatch(f"{_LOAD}|mov", name)) and parts[0] == "lr" and "lr" not in parts[1:]
     sets_link = only_sets_link or (name == "pop" and "lr" in parts)
     saves_link = name == "push" and "lr" in parts
-    staying = Instruction(reads_link="lr" in parts and not sets_link, sets_link=sets_link, saves_link=saves_link)
+    staying = InstructionFacts(reads_link="lr" in parts and not sets_link, sets_link=sets_link, saves_link=saves_link)
     if name in ("push", "pop", "vpush", "vpop", "adr", "nop"):
         return staying
     if not _PLAIN.fullmatch(name):
@@ -89,10 +91,10 @@ def _other(name: str, line: Line, parts: Sequence[str]) -> Instruction | None:
     if loaded := _POOL_WORD.fullmatch(line.operands):
         if name != "ldr" or not re.fullmatch(r"r\d+|[fi]p", loaded[1]):
             return None if loaded[1] == "pc" else staying
-        return Instruction(f"{line.word}\t{loaded[1]}, {LITERAL}", pool_word=loaded[2])
+        return InstructionFacts(f"{line.word}\t{loaded[1]}, {LITERAL}", pool_word=loaded[2])
     if name in ("movw", "movt") and "#:" in line.operands:
         return staying
     if not all(map(_PLAIN_OPERAND.fullmatch, parts)):
         return None
     stays = "lr" in parts or _WRITES_BACK_SP.search(line.operands)
-    return staying if stays else Instruction(f"{line.word}\t{line.operands}")
+    return staying if stays else InstructionFacts(f"{line.word}\t{line.operands}")

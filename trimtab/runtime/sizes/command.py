@@ -15,7 +15,7 @@ from typing import NamedTuple, NoReturn
 
 from trimtab.errors import CompileError, UserError
 from trimtab.runtime import markdown
-from trimtab.runtime.anatomy.anatomy import Anatomy, Chain
+from trimtab.runtime.anatomy.anatomy import Anatomy, ReferenceChain
 from trimtab.runtime.anatomy.link_inputs import inputs_near
 from trimtab.runtime.builds.archives import is_archive, is_whole, members
 from trimtab.runtime.sizes import tables
@@ -115,10 +115,10 @@ class _Asked(NamedTuple):
 
     parts: Mapping[str, int]
     earlier_parts: Mapping[str, int]
-    chains: Sequence[Chain]
+    chains: Sequence[ReferenceChain]
 
 
-def _ask(path: Path, arguments: argparse.Namespace, why: str | None) -> tuple[Mapping[str, int], list[Chain]]:
+def _ask(path: Path, arguments: argparse.Namespace, why: str | None) -> tuple[Mapping[str, int], list[ReferenceChain]]:
     content = path.read_bytes()
     if is_archive(content) or _RELOCATABLE in content[16:18]:
         raise UserError(f"--by and --why need a linked file, and {path} is an object or an archive.")

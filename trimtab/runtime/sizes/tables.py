@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from trimtab.runtime.anatomy.anatomy import Chain, Link
+from trimtab.runtime.anatomy.anatomy import Link, ReferenceChain
 from trimtab.runtime.sizes.measure import SizeChange, Sizes, changes, function_changes
 
 _ROWS = 20
@@ -52,7 +52,7 @@ def largest_first(parts: Mapping[str, int]) -> list[tuple[str, int]]:
     return sorted(parts.items(), key=lambda part: (-part[1], part[0]))
 
 
-def chain_table(chain: Chain) -> Table:
+def chain_table(chain: ReferenceChain) -> Table:
     def described(link: Link) -> str:
         return f"{link.name}, in {link.file}" + " (not by its name: it lies beside what is used)" * link.is_by_place
 

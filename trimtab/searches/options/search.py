@@ -17,7 +17,7 @@ from trimtab.runtime.commands.links import FOR_THE_LINKER
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NAMED, ON_OFFER, OUT_OF_LTO, Kept
 from trimtab.runtime.sizes.measure import source_name
 from trimtab.searches.options.permissions import Permissions, stock_choices, without_unusable_lto
-from trimtab.searches.options.standing import Measured, Offer, Part, Standing, recipe_of
+from trimtab.searches.options.standing import Measured, Offer, PricedOption, Standing, recipe_of
 from trimtab.settings.choices import Group
 
 _ONE_BY_ONE = (known.OZ, known.SECTIONS, known.LLD, known.FOLDING, known.STRINGS, known.FULL_LTO)
@@ -138,19 +138,18 @@ class OptionSearch:
 
     def price_of_the_runtime(self, names: Sequence[str]) -> Offer | None:
         """Each option is tried on top of those before it, as --allow would try it. None if none saves anything."""
-        before, parts = self.best, list[Part]()
+        before, parts = self.best, list[PricedOption]()
         try:
             for name in names:
-                offer, options = self.price(name), self._priced(name)
-                flags = self._added_flags(options)
-                if offer.saved_bytes is None:
-                    return Offer(offer.group, None, " ".join(OPTIONS[one].gives_up for one in names))
-                measured = self._measure(options, is_quiet=True)
+                options = self._priced(name)
+                flags, measured = self._added_flags(options), self._measure(options, is_quiet=True)
+                if not self._builder.has_built(self._recipe(options)):
+                    return Offer(Group.RUNTIME, None, " ".join(OPTIONS[one].gives_up for one in names))
                 smaller = self._within_limits(measured, is_quiet=True) or _smaller(measured, self.best)
                 limits = sorted({str(one.violation.limit) for one in smaller.values() if one.violation})
                 gives_up = OPTIONS[name].gives_up + "".join(f" It needs --allow {limit} too." for limit in limits)
-                if saved := self._offer(offer.group, smaller, gives_up).saved_bytes:
-                    parts.append(Part(flags, saved, gives_up))
+                if saved := self._offer(Group.RUNTIME, smaller, gives_up).saved_bytes:
+                    parts.append(PricedOption(flags, saved, gives_up))
                     self.best = {**self.best, **smaller}
         finally:
             after, self.best = self.best, before

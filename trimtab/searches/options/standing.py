@@ -41,7 +41,7 @@ class Measured:
 Standing = Mapping[Component, Measured]
 
 
-class Part(NamedTuple):
+class PricedOption(NamedTuple):
     """One of several options that a group lets through, on top of those before it."""
 
     flags: str
@@ -59,7 +59,7 @@ class Offer:
     gives_up: str
     relief: int = 0
     """How much less the regions would overflow."""
-    parts: Sequence[Part] = ()
+    parts: Sequence[PricedOption] = ()
 
 
 def recipe_of(standing: Standing) -> Recipe:

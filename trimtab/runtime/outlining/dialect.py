@@ -1,4 +1,4 @@
-"""What the outliner must know of a processor, and of each instruction."""
+"""What the outliner must know of one processor's assembly, and of each instruction."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ BY_TABLE = "*"
 """The target of a jump that goes by a register or a table."""
 
 
-class Instruction(NamedTuple):
+class InstructionFacts(NamedTuple):
     """With no fields given, it goes on to the next, leaves the link register alone, and must stay where it is."""
 
     in_a_stub: str = ""
@@ -34,7 +34,7 @@ class Instruction(NamedTuple):
     """How many of the next ones it makes conditional."""
 
 
-class Processor(abc.ABC):
+class Dialect(abc.ABC):
     COMMENT_SIGN: ClassVar[str]
     CALL: ClassVar[str]
     JUMP: ClassVar[str]
@@ -55,5 +55,5 @@ class Processor(abc.ABC):
         return True
 
     @abc.abstractmethod
-    def describe(self, line: Line, *, is_conditional: bool) -> Instruction | None:
+    def describe(self, line: Line, *, is_conditional: bool) -> InstructionFacts | None:
         """None if it is not fully understood."""

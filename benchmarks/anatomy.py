@@ -10,12 +10,11 @@ from benchmarks.common import TRIMTAB, WORK, print_table
 
 _FOLDER = WORK / "anatomy"
 _MAIN = """
-void LLVMRunPasses(void), LLVMInitializeX86Target(void);
-void (*volatile used[])(void) = {LLVMRunPasses, LLVMInitializeX86Target};
-int main(int count, char **words) { return !used[count]; }
+void LLVMInitializeBPFTarget(void);
+int main(void) { LLVMInitializeBPFTarget(); }
 """
 _LINK = (
-    "g++ -g -xc main.c -xnone -Wl,--gc-sections $(llvm-config-22 --link-static --ldflags --libs passes x86)"
+    "g++ -g -xc main.c -xnone -Wl,--gc-sections $(llvm-config-22 --link-static --ldflags --libs bpfcodegen)"
     " -Wl,--unresolved-symbols=ignore-all -o program"
 )
 """It is never run, so it can do without the system's libraries."""

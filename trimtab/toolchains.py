@@ -45,8 +45,6 @@ class Toolchain:
     """Whether it fuses a multiplication and an addition that it can evaluate, whatever the processor has."""
     evaluates_with_own_library: bool = False
     """Otherwise, a call with constants is evaluated with the machine's own C library."""
-    rewrites_printing_early: bool = False
-    """Whether it turns a plain `printf` into `puts` as it reads a function, at any level."""
     heeds_interposition: bool = False
     """Whether it leaves alone a function that the loader may replace."""
     header_fixes_the_level: bool = False
@@ -56,7 +54,9 @@ class Toolchain:
     attribute_against_inlining: str = ""
     """With it, a function's callers learn nothing from its body. Clang's `noinline` does not go so far."""
     listing_flags: tuple[str, ...] = ()
-    """With these and -S, it lists a source's symbols in the file `{listing}`."""
+    """With these and -S, it prints a list of a source's symbols, and writes only into the folder `{scratch}`."""
+    function_listing_flags: tuple[str, ...] = ()
+    """With these too, it first prints the functions as they are before any is optimised, and generates no code."""
     listing_sign: bytes = b""
     """What shows that a listing is of the expected form."""
     marked_in_listing: bytes = b""
@@ -82,7 +82,7 @@ CLANG = Toolchain(
     has_many_targets=True,
     fuses_constants=True,
     header_fixes_the_level=True,
-    listing_flags=("-emit-llvm", "-o", "{listing}"),
+    listing_flags=("-emit-llvm", "-o", "-"),
     listing_sign=b"target triple",
     marked_in_listing=rb"@llvm\.(?:compiler\.)?used = [^\]]*\] \[(.*)\]",
 )
@@ -95,11 +95,11 @@ GCC = Toolchain(
     flags_can_lose_protections=True,
     fuses_across_statements=True,
     evaluates_with_own_library=True,
-    rewrites_printing_early=True,
     heeds_interposition=True,
     header_as_text_flags=("-no-integrated-cpp", "-fno-pch-preprocess"),
     attribute_against_inlining="__noipa__",
-    listing_flags=("-fdump-ipa-cgraph={listing}", "-o", "{listing}.s"),
+    listing_flags=("-fdump-ipa-cgraph=stdout", "-o", "{scratch}/assembly"),
+    function_listing_flags=("-fdump-tree-lower=stdout", "-flto", "-fno-fat-lto-objects"),
     listing_sign=b"Initial Symbol table:",
     marked_in_listing=rb"\n(\S+)/\d+ .*(?:\n  .*)*?\n  Visibility:.* force_output",
     lto_is_the_drivers=True,

@@ -32,6 +32,11 @@ class KeptFiles:
         for reasons in self._reasons[one].values():
             reasons.append(reason)
 
+    def take_back(self, one: Recorded, reason: Kept) -> None:
+        """What `add` was given."""
+        for reasons in self._reasons[one].values():
+            reasons.remove(reason)
+
     def why(self, one: Recorded, lifted: Collection[str] = ()) -> Kept | None:
         """Of a link that compiles too, the widest reason that any of its sources has."""
         reasons = (reason for own in self._reasons[one].values() for reason in own)

@@ -80,7 +80,7 @@ class SourceStudy:
             pins_its_placed_code=bool(for_placed_code),
             target=record.target + " a pragma's target" * text.has_target_pragma,
             library_calls=sorted(text.library_calls),
-            has_settled_printing=self._has_settled_printing(text),
+            has_settled_printing=self._has_settled_printing(text, native),
             has_marks=text.has_marks,
             marked=marked,
             enables_floating_point=text.enables_floating_point,
@@ -108,11 +108,29 @@ class SourceStudy:
             status = self.cache.make(output, argv, lambda: run([*argv, "-o", str(output)], PATIENT_SECONDS).status)
             return None if status else output.read_bytes()
 
-    def _has_settled_printing(self, text: SourceText) -> bool:
-        """A hosted library's headers have other calls at another level."""
-        command, compiler = self.command, self.compiler
-        may_have = compiler.toolchain.rewrites_printing_early and not text.library_calls.isdisjoint(printing.SETTLED)
-        return may_have and is_for_bare_metal(command, compiler) and printing.has_only_settled_calls(text)
+    def _listing(self, *flags: str) -> bytes:
+        """Empty if the compile fails."""
+        argv = [*quiet_argv(self.command, self.compiler), "-g0", "-S", *flags, *self.compiler.toolchain.listing_flags]
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
+            output = Path(scratch, "listing")
+
+            def list_anew() -> int:
+                status, printed = run([word.replace("{scratch}", scratch) for word in argv], PATIENT_SECONDS)
+                output.write_bytes(printed.encode())
+                return status
+
+            return b"" if self.cache.make(output, argv, list_anew) else output.read_bytes()
+
+    def _has_settled_printing(self, text: SourceText, native: bytes) -> bool:
+        """It costs half a compile, so it is asked only where it can matter. A hosted library's calls vary by level."""
+        toolchain = self.compiler.toolchain
+        with reading_elf():
+            needed = {symbol.name for symbol in Elf(native).symbols if not symbol.section}
+        prints = not printing.SETTLED.isdisjoint(needed | text.library_calls)
+        if not (prints and toolchain.function_listing_flags and is_for_bare_metal(self.command, self.compiler)):
+            return False
+        functions, _, symbols = self._listing(*toolchain.function_listing_flags).partition(toolchain.listing_sign)
+        return bool(functions and symbols) and printing.has_only_settled_calls(functions, symbols)
 
     def _marked(self, text: SourceText, native: bytes) -> list[str] | None:
         """It costs a compile, and only an image gains by it."""
@@ -120,13 +138,7 @@ class SourceStudy:
         can_tell = toolchain.listing_flags and not (text.has_nameless_marks or command.uses_lto)
         if not (text.has_marks and can_tell and is_for_bare_metal(command, self.compiler)):
             return None
-        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-            output = Path(scratch, "listing")
-            argv = [*quiet_argv(command, self.compiler), "-g0", "-S", *toolchain.listing_flags]
-            in_scratch = [word.replace("{listing}", str(output)) for word in argv]
-            status = self.cache.make(output, argv, lambda: run(in_scratch, PATIENT_SECONDS).status)
-            listing = b"" if status else output.read_bytes()
-        if toolchain.listing_sign not in listing:
+        if toolchain.listing_sign not in (listing := self._listing()):
             return None
         names = set(_NAME.findall(os.fsdecode(b" ".join(re.findall(toolchain.marked_in_listing, listing)))))
         with reading_elf():

@@ -14,8 +14,7 @@ from trimtab.runtime.safeguards.library_functions import CALLED_BY_COMPILERS
 
 HAS_MARKS = Kept(NO_FLAGS, BEHAVIOUR, "it marks something as used or retained, or has a version string")
 _LINE_MARKER = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*)"([ \d]*)')
-STRING = rb'"(?:[^"\\\n]|\\.)*"'
-CHARACTER = rb"'(?:[^'\\\n]|\\.)'"
+_STRING = rb'"(?:[^"\\\n]|\\.)*"'
 _RAW_STRING = re.compile(rb'R"(?<!\w\w\wR")([^\s()\\"]{0,16})\((.*?)\)\1"', re.DOTALL)
 _DEFINITION = re.compile(rb"\n#define .*")
 """With -g3, GCC lists every macro, whether it is used or not."""
@@ -23,15 +22,15 @@ _OF_THE_TOOLCHAIN = re.compile(rb"^/usr/|^<|/c\+\+/|/lib/(gcc|clang)|-(eabi|elf|
 """A header that -isystem finds elsewhere is the program's own."""
 
 
-def in_brackets(depth: int) -> bytes:
+def _in_brackets(depth: int) -> bytes:
     """A pattern for what lies between a pair of them, with pairs inside it down to this depth."""
-    return rb'(?:%b|[^()"]%b)*' % (STRING, rb"|\(%b\)" % in_brackets(depth - 1) if depth else b"")
+    return rb'(?:%b|[^()"]%b)*' % (_STRING, rb"|\(%b\)" % _in_brackets(depth - 1) if depth else b"")
 
 
 # A pattern that starts with fixed text is found many times faster, so each of those for the whole text does.
-_ATTRIBUTES = (re.compile(rb"__attribute(?:__)?\s*\((%b)\)" % in_brackets(10)), re.compile(rb"\[\[([^;{}]*?)\]\]"))
+_ATTRIBUTES = (re.compile(rb"__attribute(?:__)?\s*\((%b)\)" % _in_brackets(10)), re.compile(rb"\[\[([^;{}]*?)\]\]"))
 _ASSEMBLY = re.compile(
-    rb"asm(?:__)?\b(?:\s*_*(?:volatile|inline|goto)_*)*\s*\(((?:%b|[^;\"])*);" % STRING,
+    rb"asm(?:__)?\b(?:\s*_*(?:volatile|inline|goto)_*)*\s*\(((?:%b|[^;\"])*);" % _STRING,
 )
 _MARKS, _CALLED_SPECIALLY = (
     {b"used", b"retain"},
@@ -91,16 +90,11 @@ class SourceText:
             parts += [] if name in system_headers else [(name, text)]
         return parts
 
-    @property
-    def own_with_strings(self) -> bytes:
-        """Without the toolchain's headers."""
-        return b"".join(text for _, text in self._own_parts)
-
     @functools.cached_property
     def own(self) -> bytes:
-        """Also without what the strings say."""
-        literal = STRING + b"|" + CHARACTER
-        return re.sub(literal, lambda found: b'""' if found[0] == b'""' else b'" "', self.own_with_strings)
+        """Without the toolchain's headers, and without the strings."""
+        text = b"".join(text for _, text in self._own_parts)
+        return re.sub(_STRING + rb"|'(?:[^'\\\n]|\\.)'", lambda found: b'""' if found[0] == b'""' else b'" "', text)
 
     @property
     def own_files(self) -> set[str]:
@@ -132,7 +126,7 @@ class SourceText:
 
     @functools.cached_property
     def _attributes(self) -> set[bytes]:
-        lists = (re.sub(STRING, b"", found) for one in _ATTRIBUTES for found in one.findall(self.without_markers))
+        lists = (re.sub(_STRING, b"", found) for one in _ATTRIBUTES for found in one.findall(self.without_markers))
         return {word.strip(b"_") for listed in lists for word in re.findall(rb"\w+", listed)}
 
     @functools.cached_property
@@ -142,7 +136,7 @@ class SourceText:
 
     def count_of_section_attributes(self) -> int | None:
         """None if a section is also named in another way than in an `__attribute__`."""
-        text = re.sub(STRING, b"", self.without_markers)
+        text = re.sub(_STRING, b"", self.without_markers)
         count = sum(len(_SECTION.findall(listed)) for listed in _ATTRIBUTES[0].findall(text))
         return count if count == len(_SECTION.findall(text)) and not _SECTION_PRAGMA.search(text) else None
 
@@ -199,8 +193,8 @@ class SourceText:
         """Those among the operands, any of which may be a symbol that the compiler does not know to be needed."""
         names = set[bytes]()
         for statement in self._assembly:
-            template = re.match(rb"(?:\s*%b)*" % STRING, statement)
-            text = b"".join(string[1:-1] for string in re.findall(STRING, template[0] if template else b""))
+            template = re.match(rb"(?:\s*%b)*" % _STRING, statement)
+            text = b"".join(string[1:-1] for string in re.findall(_STRING, template[0] if template else b""))
             for line in re.split(rb"\\n|;", text.replace(b"\\t", b" ")):
                 operands = re.sub(rb"^\s*(?:[\w.%=]+:\s*)*\S+", b"", line)
                 names.update(_OPERAND_NAME.findall(operands.replace(b"$", b" ")))

@@ -8,7 +8,7 @@ from trimtab.build import link_options as known
 from trimtab.build.link import Rejected
 from trimtab.build.link_options import OPTIONS, Options, described
 from trimtab.build.recipe import Recipe
-from trimtab.build.recorded import Component, RecordedBuild
+from trimtab.build.recorded import Component, Recorded, RecordedBuild
 from trimtab.collect.budget import Budget, OutOfTime
 from trimtab.collect.builder import Builder
 from trimtab.collect.progress import Progress
@@ -22,7 +22,7 @@ from trimtab.settings.choices import Group
 
 _ONE_BY_ONE = (known.OZ, known.SECTIONS, known.LLD, known.FOLDING, known.STRINGS, known.FULL_LTO)
 """The order in which options are added, where all of them together fail."""
-
+_GROWS_IN_LTO = Kept(OUT_OF_LTO, STACK, "in LTO, each turn of its recursion would take more stack")
 
 Choice = Callable[[Component], Options]
 
@@ -256,12 +256,8 @@ class OptionSearch:
                 options |= {c: deep[c] - {*known.FOR_THE_STACK} | {name} for c in suited}
                 wanted = _smaller(self._measure(options.__getitem__, is_quiet=is_quiet), self.best)
         within = {component: one for component, one in wanted.items() if not one.violation}
-        left: Standing = {component: one for component, one in over.items() if component not in within}
-        while not is_quiet and self._keep_recursions_out_of_lto(left):
-            options = {c: one.options for c, one in {**self.best, **left}.items()}
-            smaller = _smaller(self._measure(options.__getitem__, is_quiet=True), self.best)
-            within |= {component: one for component, one in smaller.items() if not one.violation}
-            left = {component: one for component, one in smaller.items() if one.violation}
+        if not is_quiet:
+            within |= self._with_recursions_out_of_lto({c: one for c, one in over.items() if c not in within})
         for component, one in () if is_quiet else over.items():
             assert one.violation and one.violation.limit
             if component not in within:
@@ -272,20 +268,29 @@ class OptionSearch:
                 self._over_a_limit[one.violation.limit] = {**earlier, component: one}
         return within
 
-    def _keep_recursions_out_of_lto(self, measured: Standing) -> bool:
-        """A turn may grow in LTO though nothing is inlined into it. Says whether any more files are now kept."""
-        maker, has_kept = self._builder.rule_maker, False
-        for component, one in measured.items():
-            grown = {*map(source_name, one.violation.functions)} if one.violation and one.violation.is_recursion else ()
-            joining = (
-                own for own in component.compiles if maker.has_lto(own, one.options) and not own.command.uses_lto
-            )
-            for file in (own for own in joining if not (own.step.is_link or maker.defined[own].isdisjoint(grown))):
-                maker.kept.add(
-                    file, Kept(OUT_OF_LTO, STACK, "in LTO, each turn of its recursion would take more stack")
-                )
-                has_kept = True
-        return has_kept
+    def _with_recursions_out_of_lto(self, over: Standing) -> Standing:
+        """A turn may grow in LTO though nothing is inlined into it. Its files stay out only where that mends it."""
+        kept, mended, taken_out = self._builder.rule_maker.kept, dict[Component, Measured](), list[Recorded]()
+        while files := [file for component, one in over.items() for file in self._of_its_recursion(component, one)]:
+            for file in files:
+                kept.add(file, _GROWS_IN_LTO)
+            taken_out += files
+            options = {component: one.options for component, one in {**self.best, **over}.items()}
+            smaller = _smaller(self._measure(options.__getitem__, is_quiet=True), self.best)
+            mended |= {component: one for component, one in smaller.items() if not one.violation}
+            over = {component: one for component, one in smaller.items() if one.violation}
+        for file in (file for file in taken_out if not any(file in component.compiles for component in mended)):
+            kept.take_back(file, _GROWS_IN_LTO)
+        return mended
+
+    def _of_its_recursion(self, component: Component, measured: Measured) -> list[Recorded]:
+        """The files that join LTO, and define a function of a recursion that has grown."""
+        maker, violation = self._builder.rule_maker, measured.violation
+        grown = set(map(source_name, violation.functions)) if violation and violation.is_recursion else ()
+        joining = (
+            one for one in component.compiles if maker.has_lto(one, measured.options) and not one.command.uses_lto
+        )
+        return [one for one in joining if not (one.step.is_link or maker.defined[one].isdisjoint(grown))]
 
     def _adopt(self, measured: Standing) -> None:
         plain = self._builder.plain.programs

@@ -1,9 +1,12 @@
 """Which LTO links must keep the linker's own pipeline."""
 
+import dataclasses
+
 from trimtab.build.changes import Change, Layer
 from trimtab.build.recipe import Recipe
 from trimtab.build.recorded import Shipped
 from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.rules import Lto
 
 _NEEDS_LTOS_OWN_PIPELINE = r"-fsanitize=.*cfi.*|-fwhole-program-vtables|-fvirtual-function-elimination"
@@ -18,6 +21,11 @@ def advised_links(start: Start, recipe: Recipe) -> dict[Shipped, Lto]:
         if (lto := rules[program.link].lto) and not why_left_alone(start, program, has_lto=True)
         if Change(Layer.PIPELINE, "", program.name) not in start.rejections.changes
     }
+
+
+def as_searched(start: Start, options: Recipe) -> Recipe:
+    """An advised LTO link has another pipeline than lld's own, which inlines less into the fast functions."""
+    return dataclasses.replace(options, advice={program: Advice() for program in advised_links(start, options)})
 
 
 def why_left_alone(start: Start, program: Shipped, *, has_lto: bool) -> str | None:

@@ -14,6 +14,7 @@ from trimtab.pipeline.build import Confirming
 from trimtab.pipeline.rounds import LINK_OPTIONS, RoundLog
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.facts import result_facts
+from trimtab.pipeline.whole_build.link_limits import as_searched
 from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.pipeline.whole_build.speed_turn import SpeedTurn
 from trimtab.pipeline.whole_build.start import Start, published_options
@@ -107,7 +108,9 @@ class OptionsTurn:
     def _confirm_early(self) -> None:
         """No search should build on options that fail. A first run also has something to show within minutes."""
         start, services = self._start, self._services
-        recipe, built, *_ = self._confirmation.best_of(recipe_of(self._search.best), "the stock options")
+        options = recipe_of(self._search.best)
+        wanted = as_searched(start, options) if start.speed else options  # which is what has been timed
+        recipe, built, *_ = self._confirmation.best_of(wanted, "the stock options")
         start.evaluator.put_back()
         is_gain = isinstance(built, BuiltInTree) and built.fits and built.size < start.builder.plain.size
         if is_gain and not (start.holds_back or start.earlier or Published.current(services.folder)):

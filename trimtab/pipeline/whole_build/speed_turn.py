@@ -19,10 +19,9 @@ from trimtab.collect.built import BuiltInTree
 from trimtab.collect.slowdown import NO_SLOWDOWN, Slowdown
 from trimtab.collect.stopwatch import TO_STEER
 from trimtab.pipeline.services import Services
-from trimtab.pipeline.whole_build.link_limits import advised_links
+from trimtab.pipeline.whole_build.link_limits import as_searched
 from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.pipeline.whole_build.start import Start
-from trimtab.runtime.advice import Advice
 from trimtab.runtime.safeguards.kept import NAMED
 from trimtab.searches.options.permissions import stock_choices
 from trimtab.searches.options.standing import Measured, Standing, size_of
@@ -69,9 +68,7 @@ class SpeedTurn:
 
     @functools.cached_property
     def _as_searched(self) -> Recipe:
-        """An advised LTO link has another pipeline than lld's own, which inlines less into the fast functions."""
-        advised = advised_links(self.start, self.recipe)
-        return dataclasses.replace(self.recipe, advice={program: Advice() for program in advised})
+        return as_searched(self.start, self.recipe)
 
     def stock_best(self) -> Timed:
         """The smallest that is within the limit."""

@@ -13,7 +13,7 @@ from trimtab.collect.builder import Builder
 from trimtab.collect.built import trial_of
 from trimtab.collect.collector import Collector
 from trimtab.collect.replay_requests import ReplayComponent
-from trimtab.collect.trial import Proposal, State, Trial
+from trimtab.collect.trial import Detail, Proposal, State, Trial
 from trimtab.collect.unit_trials import UnitTrials
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import can_be_named
@@ -51,6 +51,10 @@ class ReplayedTrials(UnitTrials):
         expected_seconds = sum(one.step.seconds for one in files.component.compiles) / 2
         super().__init__(replica.name, replica.identity, collector, expected_seconds)
         self._files, self._replica, self._links, self._builder = files, replica, links, builder
+
+    @property
+    def seconds_with_the_same_flags(self) -> float:
+        return self.seconds_of(Detail.FUNCTIONS) or self.seconds
 
     def _measure(self, proposal: Proposal, budget: Budget) -> list[Trial]:
         trials = self._collect(list(map(self._request, proposal.advice)), proposal.detail, budget)

@@ -42,6 +42,11 @@ class UnitTrials(abc.ABC):
         timed = (self._seconds[detail] for detail in _OF_THE_WHOLE if detail in self._seconds)
         return next(timed, self._expected_seconds)
 
+    @property
+    def seconds_with_the_same_flags(self) -> float:
+        """Of a whole trial that has the best's flags."""
+        return self.seconds
+
     def seconds_of(self, detail: Detail) -> float:
         return self._seconds.get(detail, self._expected_seconds if detail is Detail.SIZE else 0.0)
 

@@ -17,7 +17,7 @@ from trimtab.results.measurements import Measurement
 from trimtab.runtime.advice import Advice
 from trimtab.searches.policies import EXPLORE
 from trimtab.searches.schedule import PastRound, Schedule
-from trimtab.searches.search import SEARCH, Play, RoundFacts, Search, Steps, drive
+from trimtab.searches.search import SEARCH, Play, Reserve, RoundFacts, Search, Steps, drive
 
 _START = "start"
 _MOST_FOR_A_LAST_WORD = 0.12
@@ -129,11 +129,16 @@ class Loop:
         return budget.left / max(self.trials.seconds, 1e-3)
 
     def _seconds_to_finish(self, searches: Sequence[Search]) -> float:
-        return self.trials.seconds * sum(search.reserve(self.best).to_finish for search in searches)
+        reserves = (search.reserve(self.best) for search in searches)
+        return sum(reserve.to_finish * self._seconds_a_trial(reserve) for reserve in reserves)
+
+    def _seconds_a_trial(self, reserve: Reserve) -> float:
+        return self.trials.seconds if reserve.changes_flags else self.trials.seconds_with_the_same_flags
 
     def _budget_for(self, search: Search, searches: Sequence[Search], budget: Budget) -> Budget:
         later = (one for one in searches[searches.index(search) + 1 :] if one.NAME in self.problems)
-        last_words = self.trials.seconds * sum(one.reserve(self.best).last_word for one in later)
+        reserves = (one.reserve(self.best) for one in later)
+        last_words = sum(reserve.last_word * self._seconds_a_trial(reserve) for reserve in reserves)
         return budget.less(self._seconds_to_finish(searches) + min(last_words, _MOST_FOR_A_LAST_WORD * budget.total))
 
     @property

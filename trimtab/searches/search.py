@@ -81,6 +81,8 @@ class Reserve(NamedTuple):
     to_finish: float = 0.0
     last_word: float = 0.0
     """To catch up with what those before it have changed. It gets this only as far as the run can spare it."""
+    changes_flags: bool = True
+    """Otherwise its trials may be much quicker, as they need no file compiled anew."""
 
 
 class Search(abc.ABC):

@@ -18,7 +18,7 @@ from trimtab.searches.space import Setting
 _LEAST_PROMISE = 8
 """In bytes, of a flag for some of the files."""
 _TRIALS_BY_FILE = 20
-_AUDIT_PASSES = 2.5
+_AUDIT_PASSES = 1.5
 _MEMORY = pydantic.TypeAdapter(list[tuple[Setting, int]])
 _BATCHES_WITHOUT_FILES = 2
 """In a round. Few of a link's settings change anything, so it should not take long to find that out."""

@@ -10,7 +10,7 @@ from trimtab.searches.space import Setting
 
 _MORE_REPEATS = ("-flto-partition=one", "-fno-schedule-insns2", "-fno-schedule-insns")
 """With these, GCC writes more code that repeats in one file."""
-_TRIALS_TO_FINISH = 3.0
+_TRIALS_TO_FINISH = 2.0
 """One with the outliner takes longer than the others."""
 
 

@@ -87,7 +87,7 @@ class TweakSearch(Search):
 
     def reserve(self, best: Trial) -> Reserve:
         last_word = _LAST_WORD_AFTER_FLAGS if self.space.sources else _LAST_WORD
-        return Reserve(_TRIALS_TO_FINISH, last_word / self.width) if self._tweaks else Reserve()
+        return Reserve(_TRIALS_TO_FINISH, last_word / self.width, changes_flags=False) if self._tweaks else Reserve()
 
     def finishing_round(self, best: Trial) -> str | None:
         return "link" if self._chosen else None

@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -84,8 +85,6 @@ def _printed(target: Target, assembly: str, folder: Path, seconds: float) -> byt
 
 def _outcome(target: Target, flags: list[str], folder: Path) -> str:
     plain = _run(*target.compiler, *_FOR_CSMITH, *flags, "-S", "random.c", "-o", "-", folder=folder)
-    if (expected := _printed(target, plain, folder, _PLAIN_SECONDS)) is None:
-        return ENDLESS
     smaller = outlined(plain, functools.partial(assembled, [*target.compiler, "-c", "-xassembler", "-"]))
     if smaller == plain:
         return UNCHANGED
@@ -93,15 +92,17 @@ def _outcome(target: Target, flags: list[str], folder: Path) -> str:
         verify(plain, smaller)
     except Fault:
         return REFUSED
+    if (expected := _printed(target, plain, folder, _PLAIN_SECONDS)) is None:
+        return ENDLESS
     return SAME if _printed(target, smaller, folder, _OUTLINED_SECONDS) == expected else DIFFERENT
 
 
-def compare(work: Path, seed: int) -> dict[tuple[str, str], str]:
+def compare(work: Path, targets: Sequence[Target], seed: int) -> dict[tuple[str, str], str]:
     """By target, and by whether it has -g. A program that went wrong stays in `work`."""
     folder, chance, outcomes = work / str(seed), random.Random(seed), {}
     folder.mkdir()
     _run(*_CSMITH, "--seed", str(seed), "-o", "random.c", folder=folder)
-    for target, flags in ((target, _random_flags(target, chance)) for target in TARGETS):
+    for target, flags in ((target, _random_flags(target, chance)) for target in targets):
         for debugging in _DEBUGGING:
             outcomes[target.name, debugging] = _outcome(target, [*flags, debugging], folder)
             if outcomes[target.name, debugging] == ENDLESS:
@@ -128,7 +129,8 @@ def count(work: Path, wanted: int, workers: int) -> Counter[tuple[tuple[str, str
     outcomes, seeds = Counter[tuple[tuple[str, str], str]](), itertools.count()
     with ProcessPoolExecutor(workers) as pool:
         while (missing := wanted - min(outcomes[way, SAME] for way in WAYS)) > 0:
-            for own in pool.map(functools.partial(compare, work), itertools.islice(seeds, missing)):
+            targets = [one for one in TARGETS if min(outcomes[(one.name, flag), SAME] for flag in _DEBUGGING) < wanted]
+            for own in pool.map(functools.partial(compare, work, targets), itertools.islice(seeds, missing)):
                 outcomes.update(own.items())
     return outcomes
 

@@ -125,3 +125,16 @@ def test_a_new_result_rebuilds_and_nothing_else_does(sample, tmp_path, tool, is_
     shutil.rmtree(bundle if is_bundled else workspace)
     ran(tool, cwd=sample.folder, LAUNCHER="")
     assert os.fsencode(tmp_path.name) not in b"".join(path.read_bytes() for path in sample.folder.glob("*.d"))
+
+
+@pytest.mark.parametrize(("name", "is_listed"), [("workspace", True), ("work space", False)])
+def test_a_reader_like_kbuilds_finds_only_files_in_the_dependency_file(sample, tmp_path, name, is_listed):
+    """It takes all after the first colon for names, which only spaces part, and opens each."""
+    workspace = tmp_path / name
+    publish_at_random(sample.database, workspace, 3)
+    command = "trimtab-cc", "clang++-22", *FLAGS, "-Wp,-MD,.main.o.d", "-c", "main.cc"
+    ran(*command, cwd=sample.folder, TRIMTAB_WORKSPACE=workspace)
+    listed = (sample.folder / ".main.o.d").read_text().partition(":")[2].replace("\\\n", "").rstrip()
+    files = [sample.folder / word for word in listed.split(" ") if word]
+    assert all(file.is_file() for file in files)
+    assert any(file.is_relative_to(workspace) for file in files) == is_listed

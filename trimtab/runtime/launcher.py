@@ -95,7 +95,7 @@ class _Launcher:
             status = run_plainly(self._argv) if status is None else status
             for file in files if status == 0 else ():
                 with contextlib.suppress(OSError):
-                    add_dependency(file, self._named.stamp)
+                    add_dependency(self._command, file, self._named.stamp)
         return status
 
     def _with_result(self, compiler: Path, result: Published | None) -> int | None:

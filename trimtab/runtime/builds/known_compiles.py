@@ -41,7 +41,7 @@ def write_note(note: Path, command: Command, inputs: Iterable[Path], listing: by
         write_atomically(note / "outputs", _checksums(outputs))
         write_atomically(note / "dependency-file", b"".join(os.fsencode(file) for file in dependencies) + b"\n")
         for file in dependencies:
-            write_atomically(note / "dependencies", with_dependency(file, stamp))
+            write_atomically(note / "dependencies", with_dependency(command, file, stamp))
         write_atomically(note / "inputs", _checksums({*inputs, stamp, *_own_code()}))
 
 

@@ -11,6 +11,7 @@ from trimtab.runtime.commands.command import Command
 from trimtab.runtime.files import write_if_changed
 
 _END_OF_RULE = re.compile(rb"(?<!\\)\n")
+_TO_THE_PREPROCESSOR = r"-Wp,-MM?D,[^,]+(,.*)?"
 _PARENT = re.compile(r"\d+ \((?P<name>.*)\) \S (?P<parent>\d+)", re.DOTALL)
 _MAKE, _NINJA = ("make", "gmake"), ("ninja", "ninja-build", "samu")
 
@@ -18,7 +19,7 @@ _MAKE, _NINJA = ("make", "gmake"), ("ninja", "ninja-build", "samu")
 def dependency_files(command: Command) -> list[Path]:
     if command.links:
         return []
-    if passed_on := command.last(r"-Wp,-MM?D,[^,]+(,.*)?"):
+    if passed_on := command.last(_TO_THE_PREPROCESSOR):
         return [Path(passed_on.split(",")[2])]
     if not command.last(r"-MM?D|--write(-user)?-dependencies"):
         return []
@@ -27,28 +28,31 @@ def dependency_files(command: Command) -> list[Path]:
     return [Path(command.output or Path(name).name).with_suffix(".d") for name in command.inputs]
 
 
-def add_dependency(file: Path, stamp: Path) -> None:
+def add_dependency(command: Command, file: Path, stamp: Path) -> None:
     if file.is_file():
-        write_if_changed(file, with_dependency(file, stamp))
+        write_if_changed(file, with_dependency(command, file, stamp))
 
 
-def with_dependency(file: Path, stamp: Path) -> bytes:
+def with_dependency(command: Command, file: Path, stamp: Path) -> bytes:
     """The stamp also gets an empty rule, as with -MP, so that make goes on when it has been moved or deleted.
 
     Many makefiles make such rules themselves, by adding a colon to each line. After a comment sign that does no harm.
+    Kbuild makes them with a reader of its own, which takes one rule and no escapes.
     """
     word = re.sub(rb"[ #]", rb"\\\g<0>", os.fsencode(stamp)).replace(b"$", b"$$")
     is_beyond_make = re.search(rb"[\n\t:;=%|*?\[\\]", os.fsencode(stamp))
     text = file.read_bytes()
     if is_beyond_make or word in text or not (end := _END_OF_RULE.search(text)):
         return text
-    ending = b" #\n" if _is_read_by_make(file) else b"\n"
-    return b"%b \\\n %b%b%b:%b" % (text[: end.start()], word, text[end.start() :], word, ending)
+    with_stamp = b"%b \\\n %b%b" % (text[: end.start()], word, text[end.start() :])
+    if file.name.startswith(".") and command.last(_TO_THE_PREPROCESSOR):  # as Kbuild asks for it
+        return with_stamp if word == os.fsencode(stamp) else text
+    return with_stamp + word + (b": #\n" if _is_read_by_make(file) else b":\n")
 
 
 def _is_read_by_make(file: Path) -> bool:
-    """Ninja, CMake and Kbuild, whose files are hidden, have readers of their own that know no comments."""
-    if "CMakeFiles" in file.absolute().parts or file.name.startswith("."):
+    """Ninja and CMake have readers of their own that know no comments."""
+    if "CMakeFiles" in file.absolute().parts:
         return False
     process = str(os.getppid())
     with contextlib.suppress(OSError):

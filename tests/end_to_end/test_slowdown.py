@@ -45,6 +45,7 @@ def test_only_the_function_that_matters_keeps_its_level(tmp_path, compiler, deni
     report = project.night("--benchmark", DIVISIONS)
     speed = report["speed"]
     assert (speed["fast_functions"], speed["slowdown"], speed["max_slowdown"]) == (["churn"], 0, 5)
+    assert speed["fast_level"] == ("-Os" if "clang" in compiler else None)
     project.assert_gives(report)
     assert (project.divides_in("churn"), project.divides_in("scale")) == (False, True)
     assert speed["stock_best"].startswith(("-O2", "-Os", "as built"))
@@ -57,6 +58,14 @@ def test_only_the_function_that_matters_keeps_its_level(tmp_path, compiler, deni
     )
     project.build()
     assert (project.divides_in("churn"), project.divides_in("scale")) == (False, True)
+
+
+def test_a_function_keeps_the_builds_own_level_where_os_is_too_slow(tmp_path):
+    project = Hot(tmp_path)
+    project.denied.add("lto")
+    vectorised = "echo $((100000 / $(objdump --disassemble=scale program | grep -c mul))) > {cost}"
+    speed = project.night("--benchmark", vectorised)["speed"]
+    assert (speed["fast_functions"], speed["fast_level"], speed["slowdown"]) == (["scale"], None, 0)
 
 
 def test_the_limit_lasts_from_night_to_night(tmp_path):

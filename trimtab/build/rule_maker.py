@@ -157,8 +157,10 @@ class RuleMaker:
         for name, option in () if extent >= NO_FLAGS else _open_to(one, options):
             if name in (known.OZ, known.OS):
                 level = self._level(one, option.compile_flags[0])
-                by_function = self.hot.flags_for(one, self.defined[one]) if has_fast_code and level else ()
-                flags += level if not has_fast_code else () if recipe.is_in_flags else by_function
+                if not has_fast_code:
+                    flags += level
+                elif level and not recipe.is_in_flags:
+                    flags += self.hot.flags_for(one, self.defined[one], functools.partial(self._level, one))
             elif name in known.COSTING_TIME and has_fast_code:
                 continue
             elif name in known.LTO_KINDS:

@@ -30,6 +30,8 @@ class Speed(pydantic.BaseModel):
     stock_best: str
     """The name of the smallest that is within the limit."""
     fast_functions: list[str]
+    fast_level: str | None = None
+    """Theirs with clang, if it is not the build's own."""
     looser: list[Looser]
 
     def __str__(self) -> str:

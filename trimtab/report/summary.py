@@ -106,12 +106,9 @@ def _speed(report: BuildReport) -> Iterator[Section]:
     yield Section("Size against speed", text, ("build", "bytes", "cost"), rows)
     more = [f"{len(speed.fast_functions) - _ROWS:,} more"] * (len(speed.fast_functions) > _ROWS)
     names = [(_shortened(name),) for name in (*speed.fast_functions[:_ROWS], *more)]
-    yield Section(
-        "Kept fast",
-        ["These keep the build's own level, and with GCC so do the C++ files that they are in."],
-        ("function",),
-        names,
-    )
+    own_level = "These keep the build's own level, and with GCC so do the C++ files that they are in."
+    level = f"Clang compiles these at {speed.fast_level}." if speed.fast_level else own_level
+    yield Section("Kept fast", [level], ("function",), names)
 
 
 def _programs(report: BuildReport) -> Section:

@@ -39,15 +39,12 @@ def result_facts(start: Start, recipe: Recipe, size: int) -> dict[str, object]:
         one.compiler.toolchain.is_tuned_by_flags for one in start.build.commands
     ) or _has_flags_or_tweaks(recipe.modules)
     in_use = {*groups, *ON_OFFER, *(UNSAFE if has_gcc_flags else [FLOATING_POINT])}
+    hot, has_fast_code = start.builder.rule_maker.hot, start.speed and Group.LEVEL in groups
     return {
         "programs": programs,
         "groups": sorted(groups),
         "allow": sorted(start.permissions.allowed & in_use - FOR_ONE_RUN),
-        **(
-            {"fast_functions": sorted(start.builder.rule_maker.hot.fast)}
-            if start.speed and Group.LEVEL in groups
-            else {}
-        ),
+        **({"fast_functions": sorted(hot.fast), "fast_level": hot.level} if has_fast_code else {}),
         **measured_facts(start, size),
     }
 

@@ -15,7 +15,7 @@ from trimtab.settings.choices import FOR_ONE_RUN
 from trimtab.workspace.publish import publish_candidate
 from trimtab.workspace.results import was_checked
 
-_OF_THE_ADVICE = ("programs", "groups", "fast_functions")
+_OF_THE_ADVICE = ("programs", "groups", "fast_functions", "fast_level")
 
 
 def in_plain_flags(build: Build, start: Start, confirmation: Confirming, best: Judged) -> Judged | None:

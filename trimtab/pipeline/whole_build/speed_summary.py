@@ -29,6 +29,7 @@ def speed_report(start: Start, turn: SpeedTurn | None, in_use: BuiltInTree, serv
         stock_builds=list(map(_timed_build, turn.stock)),
         stock_best=turn.stock_best().name,
         fast_functions=sorted(map(demangled, fast)),
+        fast_level=current.facts.get("fast_level") if current else None,
         looser=_looser(turn, start),
     )
 

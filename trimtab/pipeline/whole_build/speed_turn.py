@@ -22,6 +22,7 @@ from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.link_limits import as_searched
 from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.pipeline.whole_build.start import Start
+from trimtab.runtime.commands.command import SIZE_LEVELS
 from trimtab.runtime.safeguards.kept import NAMED
 from trimtab.searches.options.permissions import stock_choices
 from trimtab.searches.options.standing import Measured, Standing, size_of
@@ -49,18 +50,36 @@ class SpeedTurn:
     stock: list[Timed] = dataclasses.field(default_factory=list)
     experiments: dict[Fast, Timed] = dataclasses.field(default_factory=dict)
     _slowdowns: dict[BuiltInTree, Slowdown] = dataclasses.field(default_factory=dict)
+    _stock_by_level: dict[str, Timed | None] = dataclasses.field(default_factory=dict)
+    _fast_level: str | None = None
 
     def choose(self) -> HotCode:
         facts = self.start.earlier.facts if self.start.earlier else {}
-        search = SpeedSearch(self._sizes(), self)
+        self._fast_level = _LEVELS[known.OS] if self._is_os_fast_enough() else None
+        search = SpeedSearch(self._sizes(), self, is_noisy=bool(self.speed.stopwatch.noise))
         search.find_a_start(frozenset(facts.get("fast_functions", ())), self._has_time)
         self.stock = list(self._time_the_stock_builds())
         search.prune(self._has_time)
         everything, *passed = search.passed
         # A verdict near the limit takes long, so each fallback has more room by half.
         choices = dict.fromkeys([*passed[-1:], *passed[len(passed) // 2 :][:1], *passed[:1]])
-        fast = next(filter(self._is_confirmed, choices), everything)
-        return HotCode(fast, covering(search.samples) | covering(self.profile(fast)))
+        fast = next(filter(self._is_confirmed, [*choices, *([everything] if self._fast_level else [])]), None)
+        if fast is None:
+            fast, self._fast_level = everything, None
+        return HotCode(fast, covering(search.samples) | covering(self.profile(fast)), self._fast_level)
+
+    def _is_os_fast_enough(self) -> bool:
+        """With clang, a function at -Os is not much larger than at -Oz, and often as fast as at -O2."""
+        compiles = (one for component in self.start.build.components for one in component.compiles)
+        could_gain = any(
+            one.compiler.toolchain.sets_levels_by_flags and one.command.level not in SIZE_LEVELS for one in compiles
+        )
+        timed = self._stock_at(known.OS, _LEVELS[known.OS]) if could_gain else None
+        return bool(timed and timed.slowdown.is_within(self._aim))
+
+    @property
+    def _aim(self) -> float:
+        return (_AIM if self.speed.stopwatch.noise else _AIM_IF_EXACT) * self.speed.stopwatch.limit
 
     def _is_confirmed(self, fast: Fast) -> bool:
         """The few runs that steer may have been lucky."""
@@ -91,7 +110,7 @@ class SpeedTurn:
     def _build(self, recipe: Recipe, fast: Fast) -> BuiltInTree:
         """Raises Rejected."""
         builder = self.start.builder
-        builder.rule_maker.hot = HotCode(fast)
+        builder.rule_maker.hot = HotCode(fast, level=self._fast_level)
         try:
             return self.start.evaluator.build(builder.rule_maker.rules(recipe), builder.candidate(recipe), evidence=0)
         finally:
@@ -116,7 +135,7 @@ class SpeedTurn:
         return Timed(name, standing, self._slowdowns[built])
 
     def is_within_the_limit(self, fast: Fast) -> bool:
-        aim = (_AIM if self.speed.stopwatch.noise else _AIM_IF_EXACT) * self.speed.stopwatch.limit
+        aim = self._aim
         if timed := self._time(f"{len(fast):,} function(s) kept fast", self._as_searched, fast, aim):
             self.experiments[fast] = timed
         return bool(
@@ -138,13 +157,22 @@ class SpeedTurn:
         yield Timed("as built", {c: Measured.of(c, frozenset(), start.builder.plain) for c in components}, NO_SLOWDOWN)
         own_level = Counter(one.command.level for c in components for one in c.compiles).most_common(1)
         for option, level in {**_LEVELS, "": own_level[0][0] if own_level else ""}.items():
+            if timed := self._stock_at(option, level):
+                yield timed
+
+    def _stock_at(self, option: str, level: str) -> Timed | None:
+        """With no `option`, the level is the build's own."""
+        if option not in self._stock_by_level and not self._has_time():
+            self.services.progress.note(f"The budget left no time for the stock build at {level}.")
+            self._stock_by_level[option] = None
+        elif option not in self._stock_by_level:
+            start, components = self.start, self.start.build.components
             wanted = {c: stock_choices(c)[0] - _LEVELS.keys() | ({option} if option else set()) for c in components}
             recipe = Recipe({c: start.permissions.within(options, c) for c, options in wanted.items()})
             name = level + " with LTO" * any(known.FULL_LTO in options for options in recipe.options.values())
-            if not self._has_time():
-                self.services.progress.note(f"The budget left no time for the stock build at {name}.")
-            elif timed := self._time(name, recipe, frozenset(), self.speed.stopwatch.limit):
-                yield self._as_by_hand(timed, recipe)
+            timed = self._time(name, recipe, frozenset(), self.speed.stopwatch.limit)
+            self._stock_by_level[option] = timed and self._as_by_hand(timed, recipe)
+        return self._stock_by_level[option]
 
     def _as_by_hand(self, timed: Timed, recipe: Recipe) -> Timed:
         """With the size that it has if no file is kept."""

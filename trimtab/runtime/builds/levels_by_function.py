@@ -1,4 +1,4 @@
-"""Compile a file at its own level, and all but some of its functions for size.
+"""Compile some of a file's functions at the level of its command, and all the others for size.
 
 Clang is told so by flags. GCC has none for that, so the text of a C file is made to end by declaring them cold.
 """
@@ -21,8 +21,8 @@ _DECLARED_INLINE = re.compile(rb"(?:\bstatic\s+)?\b(?:__)?inline(?:__)?\b[^;{}]*
 """A further declaration would make the file define such a function for all others."""
 
 
-def flags_for_clang(fast: Collection[str], own_level: str) -> list[str]:
-    attributes = ("minsize",) if own_level == "-Os" else ("minsize", "optsize")
+def flags_for_clang(fast: Collection[str], level: str) -> list[str]:
+    attributes = ("minsize",) if level == "-Os" else ("minsize", "optsize")
     exempt = (f"{FORCES_AN_ATTRIBUTE}remove-attribute={name}:{one}" for name in sorted(fast) for one in attributes)
     return [*(f"{FORCES_AN_ATTRIBUTE}attribute={one}" for one in attributes), *exempt]
 

@@ -1,4 +1,4 @@
-"""Find few bytes of code that, kept at the build's own level, hold a program within its limit on slowdown.
+"""Find few bytes of code that, kept fast, hold a program within its limit on slowdown.
 
 It first finds any set of functions that does, and then tries to do without groups of them, which it halves when that
 fails. A profile says which to try first. With none it is slower, but needs nothing more.
@@ -13,8 +13,8 @@ from typing import Protocol
 Fast = frozenset[str]
 _COVERED_AT_FIRST, _COVERED_LATER, _BUSY = 0.9, 0.99, 0.95
 """Shares of a profile's samples."""
-_LEAST_AT_STAKE = 0.003
-"""Of all the functions' bytes, for an experiment."""
+_LEAST_AT_STAKE, _LEAST_IF_NOISY = 0.003, 0.02
+"""Of all the functions' bytes, for an experiment. A noisy one is slow, and passing by luck uses up the limit."""
 
 
 class Experiments(Protocol):
@@ -33,9 +33,10 @@ def covering(samples: Counter[str], share: float = _BUSY) -> Fast:
 
 
 class SpeedSearch:
-    def __init__(self, sizes: Mapping[str, int], experiments: Experiments) -> None:
+    def __init__(self, sizes: Mapping[str, int], experiments: Experiments, *, is_noisy: bool = False) -> None:
         """`sizes` has the plain bytes of each function whose level can be chosen, with neighbours side by side."""
         self._sizes, self._experiments = sizes, experiments
+        self._least_at_stake = (_LEAST_IF_NOISY if is_noisy else _LEAST_AT_STAKE) * sum(sizes.values())
         self.samples = experiments.profile(None)
         self.passed: list[Fast] = [frozenset(sizes)]
         """Each is smaller than the one before. The first is everything, and is taken to pass."""
@@ -86,5 +87,5 @@ class SpeedSearch:
         middle = min(range(1, len(group)), key=lambda place: abs(2 * sums[place - 1] - sums[-1]))
         for half in (list(group[:middle]), list(group[middle:])):
             at_stake, samples = (sum(figures[name] for name in half) for figures in (self._sizes, self.samples))
-            if at_stake >= _LEAST_AT_STAKE * sum(self._sizes.values()):
+            if at_stake >= self._least_at_stake:
                 heapq.heappush(waiting, (-at_stake / (samples + 1 + self.samples.total() / 100), half))

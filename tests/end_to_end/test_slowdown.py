@@ -68,6 +68,17 @@ def test_a_function_keeps_the_builds_own_level_where_os_is_too_slow(tmp_path):
     assert (speed["fast_functions"], speed["fast_level"], speed["slowdown"]) == (["scale"], None, 0)
 
 
+def test_lto_inlines_another_files_small_function_into_a_fast_one(tmp_path):
+    project, kernel = Hot(tmp_path), (CASES / "hot" / "kernel.c").read_text()
+    mix = "unsigned mix(unsigned a) { a ^= a >> 7; a *= 31; a ^= a << 3; a += 5; return a ^ a >> 11; }\n"
+    project.write("main.c", mix + (project.folder / "main.c").read_text())
+    mixing = kernel.replace("state % 13;", "state % 13 + mix(state);").replace("return state;", "return mix(state);")
+    project.write("kernel.c", f"unsigned mix(unsigned);\n{mixing}")
+    project.assert_gives(project.night("--benchmark", DIVISIONS))
+    assert not project.divides_in("churn")
+    assert "<mix>" not in ran("objdump", "--disassemble=churn", "program", cwd=project.folder)
+
+
 def test_the_limit_lasts_from_night_to_night(tmp_path):
     project = Hot(tmp_path)
     untimed = project.night()

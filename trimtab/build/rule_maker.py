@@ -21,7 +21,7 @@ from trimtab.runtime.advice import EVERY_FILE, THE_LINK, Advice
 from trimtab.runtime.builds.findings import Findings
 from trimtab.runtime.builds.levels_by_function import is_by_function
 from trimtab.runtime.builds.rules import Lto, Rule, setting_of
-from trimtab.runtime.commands.command import is_level
+from trimtab.runtime.commands.command import SIZE_LEVELS, is_level
 from trimtab.runtime.commands.links import for_linker, is_bare_linker, linker_words
 from trimtab.runtime.fingerprints import linker_fingerprint
 from trimtab.runtime.link import settings_words
@@ -196,6 +196,12 @@ class RuleMaker:
         self.refused_levels |= {flag: breach for flag, breach in vetted.dropped.items() if is_level(flag)}
         return vetted.flags
 
+    def _with_fast_level(self, lto: Lto, in_lto: Collection[Recorded]) -> Lto:
+        having_fast_code = (one for one in in_lto if not self.hot.fast.isdisjoint(self.defined[one]))
+        if not (levels := {self.hot.level or one.command.level for one in having_fast_code}):
+            return lto
+        return dataclasses.replace(lto, fast_level="Os" if levels.issubset(SIZE_LEVELS) else "O2")
+
     def _link_rule(self, rule: Rule, program: Shipped, component: Component, recipe: Recipe) -> Rule:
         options, advice = recipe.of(component), recipe.advice.get(component, Advice())
         link, uses_lld = program.link, _uses_lld(program.link, options)
@@ -227,6 +233,7 @@ class RuleMaker:
             flags[:0] = findings.for_collection if "--gc-sections" in linker_flags else ()
             flags[:0] = findings.for_lto if any(not one.command.uses_lto for one in in_lto) else ()
         plugin_flags, lto = driver_flags if needs_plugin else (), _advisable(in_lto, added) if uses_lld else None
+        lto = lto and self._with_fast_level(lto, in_lto)
         outlines = advice.outlines and bool(in_lto) and (needs_plugin or not is_bare)
         rule = dataclasses.replace(rule, link_flags=tuple(flags), plugin_flags=tuple(plugin_flags), lto=lto)
         return (

@@ -24,7 +24,7 @@ from trimtab.runtime.sites import read_record
 # Full LTO's own pipeline never asks. This one has the inliner of -Oz, which does, between the passes that need the
 # whole program. Published decisions hold only for this very pipeline.
 _PIPELINE = (
-    "globaldce,ipsccp,cgscc(function-attrs),rpo-function-attrs,globalopt,deadargelim,scc-oz-module-inliner,"
+    "globaldce,ipsccp,cgscc(function-attrs),rpo-function-attrs,globalopt,deadargelim,{inliner},"
     "deadargelim,elim-avail-extern,globalopt,globaldce,constmerge"
 )
 _LOWERING = "lto<O0>"
@@ -53,13 +53,19 @@ def pipeline_word(passes: Sequence[str]) -> str:
     return f"--lto-newpm-passes={','.join([*passes, _LOWERING])}"
 
 
+def _passes_for_all(lto: Lto) -> list[str]:
+    """The inliner of -Oz would starve a fast function. ThinLTO's asks too, and heeds each caller's level."""
+    inliner = f"thinlto<{lto.fast_level}>" if lto.fast_level else "scc-oz-module-inliner"
+    return [_PIPELINE.format(inliner=inliner), *lto.generation.passes]
+
+
 def _pipeline_words(lto: Lto, switches: Switches) -> Sequence[str]:
-    return _THIN if lto.kind == "thin" else [pipeline_word([_PIPELINE, *lto.generation.passes, *switches.pipeline()])]
+    return _THIN if lto.kind == "thin" else [pipeline_word([*_passes_for_all(lto), *switches.pipeline()])]
 
 
 def settings_words(lto: Lto) -> list[str]:
     """What gives lld the settings for all functions, with no advisor."""
-    pipeline = [pipeline_word([_PIPELINE, *lto.generation.passes])] if lto.kind == "full" else []
+    pipeline = [pipeline_word(_passes_for_all(lto))] if lto.kind == "full" else []
     return [*pipeline, *(f"-mllvm={option}" for option in lto.generation.options)]
 
 

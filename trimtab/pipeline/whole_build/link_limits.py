@@ -24,7 +24,7 @@ def advised_links(start: Start, recipe: Recipe) -> dict[Shipped, Lto]:
 
 
 def as_searched(start: Start, options: Recipe) -> Recipe:
-    """An advised LTO link has another pipeline than lld's own, which inlines less into the fast functions."""
+    """An advised LTO link has another pipeline than lld's own, and so another speed."""
     return dataclasses.replace(options, advice={program: Advice() for program in advised_links(start, options)})
 
 

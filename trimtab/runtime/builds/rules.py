@@ -25,6 +25,7 @@ _BEARS_ON_OPTIONS = re.compile(
     r"-f(no-)?(lto.*|(function|data)-sections|.*unwind-tables|pi[ec]|PI[EC]|use-ld=.*|sized-deallocation)|-[fm].*-frame-pointer"
     r"|--?(no-)?gc-sections|--?icf.*|-(no-|static-)?pie|-shared|-pg"
 )
+_FAST_LEVELS: Mapping[str | None, Literal["Os", "O2"] | None] = {None: None, "Os": "Os", "O2": "O2"}
 _LTO_JOBS = re.compile(r"(?<=^-flto)=(\d+|auto|jobserver)")
 _LIBRARY_VERSION = re.compile(r"(-[\d.]+)?\.so(\.\d+)*$")
 
@@ -56,6 +57,8 @@ class Lto:
     precedents: Mapping[int, int] = dataclasses.field(default_factory=dict)
     has_policy: bool = False
     """Both as in `Advice`."""
+    fast_level: Literal["Os", "O2"] | None = None
+    """Where some functions are kept fast, the level at which calls are inlined into those."""
 
     @property
     def advice(self) -> Advice:
@@ -83,6 +86,7 @@ class Lto:
             CodeGeneration.from_json(stored["generation"]),
             decisions(stored.get("precedents", {})),
             bool(stored.get("has_policy")),
+            _FAST_LEVELS[stored.get("fast_level")],
         )
 
 

@@ -134,6 +134,8 @@ def test_a_reader_like_kbuilds_finds_only_files_in_the_dependency_file(sample, t
     publish_at_random(sample.database, workspace, 3)
     command = "trimtab-cc", "clang++-22", *FLAGS, "-Wp,-MD,.main.o.d", "-c", "main.cc"
     ran(*command, cwd=sample.folder, TRIMTAB_WORKSPACE=workspace)
+    assert (sample.folder / ".main.o.d").read_text().endswith(":\n")  # which make needs, where there is no Kbuild
+    ran(*command, cwd=sample.folder, TRIMTAB_WORKSPACE=workspace, KBUILD_VERBOSE=0)
     listed = (sample.folder / ".main.o.d").read_text().partition(":")[2].replace("\\\n", "").rstrip()
     files = [sample.folder / word for word in listed.split(" ") if word]
     assert all(file.is_file() for file in files)

@@ -51,3 +51,14 @@ def test_a_file_whose_calls_are_settled_joins_lto(tmp_path, level):
 def test_a_call_that_inlining_would_turn_into_another_stays(tmp_path, body):
     build = printing(tmp_path, f'printf("%d", x); {body} return 0;')
     assert set(build.assert_same(lambda _: wrapped_calls(tmp_path))) == {"printf"}
+
+
+def test_an_inline_function_that_only_another_level_reads_keeps_its_file(tmp_path):
+    inline = "inline void show(const char *text) { printf(text); }"
+    sources = {
+        "helper.c": f'{inline} int helper(int x) {{ printf("%d", x); show("ready\\n"); return x; }}',
+        "show.c": f"extern {inline}",
+        "wrappers.c": WRAPPERS,
+    }
+    build = image(tmp_path, "gcc", sources, WRAPPING, "-O0")
+    assert build.assert_same(lambda _: wrapped_calls(tmp_path)) == ["printf", "printf"]

@@ -196,9 +196,9 @@ class RuleMaker:
         self.refused_levels |= {flag: breach for flag, breach in vetted.dropped.items() if is_level(flag)}
         return vetted.flags
 
-    def _with_fast_level(self, lto: Lto, in_lto: Collection[Recorded]) -> Lto:
-        having_fast_code = (one for one in in_lto if not self.hot.fast.isdisjoint(self.defined[one]))
-        if not (levels := {self.hot.level or one.command.level for one in having_fast_code}):
+    def _with_fast_level(self, lto: Lto, added: Mapping[Recorded, Flags]) -> Lto:
+        having_fast_code = (one for one in added if not self.hot.fast.isdisjoint(self.defined[one]))
+        if not (levels := {next(filter(is_level, added[one]), one.command.level) for one in having_fast_code}):
             return lto
         return dataclasses.replace(lto, fast_level="Os" if levels.issubset(SIZE_LEVELS) else "O2")
 
@@ -233,7 +233,7 @@ class RuleMaker:
             flags[:0] = findings.for_collection if "--gc-sections" in linker_flags else ()
             flags[:0] = findings.for_lto if any(not one.command.uses_lto for one in in_lto) else ()
         plugin_flags, lto = driver_flags if needs_plugin else (), _advisable(in_lto, added) if uses_lld else None
-        lto = lto and self._with_fast_level(lto, in_lto)
+        lto = lto and self._with_fast_level(lto, {one: added[one] for one in in_lto})
         outlines = advice.outlines and bool(in_lto) and (needs_plugin or not is_bare)
         rule = dataclasses.replace(rule, link_flags=tuple(flags), plugin_flags=tuple(plugin_flags), lto=lto)
         return (

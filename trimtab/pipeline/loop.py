@@ -129,8 +129,9 @@ class Loop:
         return budget.left / max(self.trials.seconds, 1e-3)
 
     def _seconds_to_finish(self, searches: Sequence[Search]) -> float:
-        reserves = (search.reserve(self.best) for search in searches)
-        return sum(reserve.to_finish * self._seconds_a_trial(reserve) for reserve in reserves)
+        """Each search's last trial is begun only if there is time for a whole one."""
+        reserves = (reserve for search in searches if (reserve := search.reserve(self.best)).to_finish)
+        return sum(self.trials.seconds + (one.to_finish - 1) * self._seconds_a_trial(one) for one in reserves)
 
     def _seconds_a_trial(self, reserve: Reserve) -> float:
         return self.trials.seconds if reserve.changes_flags else self.trials.seconds_with_the_same_flags

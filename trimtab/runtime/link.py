@@ -54,8 +54,11 @@ def pipeline_word(passes: Sequence[str]) -> str:
 
 
 def _passes_for_all(lto: Lto) -> list[str]:
-    """The inliner of -Oz would starve a fast function. ThinLTO's asks too, and heeds each caller's level."""
-    inliner = f"thinlto<{lto.fast_level}>" if lto.fast_level else "scc-oz-module-inliner"
+    """The inliner of -Oz would starve a fast function. ThinLTO's asks too, and heeds each caller's level.
+
+    It takes the checks of CFI to be lowered already, and would drop any that are not.
+    """
+    inliner = f"{_LOWERING},thinlto<{lto.fast_level}>" if lto.fast_level else "scc-oz-module-inliner"
     return [_PIPELINE.format(inliner=inliner), *lto.generation.passes]
 
 

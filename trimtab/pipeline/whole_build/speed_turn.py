@@ -54,19 +54,26 @@ class SpeedTurn:
     _fast_level: str | None = None
 
     def choose(self) -> HotCode:
-        facts = self.start.earlier.facts if self.start.earlier else {}
-        self._fast_level = _LEVELS[known.OS] if self._is_os_fast_enough() else None
+        at_os = self._choose_at(_LEVELS[known.OS]) if self._is_os_fast_enough() else None
+        return at_os or self._choose_at(None) or self._with_busy_functions(frozenset(self._sizes()), self.profile(None))
+
+    def _choose_at(self, level: str | None) -> HotCode | None:
+        """With the fast functions at this level, or at the build's own. None if no choice is confirmed."""
+        facts, self._fast_level, self.experiments = self.start.earlier.facts if self.start.earlier else {}, level, {}
         search = SpeedSearch(self._sizes(), self, is_noisy=bool(self.speed.stopwatch.noise))
         search.find_a_start(frozenset(facts.get("fast_functions", ())), self._has_time)
         self.stock = list(self._time_the_stock_builds())
         search.prune(self._has_time)
         everything, *passed = search.passed
+        if level and not passed and self._has_time() and self.is_within_the_limit(everything):
+            passed = [everything]
         # A verdict near the limit takes long, so each fallback has more room by half.
         choices = dict.fromkeys([*passed[-1:], *passed[len(passed) // 2 :][:1], *passed[:1]])
-        fast = next(filter(self._is_confirmed, [*choices, *([everything] if self._fast_level else [])]), None)
-        if fast is None:
-            fast, self._fast_level = everything, None
-        return HotCode(fast, covering(search.samples) | covering(self.profile(fast)), self._fast_level)
+        fast = next(filter(self._is_confirmed, choices), None)
+        return None if fast is None else self._with_busy_functions(fast, search.samples)
+
+    def _with_busy_functions(self, fast: Fast, samples: Counter[str]) -> HotCode:
+        return HotCode(fast, covering(samples) | covering(self.profile(fast)), self._fast_level)
 
     def _is_os_fast_enough(self) -> bool:
         """With clang, a function at -Os is not much larger than at -Oz, and often as fast as at -O2."""

@@ -129,8 +129,10 @@ class SourceStudy:
         prints = not printing.SETTLED.isdisjoint(needed | text.library_calls)
         if not (prints and toolchain.function_listing_flags and is_for_bare_metal(self.command, self.compiler)):
             return False
+        if self.command.level == "-O0":  # at which GCC lists no inline function that another level would take in
+            return False
         functions, _, symbols = self._listing(*toolchain.function_listing_flags).partition(toolchain.listing_sign)
-        return bool(functions and symbols) and printing.has_only_settled_calls(functions, symbols)
+        return bool(symbols) and printing.has_only_settled_calls(functions, symbols)
 
     def _marked(self, text: SourceText, native: bytes) -> list[str] | None:
         """It costs a compile, and only an image gains by it."""

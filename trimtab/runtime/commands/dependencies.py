@@ -45,14 +45,20 @@ def with_dependency(command: Command, file: Path, stamp: Path) -> bytes:
     if is_beyond_make or word in text or not (end := _END_OF_RULE.search(text)):
         return text
     with_stamp = b"%b \\\n %b%b" % (text[: end.start()], word, text[end.start() :])
-    if file.name.startswith(".") and command.last(_TO_THE_PREPROCESSOR):  # as Kbuild asks for it
+    if _is_read_by_kbuild(command, file):
         return with_stamp if word == os.fsencode(stamp) else text
     return with_stamp + word + (b": #\n" if _is_read_by_make(file) else b":\n")
 
 
+def _is_read_by_kbuild(command: Command, file: Path) -> bool:
+    """Other makefiles ask for a hidden file in the same way, but export none of its variables."""
+    is_asked_for_so = file.name.startswith(".") and bool(command.last(_TO_THE_PREPROCESSOR))
+    return is_asked_for_so and any(name.startswith("KBUILD_") for name in os.environ)
+
+
 def _is_read_by_make(file: Path) -> bool:
-    """Ninja and CMake have readers of their own that know no comments."""
-    if "CMakeFiles" in file.absolute().parts:
+    """Ninja and CMake have readers of their own that know no comments, and so may a build that hides the file."""
+    if "CMakeFiles" in file.absolute().parts or file.name.startswith("."):
         return False
     process = str(os.getppid())
     with contextlib.suppress(OSError):

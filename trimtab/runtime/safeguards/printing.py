@@ -22,6 +22,8 @@ _ADDRESS_IS_TAKEN = re.compile(rb"\n\*?(\w+)/\d+ .*(?:\n  .*)*?\n  Address is ta
 
 def has_only_settled_calls(functions: bytes, symbols: bytes) -> bool:
     """Both are as GCC lists them before it optimises."""
+    if b";; Function " not in functions:
+        return False
     named = [name.decode() for name in _NAMED.findall(_STRING.sub(b"", functions))]
     pointed_to = {name.decode() for name in _ADDRESS_IS_TAKEN.findall(symbols)}
     is_each_settled = named.count("printf") == len(_SETTLED_CALL.findall(functions))

@@ -36,13 +36,14 @@ def dask(tmp_path_factory):
         yield address, client, workers
 
 
-def test_module_travels_to_a_worker_once(dask, sample, tmp_path):
+def test_a_worker_keeps_the_modules_that_it_was_sent(dask, sample, tmp_path):
+    """Each of the two asks once, or again if the other has stolen the task that had the files."""
     jobs = sample.requests(tmp_path / "corpus", Default())
     with contextlib.closing(Cluster(dask[1], [jobs[0].unit.compiler], None)) as cluster:
-        for _ in range(4):
+        for _ in range(6):
             results = Collector(cluster, Progress(), 60).collect("", jobs, Budget()).answers
     assert [results[job].object_code for job in jobs] == [compiled(job).object_code for job in jobs]
-    assert len(jobs) <= len(cluster.sent) == len(set(cluster.sent))
+    assert len(jobs) <= len(cluster.sent) <= 3 * len(jobs)
 
 
 @pytest.mark.parametrize("compiler", [pytest.param("clang++-22", marks=pytest.mark.long), "g++"])

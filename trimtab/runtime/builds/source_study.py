@@ -124,10 +124,9 @@ class SourceStudy:
     def _has_settled_printing(self, text: SourceText, native: bytes) -> bool:
         """It costs half a compile, so it is asked only where it can matter. A hosted library's calls vary by level."""
         toolchain = self.compiler.toolchain
-        with reading_elf():
-            needed = {symbol.name for symbol in Elf(native).symbols if not symbol.section}
-        prints = not printing.SETTLED.isdisjoint(needed | text.library_calls)
-        if not (prints and toolchain.function_listing_flags and is_for_bare_metal(self.command, self.compiler)):
+        if not (toolchain.function_listing_flags and is_for_bare_metal(self.command, self.compiler)):
+            return False
+        if printing.SETTLED.isdisjoint([*_undefined_in(native), *text.library_calls]):
             return False
         if self.command.level == "-O0":  # at which GCC lists no inline function that another level would take in
             return False
@@ -173,8 +172,7 @@ class SourceStudy:
         )
         if self.command.uses_lto or not may_differ:
             return []
-        with reading_elf():
-            return against_folding(symbol.name for symbol in Elf(native).symbols if not symbol.section)
+        return against_folding(_undefined_in(native))
 
     def _fused(self, text: SourceText, native: bytes) -> Iterator[Kept]:
         """A file that fuses nothing gives the same results in a variant that may not. LTO fuses across files too."""
@@ -212,6 +210,11 @@ class SourceStudy:
             yield Kept(NO_ADVICE, PLACEMENT, f"{flag} ties its profile to the plain object")
         if self.command.last(r"-g(no-)?split-dwarf.*") not in (None, "-gno-split-dwarf"):
             yield Kept(NO_FLAGS, BEHAVIOUR, "its split debug information fits only the plain object")
+
+
+def _undefined_in(native: bytes) -> list[str]:
+    with reading_elf():
+        return [symbol.name for symbol in Elf(native).symbols if not symbol.section]
 
 
 def _fortified(native: bytes) -> Iterator[Kept]:

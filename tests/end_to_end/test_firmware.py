@@ -177,15 +177,21 @@ def test_the_bound_holds_with_interrupts_that_nest_or_are_installed_late(tmp_pat
     assert 2000 < firmware.painted() <= stack.deepest.bytes
 
 
-@pytest.mark.parametrize("toolchain", ["cortex-m-gcc", pytest.param("cortex-m-clang", marks=pytest.mark.long)])
-def test_lto_is_used_and_adds_nothing_to_a_turn_of_a_recursion(tmp_path, toolchain):
-    firmware = Firmware(tmp_path, toolchain)
-    firmware.add({"visit.c": VISIT, "walk.c": WALK})
+def with_a_recursion(folder, toolchain, visit):
+    """It has been built plainly."""
+    firmware = Firmware(folder, toolchain)
+    firmware.add({"visit.c": visit, "walk.c": WALK})
     firmware.edit(
         "main.c", "    struct frame frame;", "    int walk(int); board_print_number(walk(40)); struct frame frame;"
     )
     firmware.denied |= {"code-generation", "level", "strings"}
     firmware.plainly()
+    return firmware
+
+
+@pytest.mark.parametrize("toolchain", ["cortex-m-gcc", pytest.param("cortex-m-clang", marks=pytest.mark.long)])
+def test_lto_is_used_and_adds_nothing_to_a_turn_of_a_recursion(tmp_path, toolchain):
+    firmware = with_a_recursion(tmp_path, toolchain, VISIT)
     painted = firmware.painted()
     report = firmware.night()
     assert "full-lto" in options_of(report)
@@ -195,13 +201,7 @@ def test_lto_is_used_and_adds_nothing_to_a_turn_of_a_recursion(tmp_path, toolcha
 
 
 def test_a_recursion_that_no_pin_holds_stays_out_of_lto_and_the_other_files_join(tmp_path):
-    firmware = Firmware(tmp_path, "cortex-m-gcc")
-    firmware.add({"visit.c": f"__attribute__((always_inline)) {VISIT}", "walk.c": WALK})
-    firmware.edit(
-        "main.c", "    struct frame frame;", "    int walk(int); board_print_number(walk(40)); struct frame frame;"
-    )
-    firmware.denied |= {"code-generation", "level", "strings"}
-    firmware.plainly()
+    firmware = with_a_recursion(tmp_path, "cortex-m-gcc", f"__attribute__((always_inline)) {VISIT}")
     painted = firmware.painted()
     report = firmware.night()
     assert "full-lto" in options_of(report)

@@ -6,6 +6,8 @@ import pytest
 from command_line import ran, run
 from edited_builds import Edited
 
+from trimtab.runtime.safeguards.source_text import SourceText
+
 each_compiler = pytest.mark.parametrize("toolchain", ["clang", "gcc"])
 MIX = """
 template <class T> inline T mix(const T *p, int n) {
@@ -121,14 +123,23 @@ def test_sources_that_each_test_the_level_still_agree(tmp_path, toolchain):
         ("#include <math.h>\ndouble f(double x) { return cbrt(x); }", "f(27)", "-O2"),
         ("static double g(double a) { return a * 10 - 1; } double f(double x) { return g(0.1); }", "f(0)", "-O2"),
         ("#include <math.h>\ndouble_t f(double_t x) { return x * 10 - 1; }", "f(tenth)", "-O2 -mfma"),
+        ('__attribute__((target("fma"))) double f(double x) { return x * 10 - 1; }', "f(tenth)", "-O2"),
+        ('__attribute__((cold, __target__("fma"))) double f(double x) { return x * 10 - 1; }', "f(tenth)", "-O2"),
+        ('#pragma GCC target "fma"\ndouble f(double x) { return x * 10 - 1; }', "f(tenth)", "-O2"),
     ],
-    ids=["library", "folded", "no word for its type"],
+    ids=["library", "folded", "no word for its type", "attribute", "attribute's other spelling", "pragma"],
 )
 def test_the_last_bit_of_a_result_stays(tmp_path, toolchain, other, expression, flags):
     main = f'double f(double); volatile double tenth = 0.1; int main(void) {{ printf("%a", {expression}); }}'
     build = Edited(tmp_path, toolchain, {"f.c": other, "main.c": main}, flags=flags, link="-lm")
     build.assert_same()
     build.assert_shrunk()
+
+
+def test_a_function_that_is_only_named_target_chooses_none():
+    text = b'struct Rule { int target() const; void target(const char *); }; void f(Rule r) { r.target("fma"); }'
+    assert not SourceText(text).chooses_its_target
+    assert SourceText(b'[[gnu::target("fma")]] ' + text).chooses_its_target
 
 
 def test_sections_of_their_own_move_no_variable_into_the_scripts(tmp_path):

@@ -70,7 +70,12 @@ _TARGET_PRAGMA = re.compile(rb"#\s*pragma\s+(?:GCC\s+target|clang\s+attribute\b.
 _SECTION = re.compile(rb"\b(?:__)?section(?:__)?\s*\(")
 _SECTION_PRAGMA = re.compile(rb"#\s*pragma\b.*(?:section|code_seg)")
 _LEVELS_MACRO = re.compile(rb"__(?:OPTIMIZE|OPTIMIZE_SIZE|NO_INLINE)__")
-_OWN_TARGET = re.compile(rb"\btarget(?:_clones)?_*\s*\(")
+_CHOOSE_A_TARGET = {b"target", b"target_clones", b"target_version", b"cpu_specific"}
+
+
+def _attributes_in(text: bytes) -> set[bytes]:
+    lists = (re.sub(_STRING, b"", found) for one in _ATTRIBUTES for found in one.findall(text))
+    return {word.strip(b"_") for listed in lists for word in re.findall(rb"\w+", listed)}
 
 
 class SourceText:
@@ -126,8 +131,7 @@ class SourceText:
 
     @functools.cached_property
     def _attributes(self) -> set[bytes]:
-        lists = (re.sub(_STRING, b"", found) for one in _ATTRIBUTES for found in one.findall(self.without_markers))
-        return {word.strip(b"_") for listed in lists for word in re.findall(rb"\w+", listed)}
+        return _attributes_in(self.without_markers)
 
     @functools.cached_property
     def _assembly(self) -> list[bytes]:
@@ -187,7 +191,7 @@ class SourceText:
     @property
     def chooses_its_target(self) -> bool:
         """Whether some function may use instructions that the command does not name."""
-        return bool(_OWN_TARGET.search(self.own))
+        return self.has_target_pragma or bool(_attributes_in(self.own) & _CHOOSE_A_TARGET)
 
     def names_in_assembly(self) -> set[str]:
         """Those among the operands, any of which may be a symbol that the compiler does not know to be needed."""

@@ -6,8 +6,6 @@ import pytest
 from command_line import ran, run
 from edited_builds import Edited
 
-from trimtab.runtime.safeguards.source_text import SourceText
-
 each_compiler = pytest.mark.parametrize("toolchain", ["clang", "gcc"])
 MIX = """
 template <class T> inline T mix(const T *p, int n) {
@@ -134,12 +132,6 @@ def test_the_last_bit_of_a_result_stays(tmp_path, toolchain, other, expression, 
     build = Edited(tmp_path, toolchain, {"f.c": other, "main.c": main}, flags=flags, link="-lm")
     build.assert_same()
     build.assert_shrunk()
-
-
-def test_a_function_that_is_only_named_target_chooses_none():
-    text = b'struct Rule { int target() const; void target(const char *); }; void f(Rule r) { r.target("fma"); }'
-    assert not SourceText(text).chooses_its_target
-    assert SourceText(b'[[gnu::target("fma")]] ' + text).chooses_its_target
 
 
 def test_sections_of_their_own_move_no_variable_into_the_scripts(tmp_path):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, NO_ADVICE, NO_FLAGS, OUT_OF_LTO, Kept
 from trimtab.runtime.safeguards.library_functions import CALLED_BY_COMPILERS
+from trimtab.runtime.safeguards.scopes import with_c_linkage
 
 HAS_MARKS = Kept(NO_FLAGS, BEHAVIOUR, "it marks something as used or retained, or has a version string")
 _LINE_MARKER = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*)"([ \d]*)')
@@ -30,7 +31,8 @@ def _in_brackets(depth: int) -> bytes:
 # A pattern that starts with fixed text is found many times faster, so each of those for the whole text does.
 _ATTRIBUTES = (re.compile(rb"__attribute(?:__)?\s*\((%b)\)" % _in_brackets(10)), re.compile(rb"\[\[([^;{}]*?)\]\]"))
 _ASSEMBLY = re.compile(
-    rb"asm(?:__)?\b(?:\s*_*(?:volatile|inline|goto)_*)*\s*\(((?:%b|[^;\"])*);" % _STRING,
+    rb"asm(?:(?<!\wasm)|(?<=__asm)(?<!\w__asm))(?:__)?\b(?:\s*_*(?:volatile|inline|goto)_*)*\s*\(((?:%b|[^;\"])*);"
+    % _STRING,
 )
 _MARKS, _CALLED_SPECIALLY = (
     {b"used", b"retain"},
@@ -61,7 +63,8 @@ WIPE_NAME = (
 _SOON_FILLS = rb"(?=[\s\S]{0,400}?(?:memset|bzero|fill|(?<![=!<>])=\s*(?:\([\w\s]+\)\s*)?[0\"]))"
 _WIPE = re.compile(rb"\b(%b)%b%b" % (WIPE_NAME.encode(), _PARAMETERS_AND_BODY, _SOON_FILLS), re.IGNORECASE)
 _ONLY_ZEROES = re.compile(
-    rb"\b(\w+)\s*\([^;{}()]*\)\s*\{\s*(?:\(void\)\s*)?(?:std::|__builtin_)?memset\s*\(\s*\w+\s*,\s*0\s*,\s*\w+\s*\)\s*;\s*\}"
+    rb"\b(?!(?:if|while|catch|constexpr)\b)(\w+)\s*\([^;{}()]*\)\s*\{\s*"
+    rb"(?:\(void\)\s*)?(?:std::|__builtin_)?memset\s*\(\s*\w+\s*,\s*0\s*,\s*\w+\s*\)\s*;\s*\}"
 )
 _FLOATING_POINT = re.compile(rb"\b(?:float|double|_Float\d+|__fp16|\w*float\d*(?:x\d+)?_t|__m\d+d?)\b|\b\d+\.\d")
 _SETS_CPACR = [re.compile(sign) for sign in (rb"CPACR\W*\|?=", rb"cpacr\W*\|?=", rb"0[xX][eE]000[eE][dD]88")]
@@ -213,8 +216,8 @@ class SourceText:
             yield HAS_MARKS
         if special := self._attributes & _CALLED_SPECIALLY:
             yield Kept(NO_FLAGS, BEHAVIOUR, f"it has a function with the attribute {min(special).decode()}")
-        if found := _LIBRARY_FUNCTION.search(self.own):
-            yield Kept(NO_FLAGS, BEHAVIOUR, f"it defines {found[1].decode()}, which compilers call by themselves")
+        if defined := with_c_linkage(_LIBRARY_FUNCTION.finditer(self.own), self.own):
+            yield Kept(NO_FLAGS, BEHAVIOUR, f"it defines {defined[0][1].decode()}, which compilers call by themselves")
         if re.search(rb"__builtin_(?:return|frame)_address", self.own):
             yield Kept(NO_ADVICE, BEHAVIOUR, "it asks for its caller or its frame, which other inlining would change")
         if _MODULE.search(self.own):

@@ -1,10 +1,11 @@
 """Share out the difference between two versions of a program among the moves that were made together."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from trimtab.objects.cost import Image
+from trimtab.runtime.code_generation import OUTLINED
 
 _HOPS = 4
 
@@ -37,7 +38,8 @@ def attribute_in_link(moves: Sequence[Cause], before: Image, after: Image) -> di
     """Likewise inside an LTO link, where a function that a move has changed often vanishes into its callers.
 
     What those callers grow by is that move's doing, even if another changes them too. Where the two cannot be told
-    apart, each bears the whole loss, since a false winner costs more than a missed one.
+    apart, each bears the whole loss, since a false winner costs more than a missed one. Outlined code
+    is shared out evenly, as hundreds of moves may touch its callers.
     """
     saved, causes = _saved_by_atom(before, after), _causes(moves)
     moved = {name: before if name in before.live else after for name in before.live.keys() ^ after.live.keys()}
@@ -50,7 +52,7 @@ def attribute_in_link(moves: Sequence[Cause], before: Image, after: Image) -> di
     for name, culprits in causes.items():
         change = saved.get(name, 0)
         for move in culprits:
-            gains[move] += min(change, change / len(culprits))
+            gains[move] += change if change < 0 and OUTLINED not in name else change / len(culprits)
     return gains
 
 
@@ -68,6 +70,13 @@ def _explain_the_rest(saved: Mapping[str, float], causes: dict[str, set[Cause]],
         found = {name: _suspects(name, causes, before, after) for name in unexplained}
         causes.update((name, suspects) for name, suspects in found.items() if suspects)
         unexplained = [name for name, suspects in found.items() if not suspects]
+    # A function parts from its twin, or joins it, when a callee of either one changes.
+    left = set(unexplained)
+    for twins in (*_folded_together(before), *_folded_together(after)) if left else ():
+        if not left.isdisjoint(twins):
+            suspects = {move for name in twins if name not in left for move in causes.get(name, ())}
+            for name in left.intersection(twins):
+                causes[name] |= suspects
 
 
 def _saved_by_atom(before: Image, after: Image) -> dict[str, float]:
@@ -77,15 +86,19 @@ def _saved_by_atom(before: Image, after: Image) -> dict[str, float]:
 
     saved: dict[str, float] = defaultdict(float)
     for image, sign in ((before, 1), (after, -1)):
-        copies = defaultdict(list)
-        for name, atom in image.live.items():
-            copies[name if atom.fold is None else atom.fold].append(name)
-        # Folded functions share one body, which costs nothing while one that has not changed needs it anyway.
-        for names in copies.values():
-            if not any(map(is_unchanged, names)):
-                for name in names:
-                    saved[name] += sign * image.cost(image.live[name]) / len(names)
+        # Folded functions share one body. If some have not changed, they need it anyway, and so they bear it.
+        for names in _folded_together(image):
+            bearers = list(filter(is_unchanged, names)) or names
+            for name in bearers:
+                saved[name] += sign * image.cost(image.live[name]) / len(bearers)
     return saved
+
+
+def _folded_together(image: Image) -> Iterable[list[str]]:
+    groups = defaultdict(list)
+    for name, atom in image.live.items():
+        groups[name if atom.fold is None else atom.fold].append(name)
+    return groups.values()
 
 
 def _suspects(name: str, causes: Mapping[str, set[Cause]], before: Image, after: Image) -> set[Cause]:

@@ -9,36 +9,31 @@ from collections.abc import Iterable, Iterator
 
 from benchmarks import programs
 from benchmarks.common import WORK, local_collector, print_table, trimtab
-from benchmarks.training_links import TrainingLink
+from benchmarks.measured_moves import Subject
+from benchmarks.targets import X86_64
+from trimtab.build.link_units import LinkUnit
 from trimtab.collect.budget import Budget
 from trimtab.collect.collector import Collector
 from trimtab.collect.link_trials import LinkTrials
-from trimtab.collect.trial import LINK, Detail, Proposal, cheapest
+from trimtab.collect.trial import LINK, Detail, Proposal
+from trimtab.pipeline.inputs import link_weights
 from trimtab.report.models import Report
-from trimtab.runtime.advice import Advice
-from trimtab.runtime.advisors import Cautious
-from trimtab.runtime.inference import LINK_POLICY, PRETRAINED_POLICY
-from trimtab.runtime.inference.policy import Policy
 from trimtab.searches.inlining.call_search import CallSearch
-from trimtab.searches.policies import Policies
+from trimtab.searches.policies import LinkWeights, Policies
 from trimtab.searches.search import Context, drive
 from trimtab.searches.space import Space
 
 
 def _sizes(
-    link: TrainingLink, starts: list[Advice], ranking: Policy | None, most_links: int, collector: Collector
+    unit: LinkUnit, weights: LinkWeights | None, most_links: int, collector: Collector
 ) -> Iterator[tuple[int, int]]:
     """The links made so far and the least size, at the start and after each round."""
-    trials = LinkTrials(link.unit, collector, WORK)
-    search = CallSearch(
-        Context(
-            Space(inlined_parts=(LINK,), is_inlined_as_one=True),
-            trials,
-            policies={CallSearch.NAME: Policies(latest=ranking)},
-        )
-    )
+    trials = LinkTrials(unit, collector, WORK)
+    space = Space(inlined_parts=(LINK,), is_inlined_as_one=True, machine=X86_64.machine)
+    search = CallSearch(Context(space, trials, policies={CallSearch.NAME: Policies(for_links=weights)}))
     before, measure = collector.compiles, functools.partial(trials.measure, budget=Budget())
-    best = cheapest(*measure(Proposal(starts, Detail.WHOLE)))
+    (best,) = measure(Proposal([X86_64.settings(unit).likely()], Detail.WHOLE))
+    best = drive(search.begin(best), measure)
     yield collector.compiles - before, best.size
     while collector.compiles - before < most_links and search.has_ideas:
         best = drive(search.round(best, math.inf), measure)
@@ -47,10 +42,9 @@ def _sizes(
 
 def in_a_link(name: str, most_links: int, collector: Collector) -> list[str]:
     project, more_sources, _ = programs.described(name)
-    link = TrainingLink.build(project, WORK / "head-start" / name, "-Oz", *more_sources)
-    from_scratch = list(_sizes(link, [Advice()], None, most_links, collector))
-    starts = [Advice(inlining=Cautious(LINK_POLICY)), Advice()]
-    shipped = _sizes(link, starts, Policy.load(PRETRAINED_POLICY), 2 * most_links, collector)
+    unit = Subject(project, X86_64).build(WORK / "head-start" / name, *more_sources)
+    from_scratch = list(_sizes(unit, None, most_links, collector))
+    shipped = _sizes(unit, link_weights(), 2 * most_links, collector)
     return [name, *_compared(from_scratch[0][1], from_scratch, shipped)]
 
 
@@ -81,10 +75,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=programs.WHOLE_BUILD_NAMES, default=["fastText", "Lua"])
     parser.add_argument("--links", type=int, default=40, help="about how many the search from scratch gets")
-    parser.add_argument("--rounds", type=int, default=6, help="of each search on single modules")
+    parser.add_argument("--rounds", type=int, default=6, help="of each search on single modules, or 0")
     arguments = parser.parse_args()
-    rows = [in_modules(name, arguments.rounds) for name in arguments.only]
-    print_table(["program", "size", "compiles from scratch", "compiles with the shipped weights"], rows)
+    if arguments.rounds:
+        rows = [in_modules(name, arguments.rounds) for name in arguments.only]
+        print_table(["program", "size", "compiles from scratch", "compiles with the shipped weights"], rows)
     with local_collector() as collector:
         rows = [in_a_link(name, arguments.links, collector) for name in arguments.only]
     print_table(["program", "size", "links from scratch", "links with the shipped weights"], rows)

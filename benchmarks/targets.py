@@ -1,4 +1,4 @@
-"""Link C programs with LTO for x86-64 and for Cortex-M, as units that can be advised."""
+"""Link programs with LTO for x86-64, Cortex-M and RISC-V, as units that can be advised."""
 
 import functools
 import subprocess
@@ -18,6 +18,7 @@ from trimtab.searches.passes.tweaks import tweaks_for
 from trimtab.searches.space import Space, Tweak, TweakKind
 
 _CHECKS = Path(__file__).with_name("checks")
+_NEWLIB_HEADERS = "-idirafter/usr/include/newlib"
 _QEMU = "qemu-system-arm -M mps2-an386 -display none -monitor none -serial none -nic none"
 
 
@@ -45,6 +46,13 @@ class Target(NamedTuple):
     def is_hosted(self) -> bool:
         return self.machine == "EM_X86_64"
 
+    def cxx_headers(self) -> list[str]:
+        """Those for Arm serve any 32-bit target, for a program that is never run."""
+        if self.is_hosted:
+            return []
+        folder = max(Path("/usr/include/newlib/c++").iterdir())
+        return [f"-stdlib++-isystem{own}" for own in (folder, folder / "arm-none-eabi")]
+
     def compile(self, source: Path, output: Path, *flags: str) -> None:
         _printed(_clang().path, *self.flags, "-Oz", "-flto", "-w", *flags, "-c", str(source), "-o", str(output))
 
@@ -63,6 +71,9 @@ class Target(NamedTuple):
 
     def link_plainly(self, argv: Sequence[str], replica: Path) -> LinkUnit:
         _printed(*argv, f"-Wl,--reproduce={replica}")
+        return self.unit_of(replica)
+
+    def unit_of(self, replica: Path, *, is_cxx: bool = False) -> LinkUnit:
         lld, slot = probe_once(Path(_printed(_clang().path, "-print-prog-name=ld.lld"))), _clang().default_slot
         assert slot
         return LinkUnit(
@@ -70,9 +81,9 @@ class Target(NamedTuple):
             identity=replica.stem,
             query=Query("", self.name, (), lld.identity, ()),
             compiler=lld,
-            is_cxx=False,
+            is_cxx=is_cxx,
             files=(replica,),
-            lto=Lto("full", slot, is_cxx=False),
+            lto=Lto("full", slot, is_cxx),
         )
 
     def settings(self, unit: LinkUnit) -> Space:
@@ -91,6 +102,8 @@ CORTEX_M = Target(
         "-mcpu=cortex-m4",
         "-mfloat-abi=soft",
         "-fshort-enums",
-        "-isystem/usr/include/newlib",
+        _NEWLIB_HEADERS,
     ),
 )
+RISC_V = Target("RV32", "EM_RISCV", ("--target=riscv32-unknown-elf", "-march=rv32imac", _NEWLIB_HEADERS))
+"""There is no C library for it, so its programs can only be measured."""

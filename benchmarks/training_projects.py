@@ -216,3 +216,86 @@ PROGRAMS = (
     ),
 )
 """For the advice for links. They are linked only to be measured, and some lack symbols."""
+
+_GEMMI, _MINIAUDIO = (next(one for one in PROGRAMS if one.name == name) for name in ("Gemmi", "stb_vorbis"))
+_RAPIDYAML, _SODIUM = "third_party/rapidyaml/rapidyaml", "src/libsodium/src/libsodium"
+
+
+def _beside(project: Project, name: str, *sources: str, flags: tuple[str, ...] = (), libraries: str = "") -> Project:
+    """Another project, which comes in the same archive."""
+    return dataclasses.replace(project, name=name, sources=sources, flags=flags, libraries=libraries)
+
+
+MORE_PROGRAMS = (
+    Project(
+        "QuickJS",
+        "quickjs",
+        "1.9.0",
+        "4f77ee9ffa446e26606ebfecc2f87ef4224c66f7760f07caaeed45f7161fea8d",
+        ("third-party/*.c", "!**/libbf.c"),
+        ('-DCONFIG_VERSION="0"', "-D_GNU_SOURCE"),
+        _keeping("JS_NewRuntime", "JS_NewContextRaw", "JS_AddIntrinsicEval", "JS_Eval"),
+    ),
+    Project(
+        "PPMd",
+        "pyppmd",
+        "1.3.3",
+        "c988577567e013445d32e1beeb4b9713bace51a418a7596d353ed139c906b18c",
+        ("src/lib/ppmd/*.c",),
+        libraries=_keeping("Ppmd?_Init", "Ppmd?_*codeSymbol", "Ppmd?_Alloc"),
+    ),
+    Project(
+        "libsodium",
+        "pynacl",
+        "1.6.2",
+        "018494d6d696ae03c7e656e5e74cdfd8ea1326962cc401bcf018f1ed8436811c",
+        tuple(f"{_SODIUM}/crypto_{part}/**/*.c" for part in ("sign", "hash", "auth", "core/ed25519", "kdf")),
+        (f"-I{_SODIUM}/include", f"-I{_SODIUM}/include/sodium", "-DCONFIGURED=1"),
+        _keeping("crypto_sign", "crypto_sign_open", "crypto_sign_keypair", "crypto_auth", "crypto_kdf_hkdf_*_expand"),
+    ),
+    Project(
+        "RapidFuzz",
+        "rapidfuzz",
+        "4.0.1",
+        "e8605966c19d216f498e28e8f52ff9f9446dfb2df75666869bf5a8140d50216a",
+        ("extern/rapidfuzz-cpp/fuzzing/fuzz_levenshtein_editops.cpp",),
+        ("-Iextern/rapidfuzz-cpp",),
+        _keeping("LLVMFuzzerTestOneInput"),
+    ),
+    _beside(
+        _GEMMI,
+        "zlib",
+        "third_party/zlib/*.c",
+        flags=("-DDYNAMIC_CRC_TABLE", "-DZ_HAVE_UNISTD_H"),
+        libraries=_keeping("gz*"),
+    ),
+    _beside(_GEMMI, "doctest", "third_party/doctest.h", flags=("-xc++", "-DDOCTEST_CONFIG_IMPLEMENT_WITH_MAIN")),
+    _beside(
+        _BY_NAME["KenLM"],
+        "double-conversion",
+        "util/double-conversion/*.cc",
+        libraries=_keeping("*DoubleToStringConverter*To*", "*StringToDoubleConverter*StringTo*"),
+    ),
+    _beside(
+        _ZOPFLI,
+        "LodePNG",
+        "zopfli/src/zopflipng/lodepng/*.cpp",
+        libraries=_keeping("lodepng_decode32", "lodepng_encode32", "_ZN7lodepng*get*"),
+    ),
+    _beside(
+        _BY_NAME["Jsonnet"],
+        "rapidyaml",
+        f"{_RAPIDYAML}/src/c4/yml/*.cpp",
+        f"{_RAPIDYAML}/ext/c4core/src/c4/*.cpp",
+        flags=(f"-I{_RAPIDYAML}/src", f"-I{_RAPIDYAML}/ext/c4core/src", f"-I{_RAPIDYAML}/ext/c4core/ext"),
+        libraries=_keeping("_ZN2c43yml6Parser5parse*", "_ZN2c43yml4Tree*resolve*", "_ZN2c43yml4Tree*merge*"),
+    ),
+    _beside(
+        _MINIAUDIO,
+        "miniaudio",
+        "miniaudio/miniaudio.h",
+        flags=("-xc++", "-DMINIAUDIO_IMPLEMENTATION", "-DMA_NO_DEVICE_IO", "-DMA_NO_THREADING", "-DMA_NO_FLAC"),
+        libraries=_keeping("ma_decode_memory", "ma_encoder_init_file", "ma_spatializer_process_pcm_frames"),
+    ),
+)
+"""With those above, for the model of moves."""

@@ -21,7 +21,7 @@ def reasons(text):
         f'extern "C" {{ namespace n {{ {DEFINITION} }} }}',
         f'namespace n {{ extern "C" {{ void free(void *); }} }} namespace n {{ {DEFINITION} }}',
         f"extern \"C\" void free(void *); namespace n {{ char brace = '{{'; }} using namespace n; {DEFINITION}",
-        f"#pragma region {{\n{DEFINITION}\n#pragma endregion }}",
+        f'#pragma region {{\nextern "C" {DEFINITION}\n#pragma endregion }}',
         f"namespace n {{ {DEFINITION} }}",
         f"namespace a::b {{ inline namespace c {{ {DEFINITION} }} }}",
         f"struct Pool {{ [[gnu::noinline]] {DEFINITION} }}; void f(Pool pool) {{ pool.free(0); }}",

@@ -11,6 +11,7 @@ import tf_keras
 from tf_agents.networks import Network
 from tf_agents.specs import BoundedTensorSpec
 
+from trimtab.learning import savings
 from trimtab.learning.ranks import ranked
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions import eviction, inlining, priority
@@ -58,6 +59,10 @@ class Body(tf_keras.layers.Layer):
         return self._export(edges=self._edges.numpy(), weights=tuple(w.numpy() for w in self._dense))
 
 
+class SavingsBody(Body):
+    ACTION_SPEC = BoundedTensorSpec((), tf.int64, 0, len(savings.KEPT_BYTES) - 1, savings.NAME)
+
+
 class EvictionBody(Body):
     """Scores each legal candidate with the same weights."""
 
@@ -84,6 +89,7 @@ class PriorityBody(Body):
 
 BODIES: dict[str, type[Body]] = {
     inlining.NAME: Body,
+    savings.NAME: SavingsBody,
     eviction.Eviction.NAME: EvictionBody,
     priority.Priority.NAME: PriorityBody,
 }

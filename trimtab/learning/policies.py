@@ -11,11 +11,11 @@ from trimtab.runtime.questions import ALLOCATION
 from trimtab.runtime.questions.inlining import MODULE_WIDE
 
 
-def untrained_for_inlining(episodes: Sequence[Episode], seed: int) -> Policy:
+def untrained_for_inlining(episodes: Sequence[Episode], seed: int, outputs: int = 2) -> Policy:
     """On the features that all the episodes have."""
     features = [name for name in shared_features(episodes) if name not in MODULE_WIDE]
     chunks = (e.observations[:, [e.features.index(name) for name in features]] for e in episodes)
-    return untrained(features, fit_edges(chunks, seed=seed), seed)
+    return untrained(features, fit_edges(chunks, seed=seed), seed, outputs)
 
 
 def untrained_for_allocation(

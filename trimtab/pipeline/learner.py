@@ -16,7 +16,7 @@ from trimtab.learning.session import Dataset, Training
 from trimtab.pipeline.services import Services
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.policies import Policies
+from trimtab.searches.policies import LinkWeights, Policies
 from trimtab.settings.choices import Agent, Problem
 from trimtab.workspace.policy_variants import switch_to_encoder
 from trimtab.workspace.problem_files import ProblemFiles, keep_newest
@@ -37,6 +37,7 @@ class LearningOptions:
     first_policy: Policy | None = None
     """Inlining's, in a new workspace."""
     encoder: Encoder | None = None
+    for_links: LinkWeights | None = None
 
 
 def _agent_for(problem: str, agent: Agent) -> Agent:
@@ -50,7 +51,7 @@ class Learner:
     def __init__(self, problem: str, options: LearningOptions, services: Services) -> None:
         self._problem, self._services, self._seed = problem, services, options.seed
         self.files = ProblemFiles(services.folder, problem)
-        self.policies = Policies(_agent_for(problem, options.agent))
+        self.policies = Policies(_agent_for(problem, options.agent), for_links=options.for_links)
         if problem == Problem.EVICTION:
             self.policies.encoder = options.encoder
             switch_to_encoder(self.files, options.encoder, services.progress.note)

@@ -25,6 +25,15 @@ class TriedPolicy(NamedTuple):
     """What it makes of the code with no search. None if that is known to lose to the compiler."""
 
 
+class LinkWeights(NamedTuple):
+    """What other programs have taught about inlining in an LTO link."""
+
+    model: Policy
+    """Of what a move saves."""
+    policy: Policy
+    """The one that the launcher asks where there has been no run."""
+
+
 @dataclasses.dataclass
 class Policies:
     """Searches read and fill it. The loop stores what they leave here, and trains on it."""
@@ -34,6 +43,7 @@ class Policies:
     best: Policy | None = None
     """The one that has done best alone."""
     encoder: Encoder | None = None
+    for_links: LinkWeights | None = None
     can_train: bool = False
     """Whether episodes of the latest would be trained on at once."""
     compiles: Mapping[str, Compiled] = dataclasses.field(default_factory=dict)

@@ -83,6 +83,8 @@ class Space:
     """The parts whose compiles ask about calls."""
     is_inlined_as_one: bool = False
     """Whether a function can vanish into callers anywhere in the program."""
+    machine: str = ""
+    """As ELF names it."""
     guarded_functions: frozenset[str] = frozenset()
     """A safeguard, or the limit on slowdown, would break if they were inlined otherwise."""
     allocated_parts: tuple[str, ...] = ()

@@ -25,6 +25,7 @@ def link_space(start: Start, chosen: ChosenOptions, program: Shipped, unit: Link
         tweaks=_allowed_tweaks(start, chosen, program, unit),
         inlined_parts=(LINK,),
         is_inlined_as_one=True,
+        machine=start.builder.plain.footprints[program].machine,
         guarded_functions=start.builder.rule_maker.hot.guarded,
         limits_stack=plain.demands.limits_stack,
         is_audited=plain.is_image,

@@ -14,11 +14,10 @@ from trimtab.collect.trial import LINK, Trial
 from trimtab.objects.demands import Demands
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.shipped import is_of_a_learnt_kind
-from trimtab.runtime.inference import LINK_POLICY
+from trimtab.runtime.inference import LINK_POLICY, LINK_POLICY_MACHINE
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions.inlining import DEFAULT
 
-_LEARNT_ON = "EM_X86_64"
 _CLEAR_MARGIN = 0.01
 """Between a policy's two scores. Below it, another processor's rounding might turn the answer."""
 
@@ -27,7 +26,7 @@ def with_precedents(advice: Advice, traced: Trial | None, program: Shipped, dema
     """`traced` is the last best that had the questions. A limit on the stack is held only by measuring."""
     if not (advice.sites and traced and traced.advice.sites == advice.sites) or demands.limits_stack:
         return advice
-    has_policy = machine == _LEARNT_ON and is_of_a_learnt_kind(program.link.command)
+    has_policy = machine == LINK_POLICY_MACHINE and is_of_a_learnt_kind(program.link.command)
     precedents = precedents_in(traced.parts.compiles[LINK].episode, Policy.load(LINK_POLICY) if has_policy else None)
     return dataclasses.replace(advice, precedents=precedents, has_policy=has_policy)
 

@@ -4,4 +4,6 @@ from pathlib import Path
 
 PRETRAINED_POLICY = Path(__file__).with_name("pretrained.npz")
 LINK_POLICY = Path(__file__).with_name("link_policy.npz")
+LINK_POLICY_MACHINE = "EM_X86_64"
+"""The one that it was learnt on."""
 LINK_PROFILES = Path(__file__).with_name("link_profiles.json")

@@ -9,12 +9,15 @@ import math
 import random
 from collections.abc import Sequence
 
-from trimtab.collect.trial import Detail, Proposal, Trial, cheapest
+from trimtab.collect.trial import LINK, Detail, Proposal, Trial, cheapest
+from trimtab.learning import savings
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.advisors import Greedy
+from trimtab.runtime.advisors import Cautious, Greedy
+from trimtab.runtime.inference import LINK_POLICY_MACHINE
 from trimtab.runtime.questions.inlining import NAME
 from trimtab.searches.inlining import lessons
 from trimtab.searches.inlining.attribution import attribute, attribute_in_link
+from trimtab.searches.inlining.inputs import Inputs
 from trimtab.searches.inlining.memory import Memory
 from trimtab.searches.inlining.moves import Move, list_moves
 from trimtab.searches.inlining.trials import MoveSet, pack, settle, winners
@@ -44,7 +47,7 @@ def affordable_parts(
 
 
 class CallSearch(Search):
-    """The latest policy helps to choose the moves. The best one, or the compiler, answers what they bring up."""
+    """The best policy, or the compiler, answers the questions that a move brings up."""
 
     NAME = NAME
     PATIENCE = 6
@@ -53,6 +56,7 @@ class CallSearch(Search):
         super().__init__(context)
         self._memory, self._rounds, self._barren_rounds = Memory(context.memory(NAME)), 0, 0
         self._policies = context.policies.get(NAME, Policies())
+        self._weights = self._policies.for_links if self.space.is_inlined_as_one else None
         self._attribute = attribute_in_link if self.space.is_inlined_as_one else attribute
 
     @property
@@ -61,6 +65,15 @@ class CallSearch(Search):
 
     def memory(self) -> bytes:
         return self._memory.to_bytes() if self._rounds else b""
+
+    def begin(self, best: Trial) -> Steps:
+        """A link's first search may start from the shipped policy's decisions. That policy can spare no call."""
+        space = self.space
+        must_spare_some = space.guarded_functions or space.barred_calls
+        if not self._weights or space.machine != LINK_POLICY_MACHINE or best.advice.sites or must_spare_some:
+            return best
+        by_the_policy = dataclasses.replace(best.advice, inlining=Cautious(self._weights.policy))
+        return cheapest(best, *(yield Proposal([by_the_policy], Detail.WHOLE)))
 
     def _affordable(self, room: float) -> list[str]:
         parts, chance = self.context.parts, random.Random(self.context.seed + self._rounds)
@@ -80,17 +93,14 @@ class CallSearch(Search):
                 self._barren_rounds = self.PATIENCE
                 return best
             best, room = traced, room - _CLOSING_TRIALS
-        ranking = self._policies.latest
-        simple = list_moves(best.parts, names, None if not ranking or ranking.is_untrained else ranking)
-        moves = self._memory.open_moves(list(filter(self._is_allowed, simple)), self.context.seed + self._rounds)
+        moves = self._memory.open_moves(self._simple_moves(best, names), self.context.seed + self._rounds)
         # Winners thin out, so later rounds measure more moves for each trial that makes them.
         wanted = min(_FEWEST_TRIALS + self._rounds, TRIALS_A_ROUND, _MOST_COMPILES / max(len(names), 1))
         in_a_row = min(math.ceil(wanted / self.width), room / (parts.effort(names) or 1.0) - _CLOSING_TRIALS)
         sets = pack(moves, self.width * max(math.floor(in_a_row), 1), {name: parts.effort([name]) for name in names})
 
         gains = yield from self._measure(best, sets)
-        self._memory.odds.learn(gains)
-        self._memory.mark({move: gain for move, gain in gains.items() if gain <= 0})
+        self._memory.learn(gains)
         self._policies.lessons += lessons.from_effects(gains, best.parts, {*names}.difference(self.space.held_out))
         won = winners(gains)
         self.facts.scalars[SEARCH] = {"open": len(moves), "measured": len(gains), "made": len(won)}
@@ -100,6 +110,18 @@ class CallSearch(Search):
         self._rounds += 1
         self._barren_rounds = 0 if improved is not best else self._barren_rounds + (1 if has_more else self.PATIENCE)
         return improved
+
+    def _simple_moves(self, best: Trial, names: Sequence[str]) -> list[Move]:
+        """Each with what the model promises of it or, where there is none, with the latest policy's opinion."""
+        latest = self._policies.latest
+        ranking = latest if latest and not latest.is_untrained and not self._weights else None
+        moves = list(filter(self._is_allowed, list_moves(best.parts, names, ranking)))
+        if moves and self._weights:
+            inputs = Inputs(best.parts[LINK].episode, best.parts.image, self.space.machine, self._memory.history)
+            promises = savings.worth(self._weights.model, inputs.features, inputs.rows(moves))
+            for move, promise in zip(moves, promises, strict=True):
+                move.promise = promise
+        return moves
 
     def _is_allowed(self, move: Move) -> bool:
         """One move that breaks a safeguard would spoil its part's whole trial."""
@@ -133,7 +155,9 @@ class CallSearch(Search):
         held = self._attribute(made, best.parts.image, together.parts.image)
         lost = -sum(gain for gain in held.values() if gain < 0)
         self._memory.mark({move: 0 for move in made if move.modules.isdisjoint(together.missing)})
-        if lost > _WORTH_MENDING * max(best.cost - together.cost, 0):
+        gained = max(best.cost - together.cost, 0)
+        # In a link, winners that share a function each bear its whole growth, so what they lose says little.
+        if lost > _WORTH_MENDING * gained and not (gained and self.space.is_inlined_as_one):
             _, mended = yield from self._make_best(best, [move for move in made if held[move] > 0])
             together = cheapest(together, mended)
         return cheapest(best, together)

@@ -5,6 +5,7 @@ that the link keeps, since a template goes away only when all its users have inl
 """
 
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -73,7 +74,14 @@ class Move:
     parts: tuple["Move", ...] = ()
     """The simple moves that a compound one is made of."""
     retry: bool = False
+    promise: float | None = None
+    """What the model takes it to be worth, in bytes."""
     expected: float = 0.0
+
+    @functools.cached_property
+    def copies(self) -> int:
+        """Of the callee's body, that it puts into the program or takes out."""
+        return sum(1 if decision.reach.kept else len(decision.reach.atoms) for decision in self.decisions)
 
     @property
     def modules(self) -> set[str]:
@@ -139,19 +147,26 @@ def list_moves(program: Program, modules: Collection[str], policy: Policy | None
             calls[callee, action][decision.caller].append(decision)
     moves = []
     for (callee, action), by_caller in calls.items():
-        # A call that is left alone is asked about again wherever its caller is inlined, so the decisions
-        # in the callers that the link keeps are enough to inline it everywhere.
-        whole = [group for group in by_caller.values() if not action or any(d.reach.kept for d in group)]
-        if len(whole) > 1:
-            moves.append(_move(program, "callee", action, callee, [d for group in whole for d in group]))
-        for group in by_caller.values():
-            moves.append(_move(program, "caller", action, callee, group))
-            by_site = defaultdict(list)
-            for decision in group:
-                by_site[decision.site].append(decision)
-            if len(by_site) > 1:
-                moves += [_move(program, "site", action, callee, same) for same in by_site.values()]
+        widest, *narrower = _moves_of(program, action, callee, list(by_caller.values()))
+        # Inlining one of a private function's two calls makes the other the last, which the compiler then inlines.
+        is_a_pair = action and widest.decisive and len(widest.decisions) == 2 and callee not in program.image.table
+        moves += [widest] if is_a_pair else [widest, *narrower]
     return moves
+
+
+def _moves_of(program: Program, action: int, callee: str, by_caller: Sequence[list[Decision]]) -> Iterator[Move]:
+    # A call that is left alone is asked about again wherever its caller is inlined, so the decisions
+    # in the callers that the link keeps are enough to inline it everywhere.
+    whole = [group for group in by_caller if not action or any(d.reach.kept for d in group)]
+    if len(whole) > 1:
+        yield _move(program, "callee", action, callee, [d for group in whole for d in group])
+    for group in by_caller:
+        yield _move(program, "caller", action, callee, group)
+        by_site = defaultdict(list)
+        for decision in group:
+            by_site[decision.site].append(decision)
+        if len(by_site) > 1:
+            yield from (_move(program, "site", action, callee, same) for same in by_site.values())
 
 
 def _move(program: Program, kind: Kind, action: int, callee: str, decisions: list[Decision]) -> Move:

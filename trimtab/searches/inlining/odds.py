@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ WIDTH = 1024
 _SHRINKAGE = 8.0
 _MEMORY = 0.85  # easy wins run out, so each round counts for less than the next
 _LARGEST_GAIN = 100
+RETRY_SHARE = 0.3
+"""Of its worth, that a move keeps if it has lost before, on other code."""
 
 
 def _step(value: float) -> int:
@@ -57,7 +59,7 @@ def _prior(move: Move) -> float:
         alone = 0.5 / (1 - min(move.estimate, 0) / 50)
     else:
         alone = 1.5 + math.tanh(move.decisions[0].opinion / 2) + min(max(move.estimate, 0), 60) / 3
-    return 0.3 * alone if move.retry else alone
+    return RETRY_SHARE * alone if move.retry else alone
 
 
 class Odds:
@@ -77,7 +79,7 @@ class Odds:
         learned = prior + weights[np.array([_traits(move) for move in moves])].sum(axis=1)
         return np.asarray(np.maximum(learned, prior / 20))
 
-    def learn(self, gains: dict[Move, float]) -> None:
+    def learn(self, gains: Mapping[Move, float]) -> None:
         self.gram *= _MEMORY
         self.moments *= _MEMORY
         for move, gain in gains.items():

@@ -1,0 +1,40 @@
+"""What the measured moves of each callee have saved. Its other calls are likely to do much the same."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from trimtab.searches.inlining.moves import Move
+
+_LARGEST_LOSS = 200
+
+
+class Record(NamedTuple):
+    """Of the moves that gave one callee one answer."""
+
+    moves_measured: int = 0
+    saved_a_copy: float = 0.0
+    """On average."""
+    most_saved: float = 0.0
+
+
+def _key(move: Move) -> int:
+    return 2 * zlib.crc32(move.callee.encode(errors="replace")) + move.action
+
+
+class History:
+    def __init__(self, rows: Iterable[Iterable[float]] = ()) -> None:
+        self._records = {int(key): Record(int(count), mean, most) for key, count, mean, most in rows}
+
+    def of(self, move: Move) -> Record:
+        return self._records.get(_key(move), Record())
+
+    def add(self, gains: Mapping[Move, float]) -> None:
+        for move, gain in gains.items():
+            if not move.parts:
+                count, mean, most = self.of(move)
+                mean += (max(gain / move.copies, -_LARGEST_LOSS) - mean) / (count + 1)
+                self._records[_key(move)] = Record(count + 1, mean, max(most, gain) if count else gain)
+
+    def rows(self) -> list[tuple[float, ...]]:
+        return [(key, *record) for key, record in self._records.items()]

@@ -1,0 +1,169 @@
+"""What the model is told about a move in an LTO link.
+
+The linker's features describe each call. The atoms say what it cannot know: the bytes of the callee and of its unwind
+data, who else needs it, and whether it was folded with another function. The search adds what it has measured.
+"""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.collect.episode import Episode
+from trimtab.objects.atoms import Atom
+from trimtab.objects.cost import Image
+from trimtab.runtime.code_generation import OUTLINED
+from trimtab.runtime.questions.inlining import MODULE_WIDE
+from trimtab.searches.inlining.history import History, Record
+from trimtab.searches.inlining.moves import Move
+
+_MACHINES = ("EM_X86_64", "EM_ARM", "EM_RISCV")
+_KINDS = ("site", "caller", "callee")
+_OUTLINE = ("callee_basic_block_count", "call_penalty", "call_argument_setup", "unsimplified_common_instructions")
+_NAMES = {
+    "is_of_the_library": re.compile(r"_ZN?K?(S[tasoid]|9__gnu_cxx)").match,
+    "is_constructor": re.compile(r"C[12][EI]").search,
+    "is_destructor": re.compile(r"D[012]Ev").search,
+}
+
+
+class _Callee(NamedTuple):
+    """All are 0 if the program has no copy of it."""
+
+    callee_bytes: int = 0
+    callee_code: int = 0
+    callee_tables: int = 0
+    """Of unwinding, exceptions and jumps."""
+    callee_references: int = 0
+    callee_referrers: int = 0
+    callee_referrers_in_data: int = 0
+    callee_folded_with: int = 0
+
+
+class _Hosts(NamedTuple):
+    """The functions of the program that get the callee's code, or lose it."""
+
+    hosts: int
+    hosts_code: float
+    hosts_tables: float
+    hosts_references: float
+    hosts_folded_with: float
+    hosts_folded_elsewhere: int
+    """Those that would no longer be the same as a function that they are folded with."""
+
+
+class _Shape(NamedTuple):
+    inlines: int
+    kind: int
+    is_decisive: bool
+    estimate_a_copy: float
+    copies: int
+    decisions: int
+    decisions_in_kept_functions: float
+    share_of_its_calls: float
+    """Of those to the callee that now have the same answer."""
+    calls_with_the_other_answer: int
+    functions_changed: int
+    freed_a_copy: float
+    freed_over_code: float
+    freed_over_cost: float
+    code_over_cost: float
+    lookalikes: int
+    """Other callees with the same outline, with which it might be folded."""
+    lookalikes_in_the_program: int
+
+
+class Inputs:
+    """For the moves that lead away from one traced link."""
+
+    def __init__(self, episode: Episode, image: Image, machine: str, history: History) -> None:
+        self._image, self._history = image, history
+        self._folded = Counter(atom.fold for atom in image.live.values() if atom.fold is not None)
+        self._answers = Counter(zip(episode.extras["callee"].tolist(), episode.actions.tolist(), strict=True))
+        self._program = [*(machine == one for one in _MACHINES), any(OUTLINED in name for name in image.live)]
+        self._callee, self._hosts = functools.cache(self._describe_callee), functools.cache(self._describe_hosts)
+
+        steady = [name for name in episode.features if name not in MODULE_WIDE]
+        self._questions = np.column_stack(list(map(episode.column, steady))).astype(np.float32)
+        self.features = (
+            *steady,
+            *_Callee._fields,
+            *_NAMES,
+            *_Hosts._fields,
+            *_Shape._fields,
+            *Record._fields,
+            *(f"is_{name.lower()}" for name in _MACHINES),
+            "is_outlined",
+        )
+
+        outline = np.column_stack(list(map(episode.column, _OUTLINE)))
+        self._looks = dict(zip(episode.extras["callee"].tolist(), (row.tobytes() for row in outline), strict=True))
+        self._alike = Counter(self._looks.values())
+        self._alike_and_kept = Counter(looks for name, looks in self._looks.items() if self._atom(name))
+
+    def rows(self, moves: Sequence[Move]) -> NDArray[np.float32]:
+        """[move, feature], for simple moves. A question's features are averaged over the move's decisions."""
+        lengths = np.array([len(move.decisions) for move in moves])
+        steps = [decision.step for move in moves for decision in move.decisions]
+        questions = np.add.reduceat(self._questions[steps], np.cumsum(lengths) - lengths) / lengths[:, None]
+        return np.column_stack([questions, list(map(self._describe, moves))]).astype(np.float32)
+
+    def _atom(self, function: str) -> Atom | None:
+        return self._image.graphs[0].function(function)
+
+    def _describe(self, move: Move) -> list[float]:
+        callee, naming = self._callee(move.callee)
+        hosts = frozenset[str]().union(*(decision.reach.atoms for decision in move.decisions))
+        shape, record = self._shape(move, callee), self._history.of(move)
+        return [*callee, *naming, *self._hosts(hosts), *shape, *record, *self._program]
+
+    def _describe_callee(self, name: str) -> tuple[_Callee, list[bool]]:
+        naming = [bool(matches(name)) for matches in _NAMES.values()]
+        if not (atom := self._atom(name)):
+            return _Callee(), naming
+        referrers = self._image.referrers.get(atom.name, ())
+        in_data = sum(not referrer.code for referrer in referrers)
+        sizes = atom.size, atom.code, atom.size - atom.code
+        return _Callee(*sizes, len(atom.references), len(referrers), in_data, self._twins(atom)), naming
+
+    def _twins(self, atom: Atom) -> int:
+        return 0 if atom.fold is None else self._folded[atom.fold] - 1
+
+    def _describe_hosts(self, names: frozenset[str]) -> _Hosts:
+        atoms, count = [self._image.live[name] for name in names], len(names)
+        among_them = Counter(atom.fold for atom in atoms if atom.fold is not None)
+        return _Hosts(
+            hosts=count,
+            hosts_code=sum(atom.code for atom in atoms) / count,
+            hosts_tables=sum(atom.size - atom.code for atom in atoms) / count,
+            hosts_references=sum(len(atom.references) for atom in atoms) / count,
+            hosts_folded_with=sum(map(self._twins, atoms)) / count,
+            hosts_folded_elsewhere=sum(own < self._folded[address] for address, own in among_them.items()),
+        )
+
+    def _shape(self, move: Move, callee: _Callee) -> _Shape:
+        decisions, looks = move.decisions, self._looks[move.callee]
+        freed_a_copy = callee.callee_bytes * move.decisive / move.copies
+        cost = max(sum(decision.cost for decision in decisions) / len(decisions) + 30, 5)
+        return _Shape(
+            inlines=move.action,
+            kind=_KINDS.index(move.kind),
+            is_decisive=move.decisive,
+            estimate_a_copy=move.estimate / move.copies,
+            copies=move.copies,
+            decisions=len(decisions),
+            decisions_in_kept_functions=sum(decision.reach.kept for decision in decisions) / len(decisions),
+            share_of_its_calls=len(decisions) / self._answers[move.callee, 1 - move.action],
+            calls_with_the_other_answer=self._answers[move.callee, move.action],
+            functions_changed=len(move.functions),
+            freed_a_copy=freed_a_copy,
+            freed_over_code=freed_a_copy - callee.callee_code,
+            freed_over_cost=freed_a_copy / cost,
+            code_over_cost=callee.callee_code / cost,
+            lookalikes=self._alike[looks] - 1,
+            lookalikes_in_the_program=self._alike_and_kept[looks] - bool(callee.callee_bytes),
+        )

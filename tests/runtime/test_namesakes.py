@@ -2,7 +2,9 @@
 
 import pytest
 from command_line import ran
+from edited_builds import Edited
 
+from trimtab.runtime.safeguards import timing
 from trimtab.runtime.safeguards.source_text import SourceText
 
 DEFINITION = "void free(void *p) { *(volatile char *)p = 0; }"
@@ -22,6 +24,9 @@ def reasons(text):
         f'namespace n {{ extern "C" {{ void free(void *); }} }} namespace n {{ {DEFINITION} }}',
         f"extern \"C\" void free(void *); namespace n {{ char brace = '{{'; }} using namespace n; {DEFINITION}",
         f'#pragma region {{\nextern "C" {DEFINITION}\n#pragma endregion }}',
+        f'extern "C" {{ namespace n {{ void free(void *); }} }} namespace n {{ {DEFINITION} }}',
+        'template <class T> using owner = T; extern "C" void free(owner<void *> p) {}',
+        f"char a[] = {{'\\033','{{'}}; extern \"C\" {DEFINITION} char b[] = {{'\\033','}}'}};",
         f"namespace n {{ {DEFINITION} }}",
         f"namespace a::b {{ inline namespace c {{ {DEFINITION} }} }}",
         f"struct Pool {{ [[gnu::noinline]] {DEFINITION} }}; void f(Pool pool) {{ pool.free(0); }}",
@@ -48,11 +53,55 @@ def test_a_method_named_target_chooses_none():
     assert SourceText(b'[[gnu::target("fma")]] ' + text).chooses_its_target
 
 
-@pytest.mark.parametrize("name", ["asm", "__asm", "__asm__", "is_wasm", "emit_asm", "emit__asm"])
+@pytest.mark.parametrize("name", ["asm", "_asm", "__asm", "__asm__", "is_wasm", "emit_asm", "emit__asm"])
 def test_a_name_that_ends_in_asm_is_no_assembly(name):
     assert bool(reasons(f'void f(void) {{ {name}(".data"); }}')) == (name.strip("_") == "asm")
 
 
-def test_a_branch_that_only_zeroes_is_no_function_that_wipes():
-    assert not reasons("int f(char *p, int n) { if (p) { memset(p, 0, n); } return n; }")
-    assert reasons("void forget(char *p, int n) { memset(p, 0, n); }") == ["LTO could leave out what forget wipes"]
+@pytest.mark.parametrize("body", ["{}", "if (p && (n)) {{ {} }}", "if (p) {}", "if (!p) return; {}"])
+def test_a_function_that_only_zeroes_may_wipe_but_a_branch_of_another_does_not(body):
+    body = body.format("memset(p, 0, n);")
+    assert reasons(f"void forget(char *p, int n) {{ {body} }}") == ["LTO could leave out what forget wipes"]
+    assert not reasons(f"void start(char *p, int n) {{ prepare(p); {body} }}")
+
+
+@pytest.mark.parametrize("line", ["module;", "export module a.b;", "import :part;", "import <map>;", 'import "a.h";'])
+def test_a_module_is_told_from_a_variable_of_that_name(line):
+    assert reasons(line)
+    assert not reasons("module->count++;\nmodule.count++;\nmodule *owner;\nimport::Kind kind;\nmodule << 1;")
+
+
+def test_an_operand_of_assembly_is_no_directive():
+    assert not reasons('void f(void) { asm volatile("" : : "r"(message.data), "r"(line.text)); }')
+
+
+@pytest.mark.parametrize(
+    ("comment", "is_kept"),
+    [
+        ("Runs in constant time.", True),
+        ("Has no side-channel.", True),
+        ("Integrates with a constant time step.", False),
+        ("Waits for a constant timeout.", False),
+        ("Decodes the mid/side channels.", False),
+    ],
+)
+def test_a_comment_on_another_kind_of_time_or_channel_keeps_no_folder(tmp_path, comment, is_kept):
+    (tmp_path / "a.c").write_text(f"/* {comment} */")
+    assert bool(timing.witness_in(tmp_path)) == is_kept
+
+
+@pytest.mark.parametrize("toolchain", ["clang", "gcc"])
+def test_a_library_function_that_has_its_name_from_a_label_keeps_its_code(tmp_path, toolchain):
+    sources = {
+        "fill.cc": 'namespace n { void *fill(void *, int, unsigned long) asm("memset");\n'
+        "void *fill(void *p, int c, unsigned long n) { while (n) ((volatile char *)p)[--n] = c; return p; } }",
+        "main.c": "void *memset(void *, int, unsigned long); char a[99]; volatile int n = 99;\n"
+        'int main(void) { memset(a, 1, n); printf("%d", a[5]); }',
+    }
+    build = Edited(tmp_path, toolchain, sources, flags="-O2")
+    assert build.assert_same() == (0, "1")
+    assert build.assert_same(lambda build: size_of_function(build.folder / "program", "memset"))
+
+
+def size_of_function(program, name):
+    return next(line.split()[1] for line in ran("llvm-nm-22", "-S", program).splitlines() if line.endswith(f" {name}"))

@@ -13,17 +13,17 @@ from trimtab.runtime.builds.object_cache import ObjectCache
 from trimtab.runtime.builds.variants import Record, Variants, digest_of_source
 from trimtab.runtime.commands.command import SIZE_LEVELS, Command
 from trimtab.runtime.commands.options import Trait
-from trimtab.runtime.elf import ALLOC, EXECUTABLE, MAGIC, NOBITS, RETAIN, Elf, reading_elf
+from trimtab.runtime.elf import ALLOC, EXECUTABLE, FUNCTION, MAGIC, NOBITS, RETAIN, Elf, reading_elf
 from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import PATIENT_SECONDS, run
 from trimtab.runtime.safeguards import arithmetic, placed_code, printing
 from trimtab.runtime.safeguards.arithmetic import NO_FUSING
 from trimtab.runtime.safeguards.kept import BEHAVIOUR, CONTRACTION, NO_ADVICE, NO_FLAGS, PLACEMENT, Kept
-from trimtab.runtime.safeguards.library_functions import against_folding
+from trimtab.runtime.safeguards.library_functions import CALLED_BY_COMPILERS, against_folding
 from trimtab.runtime.safeguards.objects import guarantees_of
 from trimtab.runtime.safeguards.own_options import not_carried_by_lto, optimisation_of, target_of
 from trimtab.runtime.safeguards.placement import defined_symbols, is_for_bare_metal, users_sections
-from trimtab.runtime.safeguards.source_text import HAS_MARKS, SourceText, asks_for_the_level
+from trimtab.runtime.safeguards.source_text import HAS_MARKS, SourceText, asks_for_the_level, defines_a_library_function
 from trimtab.runtime.safeguards.sources import pins_of_the_level, reasons_in_text
 from trimtab.runtime.sizes.measure import source_name
 
@@ -75,7 +75,7 @@ class SourceStudy:
         for_placed_code = self._against_inlining_placed_code(text, native)
         return dataclasses.replace(
             record,
-            reasons=[*_fortified(native), *in_text, *self._fused(text, native), *self._of_the_command()],
+            reasons=[*_of_the_symbols(native), *in_text, *self._fused(text, native), *self._of_the_command()],
             pins=[*pins, *self._against_folding(native), *self._against_precompiled_headers(text), *for_placed_code],
             pins_its_placed_code=bool(for_placed_code),
             target=record.target + " a pragma's target" * text.has_target_pragma,
@@ -217,9 +217,14 @@ def _undefined_in(native: bytes) -> list[str]:
         return [symbol.name for symbol in Elf(native).symbols if not symbol.section]
 
 
-def _fortified(native: bytes) -> Iterator[Kept]:
+def _of_the_symbols(native: bytes) -> Iterator[Kept]:
+    """They also show a function that has its name from an alias or a label, which the text does not."""
     if (guarantees := guarantees_of(native)) and guarantees.bounds_checks:
         yield Kept(NO_ADVICE, PLACEMENT, "it has checks of _FORTIFY_SOURCE")
+    with reading_elf():
+        functions = (one.name for one in Elf(native).symbols if one.section and one.binding and one.type == FUNCTION)
+        defined = sorted(CALLED_BY_COMPILERS.intersection(functions))
+    yield from map(defines_a_library_function, defined[:1])
 
 
 def _code_and_data_of(native: bytes) -> list[bytes]:

@@ -31,7 +31,7 @@ def _in_brackets(depth: int) -> bytes:
 # A pattern that starts with fixed text is found many times faster, so each of those for the whole text does.
 _ATTRIBUTES = (re.compile(rb"__attribute(?:__)?\s*\((%b)\)" % _in_brackets(10)), re.compile(rb"\[\[([^;{}]*?)\]\]"))
 _ASSEMBLY = re.compile(
-    rb"asm(?:(?<!\wasm)|(?<=__asm)(?<!\w__asm))(?:__)?\b(?:\s*_*(?:volatile|inline|goto)_*)*\s*\(((?:%b|[^;\"])*);"
+    rb"asm(?:(?<!\wasm)|(?<=\W_asm)|(?<=__asm)(?<!\w__asm))(?:__)?\b(?:\s*_*(?:volatile|inline|goto)_*)*\s*\(((?:%b|[^;\"])*);"
     % _STRING,
 )
 _MARKS, _CALLED_SPECIALLY = (
@@ -45,7 +45,7 @@ _DEFINING_DIRECTIVE = re.compile(
 _DATA_DIRECTIVE = re.compile(rb"\.(?:(?:push)?section|data|incbin)\b")
 _X86_FRAME_REGISTER = re.compile(rb'%[re]?[bs]p\b|"[re]?bp"|\b[re][bs]p\b')
 _OPERAND_NAME = re.compile(rb"(?<![\w%.$])[A-Za-z_]\w*")
-_MODULE = re.compile(rb"^\s*(?:export\s+)?(?:import|module)\b[^(){}=\n]*;", re.MULTILINE)
+_MODULE = re.compile(rb"^\s*(?:export\s+)?(?:import|module)\b\s*(?:(?!::|<<)[\w:<\"][^(){}=\n]*)?;", re.MULTILINE)
 
 _PARAMETERS_AND_BODY = rb"\s*\((?:[^;{}()]|\([^()]*\))*\)(?:\s*\w+(?:\s*\([^()]*\))?)*\s*\{"
 _LIBRARY_CALL = re.compile(rb"(?<![\w.>])(?:__builtin_)?(%b)\s*\(" % "|".join(sorted(CALLED_BY_COMPILERS)).encode())
@@ -58,13 +58,14 @@ _ALLOCATOR = re.compile(
 )
 WIPE_NAME = (
     r"\w*(?:wipe|zeroi[sz]e|memzero|cleanse|scrub|burn|bzero|(?:secure|explicit|force|safe)_?(?:zero|clear|erase|memset)"
-    r"|(?:clear|erase|zero)_?(?:key|secret|passw))\w*"
+    r"|(?:clear|erase|zero)_?(?:key(?!board|pad)|secret|passw))\w*"
 )
 _SOON_FILLS = rb"(?=[\s\S]{0,400}?(?:memset|bzero|fill|(?<![=!<>])=\s*(?:\([\w\s]+\)\s*)?[0\"]))"
 _WIPE = re.compile(rb"\b(%b)%b%b" % (WIPE_NAME.encode(), _PARAMETERS_AND_BODY, _SOON_FILLS), re.IGNORECASE)
+_GUARD = rb"(?:if\s*\((?:[^;{}()]|\([^;{}()]*\))*\)\s*(?:\{?\s*return\s*;\s*\}?|\{)?\s*)?"
 _ONLY_ZEROES = re.compile(
-    rb"\b(?!(?:if|while|catch|constexpr)\b)(\w+)\s*\([^;{}()]*\)\s*\{\s*"
-    rb"(?:\(void\)\s*)?(?:std::|__builtin_)?memset\s*\(\s*\w+\s*,\s*0\s*,\s*\w+\s*\)\s*;\s*\}"
+    rb"\b(?!(?:if|while|catch|constexpr)\b)(\w+)\s*\([^;{}()]*\)\s*\{\s*%b" % _GUARD
+    + rb"(?:\(void\)\s*)?(?:std::|__builtin_)?memset\s*\(\s*\w+\s*,\s*0\s*,\s*\w+\s*\)\s*;\s*\}"
 )
 _FLOATING_POINT = re.compile(rb"\b(?:float|double|_Float\d+|__fp16|\w*float\d*(?:x\d+)?_t|__m\d+d?)\b|\b\d+\.\d")
 _SETS_CPACR = [re.compile(sign) for sign in (rb"CPACR\W*\|?=", rb"cpacr\W*\|?=", rb"0[xX][eE]000[eE][dD]88")]
@@ -102,7 +103,7 @@ class SourceText:
     def own(self) -> bytes:
         """Without the toolchain's headers, and without the strings."""
         text = b"".join(text for _, text in self._own_parts)
-        return re.sub(_STRING + rb"|'(?:[^'\\\n]|\\.)'", lambda found: b'""' if found[0] == b'""' else b'" "', text)
+        return re.sub(_STRING + rb"|'(?:[^'\\\n]|\\.\w*)'", lambda found: b'""' if found[0] == b'""' else b'" "', text)
 
     @property
     def own_files(self) -> set[str]:
@@ -141,6 +142,11 @@ class SourceText:
         """What lies in the brackets of each asm."""
         return _ASSEMBLY.findall(self.without_markers)
 
+    @functools.cached_property
+    def _assembly_strings(self) -> list[bytes]:
+        """Of each asm, without its operands, which are C."""
+        return [b"".join(re.findall(_STRING, statement)) for statement in self._assembly]
+
     def count_of_section_attributes(self) -> int | None:
         """None if a section is also named in another way than in an `__attribute__`."""
         text = re.sub(_STRING, b"", self.without_markers)
@@ -155,7 +161,7 @@ class SourceText:
     @functools.cached_property
     def has_nameless_marks(self) -> bool:
         """Data in assembly, or a version string."""
-        return any(map(_DATA_DIRECTIVE.search, self._assembly)) or bool(_MARK_FOR_WHAT.search(self.whole))
+        return any(map(_DATA_DIRECTIVE.search, self._assembly_strings)) or bool(_MARK_FOR_WHAT.search(self.whole))
 
     @property
     def has_own_allocator(self) -> bool:
@@ -210,20 +216,24 @@ class SourceText:
     def reasons_to_keep(self) -> Iterator[Kept]:
         if any(map(_X86_FRAME_REGISTER.search, self._assembly)):
             yield Kept(NO_ADVICE, BEHAVIOUR, "its assembly names a register that holds the frame")
-        if any(map(_DEFINING_DIRECTIVE.search, self._assembly)):
+        if any(map(_DEFINING_DIRECTIVE.search, self._assembly_strings)):
             yield Kept(NO_FLAGS, BEHAVIOUR, "its assembly defines symbols or sections")
         if self.has_marks:
             yield HAS_MARKS
         if special := self._attributes & _CALLED_SPECIALLY:
             yield Kept(NO_FLAGS, BEHAVIOUR, f"it has a function with the attribute {min(special).decode()}")
         if defined := with_c_linkage(_LIBRARY_FUNCTION.finditer(self.own), self.own):
-            yield Kept(NO_FLAGS, BEHAVIOUR, f"it defines {defined[0][1].decode()}, which compilers call by themselves")
+            yield defines_a_library_function(defined[0][1].decode())
         if re.search(rb"__builtin_(?:return|frame)_address", self.own):
             yield Kept(NO_ADVICE, BEHAVIOUR, "it asks for its caller or its frame, which other inlining would change")
         if _MODULE.search(self.own):
             yield Kept(NO_FLAGS, BEHAVIOUR, "it is or imports a C++ module, whose text cannot be read")
         if found := _WIPE.search(self.own) or _ONLY_ZEROES.search(self.own):
             yield Kept(OUT_OF_LTO, BEHAVIOUR, f"LTO could leave out what {found[1].decode()} wipes")
+
+
+def defines_a_library_function(name: str) -> Kept:
+    return Kept(NO_FLAGS, BEHAVIOUR, f"it defines {name}, which compilers call by themselves")
 
 
 def asks_for_the_level(file: Path) -> bool:

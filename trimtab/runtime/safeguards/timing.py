@@ -15,14 +15,18 @@ from trimtab.runtime.files import cache_folder, digest, read_json, write_json
 from trimtab.runtime.safeguards.kept import NO_ADVICE, TIMING, Kept
 
 NAME = (
-    r"\w*(?:const(?:ant)?_?time|timing_?safe|value_?barrier|crypto_verify|(?<![a-z])c(?:ond)?_?swap|_cmov)\w*"
+    r"\w*(?:const(?:ant)?_?time(?!r|out)|timing_?safe|value_?barrier|crypto_verify|(?<![a-z])c(?:ond)?_?swap|_cmov)\w*"
     r"|(?:\w+_)?(?:ct|secure|sodium|crypto)_(?:memcmp|memequal|compare|cmp|eq|equal|select|verify|is_?zero|mask)\w*"
 )
 """Of the functions that such code defines."""
 _DEFINITION = re.compile(rb"\b(?:%b)\s*\([^;{}()]*\)\s*(?:const\s*|noexcept\s*)*\{" % NAME.encode(), re.IGNORECASE)
 _VALUE_BARRIER = re.compile(rb'asm_*(?:\s*_*volatile_*)?\s*\(\s*""\s*:\s*"\+r"')
 _COMMENT = re.compile(rb"/\*.*?\*/|(?://[^\n]*\n\s*)+", re.DOTALL)
-_SAYS_SO = re.compile(rb"constant[-\s*/]+time|side[-\s]channel|timing[-\s](?:attack|leak|safe)", re.IGNORECASE)
+_SAYS_SO = re.compile(
+    rb"constant[-\s*/]+time(?!r|out|[-\s]*(?:step|interval))"
+    rb"|(?<![a-z])(?<!mid[-/])side[-\s]channel|timing[-\s](?:attack|leak|safe)",
+    re.IGNORECASE,
+)
 _OF_COMPLEXITY = re.compile(rb"complexity|amorti[sz]ed|O\(1\)|linear|logarithmic|look-?up|insert", re.IGNORECASE)
 _OF_SECRETS = re.compile(rb"secret|crypt|cipher|passw|attack|leak|side[-\s]channel", re.IGNORECASE)
 _QUICK_SIGNS = (

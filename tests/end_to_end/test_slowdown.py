@@ -11,6 +11,8 @@ from firmware import BOARD, Firmware
 from scenarios import CASES
 from whole_builds import Whole
 
+from trimtab.searches.speed.search import SpeedSearch
+
 MAKEFILE = """
 program: main.o kernel.o
 \ttrimtab-cc {compiler} -O2 $^ -o $@
@@ -66,6 +68,16 @@ def test_a_function_keeps_the_builds_own_level_where_os_is_too_slow(tmp_path):
     vectorised = "echo $((100000 / $(objdump --disassemble=scale program | grep -c mul))) > {cost}"
     speed = project.night("--benchmark", vectorised)["speed"]
     assert (speed["fast_functions"], speed["fast_level"], speed["slowdown"]) == (["scale"], None, 0)
+
+
+def test_with_no_time_to_choose_all_is_at_os_if_that_is_fast_enough(tmp_path, monkeypatch):
+    monkeypatch.setattr(SpeedSearch, "find_a_start", lambda *_: None)
+    monkeypatch.setattr(SpeedSearch, "prune", lambda *_: None)
+    project = Hot(tmp_path)
+    report = project.night("--benchmark", DIVISIONS)
+    assert (report["speed"]["fast_level"], report["speed"]["slowdown"]) == ("-Os", 0)
+    project.assert_gives(report)
+    assert (project.divides_in("churn"), project.divides_in("scale")) == (False, False)
 
 
 def test_lto_inlines_another_files_small_function_into_a_fast_one(tmp_path):

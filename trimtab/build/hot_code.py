@@ -18,6 +18,8 @@ class HotCode(NamedTuple):
     """A profile shows most of the time in them."""
     level: str | None = None
     """Of clang's fast functions, if one that is smaller than the build's own will do."""
+    is_everything: bool = False
+    """Whether all functions are fast, also the inline ones that only another level leaves in the program."""
 
     @property
     def guarded(self) -> frozenset[str]:
@@ -29,6 +31,8 @@ class HotCode(NamedTuple):
         small = set(defined) - self.fast
         if one.compiler.toolchain.sets_levels_by_flags:
             for_the_level = vetted_level(self.level) if self.level else ()
+            if self.is_everything:
+                return for_the_level
             level = next(filter(is_level, for_the_level), one.command.level)
             return *for_the_level, *flags_for_clang(self.fast.intersection(defined), level)
         return () if one.command.is_cxx else tuple(flags_for_gcc(small))

@@ -28,8 +28,8 @@ from trimtab.workspace.publish import publish_candidate
 _OPTIONS_SHARE = 0.6
 """Of the whole budget. A build that would end later than this is left out."""
 _MENU_SHARE = 0.12
-_SPEED_SHARE = 0.55
-"""Of what the link options leave."""
+_SPEED_SHARE, _MOST_SPEED_SHARE = 0.55, 0.8
+"""Of what the link options leave. The second is for as long as no choice of fast functions holds."""
 _TO_CONFIRM_EARLY = 3
 """The times that the budget must still allow a build and a check."""
 _SLOW_BUILD = 0.01
@@ -100,8 +100,9 @@ class OptionsTurn:
         return self._chosen()
 
     def _keep_fast(self, speed: SpeedLimit) -> None:
-        search, budget = self._search, self._budget.less(self._start.seconds_to_confirm).share(_SPEED_SHARE)
-        self.speed_turn = SpeedTurn(self._start, speed, recipe_of(search.best), self._services, budget)
+        search, budget = self._search, self._budget.less(self._start.seconds_to_confirm)
+        shares = budget.share(_MOST_SPEED_SHARE), budget.share(_SPEED_SHARE)
+        self.speed_turn = SpeedTurn(self._start, speed, recipe_of(search.best), self._services, *shares)
         self._builder.rule_maker.hot, self._later_stock_steps = self.speed_turn.choose(), []
         search.measure_again()
 

@@ -47,6 +47,8 @@ class SpeedTurn:
     """The link options."""
     services: Services
     budget: Budget
+    budget_to_prune: Budget
+    """It ends sooner, since that gains less than finding any choice that holds."""
     stock: list[Timed] = dataclasses.field(default_factory=list)
     experiments: dict[Fast, Timed] = dataclasses.field(default_factory=dict)
     _slowdowns: dict[BuiltInTree, Slowdown] = dataclasses.field(default_factory=dict)
@@ -54,26 +56,53 @@ class SpeedTurn:
     _fast_level: str | None = None
 
     def choose(self) -> HotCode:
-        at_os = self._choose_at(_LEVELS[known.OS]) if self._is_os_fast_enough() else None
-        return at_os or self._choose_at(None) or self._with_busy_functions(frozenset(self._sizes()), self.profile(None))
+        """If no choice is confirmed, every function keeps the build's own level."""
+        facts = self.start.earlier.facts if self.start.earlier else {}
+        published = frozenset(facts.get("fast_functions", ()))
+        if not self._is_os_fast_enough():
+            chosen = self._settle(self._begin_at(None, published))
+        elif (at_os := self._begin_at(_LEVELS[known.OS], published)).has_a_start:
+            chosen = self._settle(at_os) or self._settle(self._begin_at(None, published))
+        else:
+            chosen = self._settle_without_a_start(at_os)
+        self._fast_level = chosen.level if chosen else None
+        return chosen or self._with_busy_functions(frozenset(self._sizes()), self.profile(None))
 
-    def _choose_at(self, level: str | None) -> HotCode | None:
-        """With the fast functions at this level, or at the build's own. None if no choice is confirmed."""
-        facts, self._fast_level, self.experiments = self.start.earlier.facts if self.start.earlier else {}, level, {}
+    def _begin_at(self, level: str | None, earlier: Fast) -> SpeedSearch:
+        """With the fast functions at this level, or at the build's own."""
+        self._fast_level, self.experiments = level, {}
         search = SpeedSearch(self._sizes(), self, is_noisy=bool(self.speed.stopwatch.noise))
-        search.find_a_start(frozenset(facts.get("fast_functions", ())), self._has_time)
+        search.find_a_start(earlier, self._has_time)
+        return search
+
+    def _settle_without_a_start(self, at_os: SpeedSearch) -> HotCode | None:
+        """A few functions at the build's own level are smaller than most of them at -Os."""
+        at_own_level = self._begin_at(None, at_os.last_tried)
+        if at_own_level.has_a_start and (chosen := self._settle(at_own_level)):
+            return chosen
+        self._fast_level, self.experiments = _LEVELS[known.OS], {}
+        if chosen := self._settle(at_os):
+            return chosen
+        self._fast_level, self.experiments = None, {}
+        return None if at_own_level.has_a_start else self._settle(at_own_level)
+
+    def _settle(self, search: SpeedSearch) -> HotCode | None:
+        """None if no choice is confirmed."""
         self.stock = list(self._time_the_stock_builds())
-        search.prune(self._has_time)
+        search.prune(functools.partial(self._has_time, self.budget_to_prune))
         everything, *passed = search.passed
-        if level and not passed and self._has_time() and self.is_within_the_limit(everything):
-            passed = [everything]
         # A verdict near the limit takes long, so each fallback has more room by half.
-        choices = dict.fromkeys([*passed[-1:], *passed[len(passed) // 2 :][:1], *passed[:1]])
-        fast = next(filter(self._is_confirmed, choices), None)
+        choices = [*passed[-1:], *passed[len(passed) // 2 :][:1], *passed[:1]]
+        if self._fast_level and not search.has_a_start:  # which is much like the stock build that has passed
+            choices.append(everything)
+        fast = next(filter(self._is_confirmed, dict.fromkeys(choices)), None)
         return None if fast is None else self._with_busy_functions(fast, search.samples)
 
+    def _hot_code(self, fast: Fast) -> HotCode:
+        return HotCode(fast, level=self._fast_level, is_everything=bool(fast) and fast == self._sizes().keys())
+
     def _with_busy_functions(self, fast: Fast, samples: Counter[str]) -> HotCode:
-        return HotCode(fast, covering(samples) | covering(self.profile(fast)), self._fast_level)
+        return self._hot_code(fast)._replace(busy=covering(samples) | covering(self.profile(fast)))
 
     def _is_os_fast_enough(self) -> bool:
         """With clang, a function at -Os is not much larger than at -Oz, and often as fast as at -O2."""
@@ -111,13 +140,14 @@ class SpeedTurn:
                 sizes |= {name: functions.get(name, 1) for name in own}
         return sizes
 
-    def _has_time(self) -> bool:
-        return self.budget.left > self.start.seconds_to_build + self.speed.stopwatch.seconds_for(TO_STEER)
+    def _has_time(self, budget: Budget | None = None) -> bool:
+        seconds = self.start.seconds_to_build + self.speed.stopwatch.seconds_for(TO_STEER)
+        return (budget or self.budget).left > seconds
 
     def _build(self, recipe: Recipe, fast: Fast) -> BuiltInTree:
         """Raises Rejected."""
         builder = self.start.builder
-        builder.rule_maker.hot = HotCode(fast, level=self._fast_level)
+        builder.rule_maker.hot = self._hot_code(fast)
         try:
             return self.start.evaluator.build(builder.rule_maker.rules(recipe), builder.candidate(recipe), evidence=0)
         finally:

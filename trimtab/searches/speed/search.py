@@ -40,6 +40,7 @@ class SpeedSearch:
         self.samples = experiments.profile(None)
         self.passed: list[Fast] = [frozenset(sizes)]
         """Each is smaller than the one before. The first is everything, and is taken to pass."""
+        self.has_a_start, self.last_tried = False, Fast()
 
     @property
     def fast(self) -> Fast:
@@ -50,8 +51,10 @@ class SpeedSearch:
         for fast in self._starts(earlier):
             if fast and not has_time():
                 return
+            self.last_tried = fast
             if self._experiments.is_within_the_limit(fast):
                 self.passed.append(fast)
+                self.has_a_start = True
                 return
 
     def _starts(self, earlier: Fast) -> Iterator[Fast]:

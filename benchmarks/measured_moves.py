@@ -77,11 +77,15 @@ def measured_moves(subject: Subject, unit: LinkUnit, collector: Collector) -> It
         (traced,) = compile_all(collector, [MeasureLink(unit, advice, Detail.WHOLE)])
         moves = memory.worth_trying(list_moves(traced.parts, [LINK], None))
         gains = _measure(unit, traced, _drawn(moves, seed=number), collector)
+        if not gains:
+            return
         inputs = Inputs(traced.parts[LINK].episode, traced.parts.image, subject.target.machine, memory.history)
         yield from_savings(subject.name, gains, inputs)
         memory.learn(gains)
         memory.mark(dict.fromkeys(winners(gains), 0))
-        advice = dataclasses.replace(advice, sites=settle(winners(gains), traced.parts.compiles).get(LINK, {}))
+        advice = dataclasses.replace(
+            advice, sites=settle(winners(gains), traced.parts.compiles).get(LINK, advice.sites)
+        )
 
 
 def _drawn(moves: list[Move], seed: int) -> list[Move]:

@@ -43,8 +43,7 @@ def measure(subject: Subject, collector: Collector) -> list[Episode]:
 def train(dataset: Dataset) -> Policy:
     from trimtab.learning.trainer import Trainer
 
-    measured = (episode for own in dataset.values() for episode in own)
-    episodes = [dataclasses.replace(one, actions=savings.classes_of(one.extras[SAVED])) for one in measured]
+    episodes = [episode for own in dataset.values() for episode in own]
     with tempfile.TemporaryDirectory() as checkpoints:
         start = untrained_for_inlining(episodes, seed=0, outputs=len(savings.KEPT_BYTES))
         trainer = Trainer(Path(checkpoints), start, savings.NAME)

@@ -48,6 +48,7 @@ class Later(pydantic.BaseModel):
 class Outcome(pydantic.BaseModel):
     report: BuildReport
     later: Later | None = None
+    gcc_stock_bytes: int | None = None
 
 
 def _shell(command: str, **variables: str) -> None:
@@ -95,6 +96,17 @@ def measure_run(name: str, budget: str) -> BuildReport:
     if name in report.pretrained_on:
         raise SystemExit(f"{name} is no fair test: the shipped policy has seen it.")
     return report
+
+
+def measure_gcc(name: str) -> int:
+    """Its stock best."""
+    project, more_sources, _ = programs.described(name)
+    sizes = []
+    for level, lto in itertools.product(("-Os", "-Oz"), ("-flto", "-fno-lto")):
+        folder, with_flags = WORK / "size" / name / "gcc", project.with_flags(level, lto, link=f"{level} {lto} -w")
+        _shell(with_flags.write_makefile(folder, Path("gcc-12"), *more_sources, launcher=""))
+        sizes.append(loadable_size(folder / name))
+    return min(sizes)
 
 
 def measure_later(name: str) -> Later:
@@ -151,18 +163,19 @@ def show(outcomes: dict[str, Outcome]) -> None:
     for name, outcome in outcomes.items():
         report, later = outcome.report, outcome.later
         sizes = (f"{size:,}" for size in (report.baseline_bytes, report.stock_bytes, report.optimized_bytes))
-        rows.append([name, f"{report.seconds / 60:.0f}", *sizes, *_changes(_shares(report)), _early_share(report)])
+        by_gcc = f"{outcome.gcc_stock_bytes:,}" if outcome.gcc_stock_bytes else ""
+        minutes = f"{report.seconds / 60:.0f}"
+        rows.append([name, minutes, by_gcc, *sizes, *_changes(_shares(report)), _early_share(report)])
         if later:
             left = (later.edited_stock_bytes - later.edited_bytes) / (report.stock_bytes - report.optimized_bytes)
             times = (f"{ratio:.2f}" for ratio in (later.build_time, later.edited_build_time, later.run_time))
             later_rows.append([name, f"{later.built_bytes:,}", f"{left:.0%}", *times])
     if outcomes.keys() >= set(programs.CXX_NAMES):
         columns = zip(*(_shares(outcomes[name].report) for name in programs.CXX_NAMES), strict=True)
-        rows.append(
-            ["C++ geometric mean", "", "", "", "", *_changes(list(map(statistics.geometric_mean, columns))), ""]
-        )
+        rows.append(["C++ geometric mean", *[""] * 5, *_changes(list(map(statistics.geometric_mean, columns))), ""])
     earners = ["link options", "settings", "inlining", "passes", "in five minutes"]
-    print_table(["program", "minutes", "`-Oz`", "stock best", "trimtab", "beyond stock", *earners], rows)
+    columns_of_sizes = "GCC's stock best", "`-Oz`", "stock best", "trimtab", "beyond stock"
+    print_table(["program", "minutes", *columns_of_sizes, *earners], rows)
     print_table(
         ["program", "built again", "gain left after edits", "build time", "after edits", "run time"], later_rows
     )
@@ -186,7 +199,8 @@ def main() -> None:
             report = Outcome.model_validate_json(files[name].read_bytes()).report
         else:
             report = measure_run(name, arguments.budget)
-        outcome = Outcome(report=report, later=None if arguments.sizes_alone else measure_later(name))
+        later, by_gcc = (None, None) if arguments.sizes_alone else (measure_later(name), measure_gcc(name))
+        outcome = Outcome(report=report, later=later, gcc_stock_bytes=by_gcc)
         write_atomically(files[name], outcome.model_dump_json().encode())
     show({name: Outcome.model_validate_json(path.read_bytes()) for name, path in files.items() if path.exists()})
 

@@ -149,3 +149,12 @@ def test_a_callees_record_lasts_and_a_memory_without_records_still_opens(link, p
         np.savez(released := io.BytesIO(), **{name: stored[name] for name in ("gram", "moments", "tried")})
     opened = Memory(released.getvalue())
     assert (opened.measured(move), opened.history.of(move)) == (-30, Record())
+
+
+def test_no_move_lies_in_the_inline_body_of_an_import(tmp_path, pool):
+    body = "{ return large(x) + large(x + 1) * middle(x); }"
+    inline = f"extern inline __attribute__((gnu_inline)) int getpgid(int x) {body}"
+    source = SOURCE.replace("int main(int n, char **_) {", f"{inline} int main(int n, char **_) {{ getpgid(0);")
+    base = traced(Link(tmp_path, source=source, flags=("-fwrapv",)).measuring(pool))
+    assert "getpgid" in base.parts[LINK].episode.extras["caller"]
+    assert "getpgid" not in {one.caller for move in list_moves(base.parts, [LINK], None) for one in move.decisions}

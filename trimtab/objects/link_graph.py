@@ -37,9 +37,6 @@ def read_link(generated: Sequence[bytes], program: bytes, violation: Violation |
         if atom.code and address is None:
             del symbols[name]
         atom.fold = address if atom.code else None
-    _steady_outlined_code(symbols, generated)
-    symbols = {atom.name: atom for atom in _imports(elf)} | symbols
-    atoms = {atom.name: atom for atom in symbols.values()}
     loadable = loadable_of(elf)
     if violation:
         found = (symbols.get(name) or symbols.get(f"{SCOPE}:{name}") for name in violation.functions)
@@ -47,6 +44,9 @@ def read_link(generated: Sequence[bytes], program: bytes, violation: Violation |
         for atom in dict.fromkeys(filter(None, found)):
             atom.size += _BLAME
             loadable += _BLAME
+    _steady_outlined_code(symbols, generated)
+    symbols = {atom.name: atom for atom in _imports(elf)} | symbols
+    atoms = {atom.name: atom for atom in symbols.values()}
     symbols[_REST] = Atom(_REST, SCOPE, loadable - sum(atom.size for atom in atoms.values()))
     return ObjectGraph(SCOPE, symbols | atoms, strong=(), visible=(), kept=(*atoms, _REST), loadable=loadable)
 

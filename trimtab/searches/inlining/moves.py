@@ -98,7 +98,8 @@ def reaches(compiled: Compiled, image: Image) -> dict[str, Reach]:
     for caller, callee in zip(extras["caller"][inlined], extras["callee"][inlined], strict=True):
         hosts[callee].add(caller)
     callers = set(extras["caller"])
-    kept = {name: a.name for name in callers if (a := graph.function(name)) and image.live.get(a.name) is a}
+    bodies = {name: atom for name in callers if (atom := graph.function(name)) and atom.code}  # an import has none
+    kept = {name: atom.name for name, atom in bodies.items() if image.live.get(atom.name) is atom}
     found = {}
     for caller in callers:
         functions, pending = {caller}, [caller]

@@ -30,6 +30,7 @@ from trimtab.searches.speed.search import Fast, SpeedSearch, covering
 
 _AIM, _AIM_IF_EXACT = 0.6, 0.8
 """Of the limit. The searches that follow cost some time too, and the verdict must still be clear."""
+_NEARLY_ALL = 0.9
 _LEVELS = {known.OZ: "-Oz", known.OS: "-Os"}
 
 
@@ -57,16 +58,21 @@ class SpeedTurn:
 
     def choose(self) -> HotCode:
         """If no choice is confirmed, every function keeps the build's own level."""
-        facts = self.start.earlier.facts if self.start.earlier else {}
-        published = frozenset(facts.get("fast_functions", ()))
+        published = self._published_choice()
         if not self._is_os_fast_enough():
             chosen = self._settle(self._begin_at(None, published))
         elif (at_os := self._begin_at(_LEVELS[known.OS], published)).has_a_start:
-            chosen = self._settle(at_os) or self._settle(self._begin_at(None, published))
+            chosen = self._settle(at_os) or self._settle(self._begin_at(None, published)) or self._all_at_os(at_os)
         else:
-            chosen = self._settle_without_a_start(at_os)
+            chosen = self._settle_without_a_start(at_os, at_os.last_tried or published)
         self._fast_level = chosen.level if chosen else None
         return chosen or self._with_busy_functions(frozenset(self._sizes()), self.profile(None))
+
+    def _published_choice(self) -> Fast:
+        """Nearly all the functions are no choice to start from, but what a run falls back to."""
+        facts = self.start.earlier.facts if self.start.earlier else {}
+        published = frozenset[str](facts.get("fast_functions", ()))
+        return published if len(published) < _NEARLY_ALL * len(self._sizes()) else Fast()
 
     def _begin_at(self, level: str | None, earlier: Fast) -> SpeedSearch:
         """With the fast functions at this level, or at the build's own."""
@@ -75,26 +81,29 @@ class SpeedTurn:
         search.find_a_start(earlier, self._has_time)
         return search
 
-    def _settle_without_a_start(self, at_os: SpeedSearch) -> HotCode | None:
+    def _settle_without_a_start(self, at_os: SpeedSearch, likely: Fast) -> HotCode | None:
         """A few functions at the build's own level are smaller than most of them at -Os."""
-        at_own_level = self._begin_at(None, at_os.last_tried)
+        at_own_level = self._begin_at(None, likely)
         if at_own_level.has_a_start and (chosen := self._settle(at_own_level)):
             return chosen
         self._fast_level, self.experiments = _LEVELS[known.OS], {}
-        if chosen := self._settle(at_os):
+        if chosen := self._settle(at_os) or self._all_at_os(at_os):
             return chosen
         self._fast_level, self.experiments = None, {}
         return None if at_own_level.has_a_start else self._settle(at_own_level)
+
+    def _all_at_os(self, search: SpeedSearch) -> HotCode | None:
+        """This is much like the stock build that has passed."""
+        self._fast_level, everything = _LEVELS[known.OS], frozenset(self._sizes())
+        return self._with_busy_functions(everything, search.samples) if self._is_confirmed(everything) else None
 
     def _settle(self, search: SpeedSearch) -> HotCode | None:
         """None if no choice is confirmed."""
         self.stock = list(self._time_the_stock_builds())
         search.prune(functools.partial(self._has_time, self.budget_to_prune))
-        everything, *passed = search.passed
+        passed = search.passed[1:]
         # A verdict near the limit takes long, so each fallback has more room by half.
         choices = [*passed[-1:], *passed[len(passed) // 2 :][:1], *passed[:1]]
-        if self._fast_level and not search.has_a_start:  # which is much like the stock build that has passed
-            choices.append(everything)
         fast = next(filter(self._is_confirmed, dict.fromkeys(choices)), None)
         return None if fast is None else self._with_busy_functions(fast, search.samples)
 
@@ -119,7 +128,11 @@ class SpeedTurn:
 
     def _is_confirmed(self, fast: Fast) -> bool:
         """The few runs that steer may have been lucky."""
-        return not self.speed.why_too_slow(self._build(self._as_searched, fast))
+        try:
+            built = self._build(self._as_searched, fast)
+        except Rejected:
+            return False
+        return built.fits and not built.violation and not self.speed.why_too_slow(built)
 
     @functools.cached_property
     def _as_searched(self) -> Recipe:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from trimtab.runtime.inference.policy import Policy
 
@@ -25,4 +24,6 @@ def classes_of(saved: NDArray[Any]) -> NDArray[np.int8]:
 
 def worth(model: Policy, features: Sequence[str], rows: NDArray[Any]) -> list[float]:
     """The bytes that a search can expect to keep of each move."""
+    from scipy.special import softmax  # it takes a moment to load, which a run with no LTO link is spared
+
     return list((softmax(model.scores(features, rows), axis=1) @ KEPT_BYTES).tolist())

@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from trimtab.report.history import Night, comparable
 from trimtab.report.pages import Part, html_page
-from trimtab.report.sections import Section
+from trimtab.report.sections import ReportSection
 from trimtab.searches.sampling import reward_facts
 
 
@@ -101,7 +101,7 @@ def test_the_mean_reward_lies_between_the_worst_and_the_best():
 
 def test_names_stay_text_in_the_pages():
     name = "<script>x</script> | *a* _b_ [c](d) `e` &amp; # f\\"
-    section = Section("Title", [name], ("module",), [(name,)], [f"```\n{name}"])
+    section = ReportSection("Title", [name], ("module",), [(name,)], [f"```\n{name}"])
     tokens = MarkdownIt("commonmark").enable("table").parse(section.markdown())
     inline = [[(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"]
     assert inline == [[("text", text)] for text in ("Title", name, "module", name)]

@@ -18,7 +18,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED, CodeGeneration
 from trimtab.searches.inlining.attribution import attribute_in_link
 from trimtab.searches.inlining.call_search import CallSearch
-from trimtab.searches.inlining.history import History, Record
+from trimtab.searches.inlining.history import CalleeRecord, History
 from trimtab.searches.inlining.inputs import Inputs
 from trimtab.searches.inlining.memory import Memory
 from trimtab.searches.inlining.moves import list_moves
@@ -143,12 +143,12 @@ def test_a_callees_record_lasts_and_a_memory_without_records_still_opens(link, p
     move = widest(base, "large")
     memory.learn({move: -90})
     memory.learn({move: -30})
-    assert Memory(memory.to_bytes()).history.of(move) == Record(2, -60 / move.copies, -30)
+    assert Memory(memory.to_bytes()).history.of(move) == CalleeRecord(2, -60 / move.copies, -30)
 
     with np.load(io.BytesIO(memory.to_bytes())) as stored:
         np.savez(released := io.BytesIO(), **{name: stored[name] for name in ("gram", "moments", "tried")})
     opened = Memory(released.getvalue())
-    assert (opened.measured(move), opened.history.of(move)) == (-30, Record())
+    assert (opened.measured(move), opened.history.of(move)) == (-30, CalleeRecord())
 
 
 def test_no_move_lies_in_the_inline_body_of_an_import(tmp_path, pool):

@@ -25,7 +25,7 @@ from trimtab.pipeline.modules.plain import extract_corpus
 from trimtab.pipeline.services import Runner, Services
 from trimtab.pipeline.source.summary import skipped_modules
 from trimtab.report.models import EncoderReport
-from trimtab.report.sections import Section
+from trimtab.report.sections import ReportSection
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.allocator import Plan
 from trimtab.runtime.files import write_json
@@ -163,6 +163,6 @@ def pretrain_encoder(settings: EncoderSettings, host: Host) -> EncoderReport:
         )
         trained.model.export().save(workspace.encoder)
         write_json(workspace.encoder.with_suffix(".json"), report.model_dump())
-        section = Section("The encoder", [report.verdict()], report.HEADER, report.rows())
+        section = ReportSection("The encoder", [report.verdict()], report.HEADER, report.rows())
         services.progress.show([Artifact("encoder", section.title, section.markdown())])
         return report

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trimtab.report.build_models import BuildReport
 from trimtab.report.history import Night
 from trimtab.report.models import Report
-from trimtab.report.sections import Section
+from trimtab.report.sections import ReportSection
 from trimtab.report.summary import run_label, summary_sections
 from trimtab.report.training import training_sections
 
@@ -28,7 +28,7 @@ td.words { overflow-wrap: anywhere; min-width: 6rem }
 class Part(NamedTuple):
     key: str
     title: str
-    sections: Sequence[Section]
+    sections: Sequence[ReportSection]
 
     def markdown(self) -> str:
         return "\n\n".join(section.markdown() for section in self.sections)
@@ -39,13 +39,13 @@ def parts(report: Report, nights: Sequence[Night]) -> list[Part]:
     from trimtab.report import charts, treemap  # Matplotlib takes a second to load, which most commands are spared
 
     both_charts = [charts.size_against_time(report), charts.size_across_nights(nights)]
-    summary = [*summary_sections(report), Section("Size over this run, and across runs", charts=both_charts)]
+    summary = [*summary_sections(report), ReportSection("Size over this run, and across runs", charts=both_charts)]
     if isinstance(report, BuildReport) and report.speed:
         trade = charts.size_against_speed(report.speed, report.optimized_bytes)
-        summary.append(Section("Size against speed, plotted", charts=[trade]))
+        summary.append(ReportSection("Size against speed, plotted", charts=[trade]))
     for program in (program for program in report.programs if program.bytes_by_library):
         text = [f"{program.path} as built, with a colour for each library. trimtab-size --by file gives every row."]
-        summary.append(Section("Where the bytes are", text, charts=[treemap.treemap(program.bytes_by_library)]))
+        summary.append(ReportSection("Where the bytes are", text, charts=[treemap.treemap(program.bytes_by_library)]))
     found = Part("summary", "Summary", summary), Part("training", "Training", training_sections(report))
     return [part for part in found if part.sections]
 
@@ -56,7 +56,7 @@ def failure_part(run: str | None, ended: str, cause: str) -> Part:
         *cause.splitlines(),
         "Nothing is known about today's code. report.json in the workspace is of the last run that finished.",
     ]
-    return Part("summary", "Summary", [Section("The last run failed", text)])
+    return Part("summary", "Summary", [ReportSection("The last run failed", text)])
 
 
 def html_page(title: str, shown: Sequence[Part]) -> str:

@@ -16,7 +16,7 @@ def is_number(cell: str) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     text: Sequence[str] = ()
     header: Sequence[str] = ()

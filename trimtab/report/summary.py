@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trimtab.report.build_models import BuildReport, MenuItem
 from trimtab.report.models import FlagsReport, Report, change
 from trimtab.report.program_models import ProgramSizes
-from trimtab.report.sections import Section
+from trimtab.report.sections import ReportSection
 from trimtab.report.speed_models import TimedBuild
 
 _ROWS, _FUNCTIONS, _LONGEST_NAME = 20, 10, 120
@@ -20,7 +20,7 @@ _SEARCHES = {
 }
 
 
-def summary_sections(report: Report) -> list[Section]:
+def summary_sections(report: Report) -> list[ReportSection]:
     """Those that have something to show."""
     found = [_result(report), _earnings(report)]
     if isinstance(report, BuildReport):
@@ -28,13 +28,13 @@ def summary_sections(report: Report) -> list[Section]:
     if isinstance(report, BuildReport | FlagsReport):
         found.append(flags_section(report))
     winners = [(name, f"{saved:,}") for name, saved in report.winners.items()]
-    found += [Section("The modules that shrank most", (), ("module", "bytes saved, estimated"), winners)]
+    found += [ReportSection("The modules that shrank most", (), ("module", "bytes saved, estimated"), winners)]
     found += (
         [_kept(report), _menu(report), _tried(report), _hanging(report)]
         if isinstance(report, BuildReport)
         else [_skipped(report)]
     )
-    return [section for section in found if section.rows] + [Section("Notes", report.notes[:_ROWS])] * bool(
+    return [section for section in found if section.rows] + [ReportSection("Notes", report.notes[:_ROWS])] * bool(
         report.notes
     )
 
@@ -47,7 +47,7 @@ def _bytes(count: int | None) -> str:
     return "not measured" if count is None else f"{count:,}"
 
 
-def _result(report: Report) -> Section:
+def _result(report: Report) -> ReportSection:
     sizes = {"As built": report.baseline_bytes, "Stock best": report.stock_bytes}
     if isinstance(report, BuildReport) and report.plain_flags:
         sizes["Plain flags, with no launcher" + " (does not fit)" * (not report.plain_flags.fits)] = (
@@ -73,10 +73,10 @@ def _result(report: Report) -> Section:
             f"The build is at {report.unguarded_level}, and speed was not guarded: the result may be much slower."
             " To guard it, give --benchmark with a command to time, and --max-slowdown."
         )
-    return Section("Result", text, (f"{report.modules} modules", f"{report.measured} bytes", *bases), rows)
+    return ReportSection("Result", text, (f"{report.modules} modules", f"{report.measured} bytes", *bases), rows)
 
 
-def _earnings(report: Report) -> Section:
+def _earnings(report: Report) -> ReportSection:
     """The rows add up to the total."""
     total, rows = report.baseline_bytes - report.optimized_bytes, dict[str, int]()
     if isinstance(report, BuildReport) and report.options_bytes <= report.stock_bytes:
@@ -90,10 +90,10 @@ def _earnings(report: Report) -> Section:
     text = ["The rows for this run's searches are estimates, and the last row takes up their error."]
     text *= bool(report.published and report.earned)
     cells = [(label, f"{saved:,}") for label, saved in rows.items() if saved and total]
-    return Section("What earned the bytes", text, ("what", "bytes saved"), cells)
+    return ReportSection("What earned the bytes", text, ("what", "bytes saved"), cells)
 
 
-def _speed(report: BuildReport) -> Iterator[Section]:
+def _speed(report: BuildReport) -> Iterator[ReportSection]:
     if not (speed := report.speed):
         return
     builds = [*speed.stock_builds, TimedBuild(name="trimtab", bytes=report.optimized_bytes, slowdown=speed.slowdown)]
@@ -103,18 +103,18 @@ def _speed(report: BuildReport) -> Iterator[Section]:
     ]
     text = ["The stock best is the smallest stock build that is within the limit."]
     text += [f"At {one.slowdown:+.1f}%, about {one.saved_bytes:,} more bytes could go." for one in speed.looser]
-    yield Section("Size against speed", text, ("build", "bytes", "cost"), rows)
+    yield ReportSection("Size against speed", text, ("build", "bytes", "cost"), rows)
     more = [f"{len(speed.fast_functions) - _ROWS:,} more"] * (len(speed.fast_functions) > _ROWS)
     names = [(_shortened(name),) for name in (*speed.fast_functions[:_ROWS], *more)]
     own_level = "These keep the build's own level, and with GCC so do the C++ files that they are in."
     level = f"Clang compiles these at {speed.fast_level}." if speed.fast_level else own_level
-    yield Section("Kept fast", [level], ("function",), names)
+    yield ReportSection("Kept fast", [level], ("function",), names)
 
 
-def _programs(report: BuildReport) -> Section:
+def _programs(report: BuildReport) -> ReportSection:
     header = "program", "as built", "stock best", "now", "RAM", "stack"
     text = [*_on_the_options(report), *_on_the_stack(report)]
-    return Section("Programs", text, header, list(map(_program_row, report.programs)))
+    return ReportSection("Programs", text, header, list(map(_program_row, report.programs)))
 
 
 def _program_row(one: ProgramSizes) -> tuple[str, ...]:
@@ -144,16 +144,16 @@ def _on_the_stack(report: BuildReport) -> Iterator[str]:
             yield f"The stack of {program.path}: {caveats}"
 
 
-def _regions(report: BuildReport) -> Section:
+def _regions(report: BuildReport) -> ReportSection:
     rows = [
         (program.path, one.name, *map(_bytes, (one.size, one.baseline, one.optimized, one.size - one.optimized)))
         for program in report.programs
         for one in program.regions
     ]
-    return Section("Memory regions", (), ("program", "region", "size", "as built", "now", "free"), rows)
+    return ReportSection("Memory regions", (), ("program", "region", "size", "as built", "now", "free"), rows)
 
 
-def _functions(report: BuildReport) -> Section:
+def _functions(report: BuildReport) -> ReportSection:
     changed = [(program, name, sizes) for program in report.programs for name, sizes in program.functions.items()]
     changed.sort(key=lambda one: -abs(one[2].optimized - one[2].baseline))
     rows = []
@@ -163,25 +163,27 @@ def _functions(report: BuildReport) -> Section:
     text = [
         "A function grows when others are inlined into it, and has 0 bytes when it is inlined everywhere or unused."
     ]
-    return Section("The functions that changed most", text, ("function", "as built", "now", "change"), rows)
+    return ReportSection("The functions that changed most", text, ("function", "as built", "now", "change"), rows)
 
 
-def flags_section(report: BuildReport | FlagsReport) -> Section:
+def flags_section(report: BuildReport | FlagsReport) -> ReportSection:
     ordered = sorted(report.flag_bytes.items(), key=lambda pair: -(pair[1] or 0))
-    return Section("Flags", (), ("flag", "bytes that it saves"), [(flag, _bytes(saved)) for flag, saved in ordered])
+    return ReportSection(
+        "Flags", (), ("flag", "bytes that it saves"), [(flag, _bytes(saved)) for flag, saved in ordered]
+    )
 
 
-def _skipped(report: Report) -> Section:
+def _skipped(report: Report) -> ReportSection:
     shown, more = report.skipped[:_ROWS], len(report.skipped) - _ROWS
     commands = [report.reproduce[one.module] for one in shown if one.module in report.reproduce]
     text = [
         "These are compiled as your build has them." + " The commands below repeat their compiles." * bool(commands)
     ]
     text += [f"report.json in the workspace lists {more:,} more."] if more > 0 else []
-    return Section("Skipped", text, ("module", "reason"), [(one.module, one.reason) for one in shown], commands)
+    return ReportSection("Skipped", text, ("module", "reason"), [(one.module, one.reason) for one in shown], commands)
 
 
-def _kept(report: BuildReport) -> Section:
+def _kept(report: BuildReport) -> ReportSection:
     shown, more = report.kept[:_ROWS], len(report.kept) - _ROWS
     text = ["A file that is kept from everything is linked as your build compiles it."]
     for cause, saved in report.kept_bytes.items():
@@ -189,26 +191,26 @@ def _kept(report: BuildReport) -> Section:
         text.append(f"The cost of keeping those with the cause {cause} {cost}.")
     text += [f"report.json in the workspace lists {more:,} more."] if more > 0 else []
     rows = [(one.module, one.kept_from, one.cause, one.reason) for one in shown]
-    return Section("Kept files", text, ("file", "kept from", "cause", "reason"), rows)
+    return ReportSection("Kept files", text, ("file", "kept from", "cause", "reason"), rows)
 
 
-def _menu(report: BuildReport) -> Section:
+def _menu(report: BuildReport) -> ReportSection:
     def rows(item: MenuItem) -> Iterator[tuple[str, ...]]:
         saved = _bytes(item.saved_bytes) + ", which closes the gap" * item.closes_gap
         yield item.allow, saved, "All that the next rows do." if item.parts else item.gives_up
         yield from ((f"of that, {part.flags}", _bytes(part.saved_bytes), part.gives_up) for part in item.parts)
 
     header = "--allow", "bytes that it would save", "what it gives up"
-    return Section("What more is on offer", (), header, [row for item in report.menu for row in rows(item)])
+    return ReportSection("What more is on offer", (), header, [row for item in report.menu for row in rows(item)])
 
 
-def _tried(report: BuildReport) -> Section:
+def _tried(report: BuildReport) -> ReportSection:
     text = ["Each was added alone to the build as it stands. None is checked, or published."]
     rows = [(one.flags, _bytes(one.saved_bytes), one.failure or "") for one in report.tried]
-    return Section("Your own switches", text, ("--try", "bytes that it would save", "why it has no price"), rows)
+    return ReportSection("Your own switches", text, ("--try", "bytes that it would save", "why it has no price"), rows)
 
 
-def _hanging(report: BuildReport) -> Section:
+def _hanging(report: BuildReport) -> ReportSection:
     each = [(program, one) for program in report.programs for one in program.hanging]
     rows = [
         (
@@ -219,7 +221,7 @@ def _hanging(report: BuildReport) -> Section:
         for program, one in sorted(each, key=lambda pair: -pair[1].bytes)[:_FUNCTIONS]
     ]
     text = ["As built. The bytes count all that would go with it, so rows may overlap. trimtab-size --why tells more."]
-    return Section("What hangs on a single reference", text, ("what", "bytes", "is here only for"), rows)
+    return ReportSection("What hangs on a single reference", text, ("what", "bytes", "is here only for"), rows)
 
 
 def _shortened(name: str) -> str:

@@ -9,7 +9,7 @@ from trimtab.searches.inlining.moves import Move
 _LARGEST_LOSS = 200
 
 
-class Record(NamedTuple):
+class CalleeRecord(NamedTuple):
     """Of the moves that gave one callee one answer."""
 
     moves_measured: int = 0
@@ -24,17 +24,17 @@ def _key(move: Move) -> int:
 
 class History:
     def __init__(self, rows: Iterable[Iterable[float]] = ()) -> None:
-        self._records = {int(key): Record(int(count), mean, most) for key, count, mean, most in rows}
+        self._records = {int(key): CalleeRecord(int(count), mean, most) for key, count, mean, most in rows}
 
-    def of(self, move: Move) -> Record:
-        return self._records.get(_key(move), Record())
+    def of(self, move: Move) -> CalleeRecord:
+        return self._records.get(_key(move), CalleeRecord())
 
     def add(self, gains: Mapping[Move, float]) -> None:
         for move, gain in gains.items():
             if not move.parts:
                 count, mean, most = self.of(move)
                 mean += (max(gain / move.copies, -_LARGEST_LOSS) - mean) / (count + 1)
-                self._records[_key(move)] = Record(count + 1, mean, max(most, gain) if count else gain)
+                self._records[_key(move)] = CalleeRecord(count + 1, mean, max(most, gain) if count else gain)
 
     def rows(self) -> list[tuple[float, ...]]:
         return [(key, *record) for key, record in self._records.items()]

@@ -18,7 +18,7 @@ from trimtab.objects.atoms import Atom
 from trimtab.objects.cost import Image
 from trimtab.runtime.code_generation import OUTLINED
 from trimtab.runtime.questions.inlining import MODULE_WIDE
-from trimtab.searches.inlining.history import History, Record
+from trimtab.searches.inlining.history import CalleeRecord, History
 from trimtab.searches.inlining.moves import Move
 
 _MACHINES = ("EM_X86_64", "EM_ARM", "EM_RISCV")
@@ -95,7 +95,7 @@ class Inputs:
             *_NAMES,
             *_Hosts._fields,
             *_Shape._fields,
-            *Record._fields,
+            *CalleeRecord._fields,
             *(f"is_{name.lower()}" for name in _MACHINES),
             "is_outlined",
         )

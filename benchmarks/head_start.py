@@ -1,51 +1,31 @@
 """How many links or compiles the inlining search needs to reach one size, from scratch and with the shipped weights."""
 
 import argparse
-import functools
 import itertools
-import math
 import tempfile
 from collections.abc import Iterable, Iterator
 
 from benchmarks import programs
-from benchmarks.common import WORK, local_collector, print_table, trimtab
-from benchmarks.measured_moves import Subject
-from benchmarks.targets import X86_64
-from trimtab.build.link_units import LinkUnit
-from trimtab.collect.budget import Budget
-from trimtab.collect.collector import Collector
-from trimtab.collect.link_trials import LinkTrials
-from trimtab.collect.trial import LINK, Detail, Proposal
-from trimtab.pipeline.inputs import link_weights
+from benchmarks.common import print_table, trimtab
+from benchmarks.link_search import Reached, link_of, searched
 from trimtab.report.models import Report
-from trimtab.searches.inlining.call_search import CallSearch
-from trimtab.searches.policies import LinkWeights, Policies
-from trimtab.searches.search import Context, drive
-from trimtab.searches.space import Space
+from trimtab.runtime.inference.policy import Policy
+from trimtab.searches.models import SHIPPED_MODELS
+from trimtab.settings.choices import Problem
 
 
-def _sizes(
-    unit: LinkUnit, weights: LinkWeights | None, most_links: int, collector: Collector
-) -> Iterator[tuple[int, int]]:
-    """The links made so far and the least size, at the start and after each round."""
-    trials = LinkTrials(unit, collector, WORK)
-    space = Space(inlined_parts=(LINK,), is_inlined_as_one=True, machine=X86_64.machine)
-    search = CallSearch(Context(space, trials, policies={CallSearch.NAME: Policies(for_links=weights)}))
-    before, measure = collector.compiles, functools.partial(trials.measure, budget=Budget())
-    (best,) = measure(Proposal([X86_64.settings(unit).likely()], Detail.WHOLE))
-    best = drive(search.begin(best), measure)
-    yield collector.compiles - before, best.size
-    while collector.compiles - before < most_links and search.has_ideas:
-        best = drive(search.round(best, math.inf), measure)
-        yield collector.compiles - before, best.size
+def _until(most_links: int, reached: Iterable[Reached]) -> Iterator[Reached]:
+    """With the round that passes that number."""
+    for one in reached:
+        yield one
+        if one.links >= most_links:
+            return
 
 
-def in_a_link(name: str, most_links: int, collector: Collector) -> list[str]:
-    project, more_sources, _ = programs.described(name)
-    unit = Subject(project, X86_64).build(WORK / "head-start" / name, *more_sources)
-    from_scratch = list(_sizes(unit, None, most_links, collector))
-    shipped = _sizes(unit, link_weights(), 2 * most_links, collector)
-    return [name, *_compared(from_scratch[0][1], from_scratch, shipped)]
+def in_a_link(name: str, most_links: int) -> list[str]:
+    unit, model = link_of(name), Policy.load(SHIPPED_MODELS[Problem.INLINING])
+    from_scratch = list(_until(most_links, searched(unit, None)))
+    return [name, *_compared(from_scratch[0].size, from_scratch, _until(2 * most_links, searched(unit, model)))]
 
 
 def in_modules(name: str, rounds: int) -> list[str]:
@@ -80,8 +60,7 @@ def main() -> None:
     if arguments.rounds:
         rows = [in_modules(name, arguments.rounds) for name in arguments.only]
         print_table(["program", "size", "compiles from scratch", "compiles with the shipped weights"], rows)
-    with local_collector() as collector:
-        rows = [in_a_link(name, arguments.links, collector) for name in arguments.only]
+    rows = [in_a_link(name, arguments.links) for name in arguments.only]
     print_table(["program", "size", "links from scratch", "links with the shipped weights"], rows)
 
 

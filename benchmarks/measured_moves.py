@@ -1,108 +1,93 @@
-"""The dataset of measured moves: what other inlining decisions save in each training program, on each target."""
+"""The dataset of measured moves: what other inlining decisions save in a training program."""
 
 import dataclasses
 import random
-import subprocess
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from benchmarks.common import STOCK_LINK, compile_all
-from benchmarks.targets import CORTEX_M, RISC_V, X86_64, Target
-from benchmarks.training_projects import MORE_PROGRAMS, PROGRAMS
-from trimtab.build.link_units import LinkUnit
-from trimtab.build.projects import Project
-from trimtab.build.survey import usable_clang
-from trimtab.collect.collector import Collector
-from trimtab.collect.episode import Episode
-from trimtab.collect.link_requests import MeasureLink
-from trimtab.collect.trial import LINK, Detail, Trial
-from trimtab.runtime.files import write_atomically
+import numpy as np
+
+from benchmarks.subjects import Subject
+from trimtab.collect.episode import OPCODES, Episode
+from trimtab.collect.trial import LINK, Detail, Proposal, Trial
+from trimtab.runtime.advice import Advice
+from trimtab.runtime.questions.inlining import DEFAULT
 from trimtab.searches.inlining.attribution import attribute_in_link
 from trimtab.searches.inlining.inputs import Inputs
-from trimtab.searches.inlining.lessons import from_savings
+from trimtab.searches.inlining.lessons import from_effects
 from trimtab.searches.inlining.memory import Memory
 from trimtab.searches.inlining.moves import Move, list_moves
+from trimtab.searches.inlining.slices import Slicer
 from trimtab.searches.inlining.trials import pack, settle, winners
+from trimtab.searches.search import Asking
 
-_FOR_BARE_METAL = (
-    *("CRFsuite", "Zopfli", "stb_vorbis", "PPMd", "libsodium", "cmark-gfm"),
-    *("Kiwi", "Clipper", "tinyobjloader", "LodePNG", "RapidFuzz"),
-)
-"""Those that need no more than newlib's headers."""
-_ROUNDS = 3
-_BYTES_TO_LINK, _FEWEST_TRIALS, _MOST_TRIALS = 600_000, 2, 6
+_BYTES_TO_LINK, _FEWEST_TRIALS, _MOST_TRIALS = 400_000, 2, 3
 """In a round. A larger program measures more moves in each link, so it gets fewer links."""
 _HOPELESS = -60
 """In bytes, by rule of thumb."""
+_CAUTION = 1.0
+"""What the linker's own decision is taken to be worth, in bytes, so that it stands where nothing was measured."""
 
 
-class Subject(NamedTuple):
-    project: Project
-    target: Target
-
-    @property
-    def name(self) -> str:
-        return f"{self.project.name}-{self.target.name}"
-
-    def build(self, folder: Path, *more_sources: Path) -> LinkUnit:
-        """With the link options that a run would choose, unless the folder already has it. It may lack symbols."""
-        project, target, replica = self.project, self.target, folder / f"{self.name}.tar"
-        if not (folder / project.name).exists():
-            write_atomically(folder / "version.h", b"")  # which libsodium's configure would write
-            if not target.is_hosted:
-                kept = project.libraries.replace("--export-dynamic-symbol", "--undefined-glob")
-                project = dataclasses.replace(project, libraries=f"{kept} -nostdlib -Wl,--no-gc-sections,-e,main")
-            link = f"{STOCK_LINK} {' '.join(target.flags)} -Wl,--unresolved-symbols=ignore-all,--reproduce={replica}"
-            flags = *target.flags, *target.cxx_headers(), f"-I{folder}", "-flto", "-fno-sized-deallocation"
-            command = project.with_flags(*flags, link=f"{link} -w -Wl,--no-warnings").write_makefile(
-                folder, usable_clang(), *more_sources, launcher=""
-            )
-            subprocess.run(command, shell=True, check=True)
-        return target.unit_of(replica, is_cxx=not all(name.endswith(".c") for name in project.files()))
+class MeasuredMoves(NamedTuple):
+    for_the_model: list[Episode]
+    """One lesson a round."""
+    for_the_policy: list[Episode]
 
 
-SUBJECTS = [
-    Subject(project, target)
-    for target in (X86_64, CORTEX_M, RISC_V)
-    for project in (*PROGRAMS, *MORE_PROGRAMS)
-    if target.is_hosted or project.name in _FOR_BARE_METAL
-]
-
-
-def measured_moves(subject: Subject, unit: LinkUnit, collector: Collector) -> Iterator[Episode]:
-    """One episode a round. Each round starts from the winners of the last, as a search would."""
-    advice, memory = subject.target.settings(unit).likely(), Memory()
-    for number in range(_ROUNDS):
-        (traced,) = compile_all(collector, [MeasureLink(unit, advice, Detail.WHOLE)])
-        moves = memory.worth_trying(list_moves(traced.parts, [LINK], None))
-        gains = _measure(unit, traced, _drawn(moves, seed=number), collector)
+def measured_moves(subject: Subject, advice: Advice, rounds: int) -> Asking[MeasuredMoves]:
+    """Each round starts from the winners of the last, as a search would."""
+    memory, measured = Memory(), MeasuredMoves([], [])
+    for number in range(rounds):
+        (traced,) = yield Proposal([advice], Detail.WHOLE)
+        every_move = list_moves(traced.parts, [LINK], None)
+        widest, chance = set(_widest(every_move)), random.Random(number + bool(advice.inlining))
+        moves = memory.worth_trying(every_move)
+        for move in moves:  # to choose by a model would hide what it gets wrong
+            move.expected = chance.random() * (1 + 2 * (move in widest) + (move.decisive and move.estimate > _HOPELESS))
+        gains = yield from _measure(traced, moves)
         if not gains:
-            return
-        inputs = Inputs(traced.parts[LINK].episode, traced.parts.image, subject.target.machine, memory.history)
-        yield from_savings(subject.name, gains, inputs)
+            break
+        inputs = Inputs(traced, subject.target.machine, memory.history)
+        measured.for_the_model.append(lesson := inputs.lesson(subject.name, gains))
+        lesson.extras[OPCODES] = np.array(list(map(inputs.opcodes, gains)), object)
+        if not number:
+            measured.for_the_policy.extend(_policy_lessons(traced, {m: gains[m] for m in gains if m in widest}))
         memory.learn(gains)
-        memory.mark(dict.fromkeys(winners(gains), 0))
-        advice = dataclasses.replace(
-            advice, sites=settle(winners(gains), traced.parts.compiles).get(LINK, advice.sites)
-        )
+        memory.mark(dict.fromkeys(won := winners(gains), 0))
+        advice = dataclasses.replace(traced.advice, sites=settle(won, traced.parts.compiles).get(LINK, advice.sites))
+    return measured
 
 
-def _drawn(moves: list[Move], seed: int) -> list[Move]:
-    """By chance, but more often those that could win much. To choose by a model would hide what it gets wrong."""
-    chance = random.Random(seed)
+def _widest(moves: Sequence[Move]) -> Iterator[Move]:
+    """For each callee and action. A policy treats calls alike, and cannot make the other moves."""
+    alike = defaultdict(list)
     for move in moves:
-        weight = 1 + (move.kind == "callee") + 2 * (move.decisive and move.estimate > _HOPELESS)
-        move.expected = chance.random() * weight * (2 + len(move.atoms))  # which `pack` divides by
-    return moves
+        alike[move.callee, move.action].append(move)
+    return (max(same, key=lambda move: (move.kind == "callee", len(move.decisions))) for same in alike.values())
 
 
-def _measure(unit: LinkUnit, traced: Trial, moves: Sequence[Move], collector: Collector) -> dict[Move, float]:
+def _policy_lessons(traced: Trial, gains: Mapping[Move, float]) -> list[Episode]:
+    asked = traced.parts[LINK].episode
+    weights, defaults = np.full(len(asked), _CAUTION, np.float32), asked.column(DEFAULT).astype(np.int8)
+    as_the_linker_would = dataclasses.replace(asked, actions=defaults, extras={"weight": weights})
+    return [*from_effects(gains, traced.parts, [LINK]), as_the_linker_would]
+
+
+def _measure(traced: Trial, moves: Sequence[Move]) -> Asking[dict[Move, float]]:
+    """In one slice, and what that leaves in whole links."""
+    slicer = Slicer(traced)
+    slices = [dataclasses.replace(traced.advice, sliced_calls=tuple(calls)) for calls in slicer.slices(moves, 1)]
+    trials = yield Proposal(slices, Detail.SLICE, base=traced)
+    gains = slicer.gains(moves, trials[0].saved_by_call) if trials else {}
+
     code = sum(atom.code for atom in traced.parts.image.live.values())
-    sets = pack(moves, min(max(_BYTES_TO_LINK // code, _FEWEST_TRIALS), _MOST_TRIALS), {LINK: 1.0})
-    advice = (dataclasses.replace(traced.advice, sites=settle(one.moves, traced.parts.compiles)[LINK]) for one in sets)
-    trials = compile_all(collector, [MeasureLink(unit, own, Detail.ATOMS) for own in advice])
-    gains: dict[Move, float] = {}
-    for one, trial in zip(sets, trials, strict=True):
-        gains |= attribute_in_link(one.moves, traced.parts.image, trial.parts.image)
+    for move in moves:
+        move.expected *= 2 + len(move.atoms)  # which `pack` divides by
+    count = min(max(_BYTES_TO_LINK // code, _FEWEST_TRIALS), _MOST_TRIALS)
+    sets = pack([move for move in moves if move not in gains], count, {LINK: 1.0})
+    advice = [dataclasses.replace(traced.advice, sites=settle(one.moves, traced.parts.compiles)[LINK]) for one in sets]
+    for one, trial in zip(sets, (yield Proposal(advice, Detail.ATOMS)), strict=True):
+        gains |= attribute_in_link(one.moves, traced.parts.image, trial.parts.image) if trial.program else {}
     return gains

@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import time
+from pathlib import Path
 
 from benchmarks import programs
 from benchmarks.common import STOCK_LINK, TRIMTAB, WORK, print_table
@@ -18,16 +19,26 @@ def _seconds(command: str) -> float:
     return time.monotonic() - started
 
 
+def _build(name: str, level: str, launcher: str) -> tuple[Path, float]:
+    """The program, and the seconds that it took."""
+    (project, more_sources, _), folder = programs.described(name), WORK / "no-run" / name / (launcher or "stock")
+    with_lto = project.with_flags("-flto", level, link=f"{STOCK_LINK} {level}")
+    return folder / name, _seconds(with_lto.write_makefile(folder, usable_clang(), *more_sources, launcher=launcher))
+
+
+def stock_bytes(name: str) -> int:
+    """With full LTO."""
+    return loadable_size(_build(name, "-Oz", "")[0])
+
+
 def measure(name: str, level: str) -> tuple[int, int, float]:
     """The stock size, the size through the launcher, and the ratio of the builds' times. Both must pass the check."""
-    project, more_sources, check = programs.described(name)
     sizes, seconds = [], []
     for launcher in ("", "trimtab-cc"):
-        folder = WORK / "no-run" / name / (launcher or "stock")
-        with_lto = project.with_flags("-flto", level, link=f"{STOCK_LINK} {level}")
-        seconds.append(_seconds(with_lto.write_makefile(folder, usable_clang(), *more_sources, launcher=launcher)))
-        _seconds(check.replace("{output}", f"'{folder / name}'"))
-        sizes.append(loadable_size(folder / name))
+        program, build_seconds = _build(name, level, launcher)
+        _seconds(programs.described(name).check.replace("{output}", f"'{program}'"))
+        sizes.append(loadable_size(program))
+        seconds.append(build_seconds)
     return sizes[0], sizes[1], seconds[1] / seconds[0]
 
 

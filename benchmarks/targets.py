@@ -41,17 +41,19 @@ class Target(NamedTuple):
     name: str
     machine: str
     flags: tuple[str, ...]
+    gcc: tuple[str, ...]
+    """With its own flags."""
 
     @property
     def is_hosted(self) -> bool:
         return self.machine == "EM_X86_64"
 
-    def cxx_headers(self) -> list[str]:
+    def cxx_headers(self, option: str = "-stdlib++-isystem") -> list[str]:
         """Those for Arm serve any 32-bit target, for a program that is never run."""
         if self.is_hosted:
             return []
         folder = max(Path("/usr/include/newlib/c++").iterdir())
-        return [f"-stdlib++-isystem{own}" for own in (folder, folder / "arm-none-eabi")]
+        return [f"{option}{own}" for own in (folder, folder / "arm-none-eabi")]
 
     def compile(self, source: Path, output: Path, *flags: str) -> None:
         _printed(_clang().path, *self.flags, "-Oz", "-flto", "-w", *flags, "-c", str(source), "-o", str(output))
@@ -81,19 +83,20 @@ class Target(NamedTuple):
             identity=replica.stem,
             query=Query("", self.name, (), lld.identity, ()),
             compiler=lld,
+            clang=_clang(),
             is_cxx=is_cxx,
             files=(replica,),
             lto=Lto("full", slot, is_cxx),
         )
 
     def settings(self, unit: LinkUnit) -> Space:
-        return space_of(unit, _clang(), self.machine, Permit())
+        return space_of(unit, self.machine, Permit())
 
     def tweaks(self) -> tuple[Tweak, ...]:
         return tweaks_for(self.machine, list(TweakKind), WITHOUT_FRAME_POINTER if self.is_hosted else None)
 
 
-X86_64 = Target("x86-64", "EM_X86_64", ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"))
+X86_64 = Target("x86-64", "EM_X86_64", ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"), ("gcc-12",))
 CORTEX_M = Target(
     "Cortex-M4",
     "EM_ARM",
@@ -104,6 +107,12 @@ CORTEX_M = Target(
         "-fshort-enums",
         _NEWLIB_HEADERS,
     ),
+    ("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb"),
 )
-RISC_V = Target("RV32", "EM_RISCV", ("--target=riscv32-unknown-elf", "-march=rv32imac", _NEWLIB_HEADERS))
+RISC_V = Target(
+    "RV32",
+    "EM_RISCV",
+    ("--target=riscv32-unknown-elf", "-march=rv32imac", _NEWLIB_HEADERS),
+    ("riscv64-unknown-elf-gcc", "-march=rv32imac", "-mabi=ilp32", "-isystem/usr/include/newlib"),
+)
 """There is no C library for it, so its programs can only be measured."""

@@ -9,7 +9,7 @@ from prefect import task
 from tasks import work
 from trimtab.collect.pool import Pool, Stop
 from trimtab.collect.shard import Shard, ShardRecord
-from trimtab.learning.session import Trained, Training
+from trimtab.learning.session import AnyTraining, Trained
 from trimtab.pipeline.services import Runner
 
 Value = TypeVar("Value")
@@ -35,7 +35,7 @@ class TaskRunner(Runner):
     def dataset_stage(self, name: str, write: Callable[..., Path], *sources: Any, detail: str = "") -> Path:
         return cast(Path, _named(work.write_dataset, name, detail)(write, *sources))
 
-    def train(self, training: Training, trainer: Pool, stop: Stop, detail: str = "") -> Trained | None:
+    def train(self, training: AnyTraining, trainer: Pool, stop: Stop, detail: str = "") -> Trained | None:
         return cast(Trained | None, _named(work.train, "train", detail)(training, trainer, stop))
 
     def merge_best(self, sources: Sequence[Path], out: Path) -> Path:

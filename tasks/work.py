@@ -42,7 +42,7 @@ def write_dataset(write: Callable[..., Path], *sources: Any) -> Path:
 
 
 @task(name="train", **_retried_on(WorkerDied))
-def train(training: session.Training, trainer: Pool, stop: Stop) -> session.Trained | None:
+def train(training: session.AnyTraining, trainer: Pool, stop: Stop) -> session.Trained | None:
     """A retry goes on from the last checkpoint, in a new process."""
     return trainer.call_unless_stopped(session.train, training, stop)
 

@@ -37,7 +37,9 @@ class Link:
         self.printed = ran(folder / "program")
         kind = Lto("thin" if "thin" in lto else "full", probe_once(locate("clang-22")).default_slot, is_cxx=False)
         fields = {"name": "program", "identity": "", "query": None, "is_cxx": False, "files": (folder / "replica.tar",)}
-        self.unit = LinkUnit(**fields, compiler=probe_once(locate("ld.lld-22")), lto=kind)
+        self.unit = LinkUnit(
+            **fields, compiler=probe_once(locate("ld.lld-22")), clang=probe_once(locate("clang-22")), lto=kind
+        )
 
     def launched(self, advice):
         """The size of the program. The link must be silent, and the program print what the plain one does."""

@@ -82,7 +82,6 @@ def test_a_denial_is_remembered_and_only_what_a_result_uses_stays_allowed(tmp_pa
         ("clang-22", "--keep nothing.c", "matches none"),
         ("clang-22", "--problem allocation", "does nothing in an LTO link"),
         ("clang-22", "--problem allocation --objective score", "Give score a SOURCE"),
-        ("clang-22", "--agent es", "does nothing in an LTO link"),
         ("gcc", "--start scratch", "needs a clang"),
     ],
 )

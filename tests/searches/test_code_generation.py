@@ -9,7 +9,6 @@ from scenarios import CASES
 from trimtab.collect.trial import Proposal
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import CodeGeneration
-from trimtab.runtime.probe import locate, probe_once
 from trimtab.runtime.safeguards.changes import Condition, Permit
 from trimtab.searches.flags.llvm_settings import OUTLINING, SETTINGS, space_of
 from trimtab.searches.flags.settings_search import SettingsSearch
@@ -18,7 +17,7 @@ from trimtab.searches.space import Setting, Space
 
 
 def space_for(link, unmet=(), **permissions):
-    return space_of(link.unit, probe_once(locate("clang-22")), "EM_X86_64", Permit(unmet=unmet), **permissions)
+    return space_of(link.unit, "EM_X86_64", Permit(unmet=unmet), **permissions)
 
 
 @pytest.fixture(scope="module")

@@ -8,14 +8,13 @@ import numpy as np
 import pytest
 from links import Link
 
-from benchmarks.measured_moves import SUBJECTS
-from benchmarks.pretrain_model import folds_of
 from benchmarks.programs import WHOLE_BUILD_NAMES
+from benchmarks.subjects import SUBJECTS, folds_of
 from trimtab.collect.trial import LINK, Detail, Proposal
 from trimtab.learning import savings
-from trimtab.pipeline.inputs import link_weights
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED, CodeGeneration
+from trimtab.runtime.inference.policy import Policy
 from trimtab.searches.inlining.attribution import attribute_in_link
 from trimtab.searches.inlining.call_search import CallSearch
 from trimtab.searches.inlining.history import CalleeRecord, History
@@ -23,11 +22,13 @@ from trimtab.searches.inlining.inputs import Inputs
 from trimtab.searches.inlining.memory import Memory
 from trimtab.searches.inlining.moves import list_moves
 from trimtab.searches.inlining.trials import settle
-from trimtab.searches.policies import Policies
+from trimtab.searches.models import SHIPPED_MODELS
+from trimtab.searches.policies import Model
 from trimtab.searches.search import Context, drive
 from trimtab.searches.space import Space
 
 SPACE = Space(inlined_parts=(LINK,), is_inlined_as_one=True, machine="EM_X86_64")
+MODEL = Policy.load(SHIPPED_MODELS["inlining"])
 STEPS = " ".join(f"seen = seen * {n + 3} + x;" for n in range(12))
 SOURCE = f"""
 int printf(const char *, ...);
@@ -61,29 +62,32 @@ def made(measure, base, move):
 
 
 def test_the_model_has_all_its_inputs_and_puts_the_winner_first(link, pool):
-    measure, model = link.measuring(pool), link_weights().model
+    measure, model = link.measuring(pool), MODEL
     base = traced(measure)
     moves = [widest(base, "small"), widest(base, "large")]
-    inputs = Inputs(base.parts[LINK].episode, base.parts.image, SPACE.machine, History())
+    inputs = Inputs(base, SPACE.machine, History())
     assert inputs.features == model.features
     of_small, of_large = savings.worth(model, inputs.features, inputs.rows(moves))
     assert of_small > 3 * of_large
     assert made(measure, base, moves[0]).size < base.size < made(measure, base, moves[1]).size
 
 
-def test_the_model_has_seen_no_benchmark_and_is_judged_on_unseen_archives():
-    assert set(link_weights().model.trained_on) == {subject.project.name for subject in SUBJECTS}
-    assert set(WHOLE_BUILD_NAMES).isdisjoint(link_weights().model.trained_on)
+@pytest.mark.parametrize("path", SHIPPED_MODELS.values(), ids=SHIPPED_MODELS)
+def test_a_model_has_seen_no_benchmark_and_is_judged_on_unseen_archives(path):
+    assert set(Policy.load(path).trained_on) == {subject.project.name for subject in SUBJECTS}
+    assert set(WHOLE_BUILD_NAMES).isdisjoint(Policy.load(path).trained_on)
     archives = [{subject.project.distribution for subject in fold} for fold in folds_of(SUBJECTS)]
     assert sum(map(len, archives)) == len(set().union(*archives))
 
 
-@pytest.mark.parametrize("start", ["pretrained", "scratch"])
-def test_what_the_search_finds_links_again_with_no_weights(link, pool, start):
+@pytest.mark.parametrize("has_model", [True, False])
+@pytest.mark.parametrize("play", [CallSearch.round, CallSearch.round_of_slices])
+def test_what_the_search_finds_links_again_with_no_weights(link, pool, play, has_model):
     measure = link.measuring(pool)
-    policies = {CallSearch.NAME: Policies(for_links=link_weights(start))}
-    search, base = CallSearch(Context(SPACE, link.trials, policies=policies)), traced(measure)
-    best = drive(search.round(drive(search.begin(base), measure), math.inf), measure)
+    models = {CallSearch.NAME: Model(MODEL)} if has_model else {}
+    search, base = CallSearch(Context(SPACE, link.trials, models=models)), traced(measure)
+    best = drive(play(search, base, math.inf), measure)
+    assert all(model.lessons[0].extras[savings.SAVED].max() > 0 for model in models.values())
     assert best.advice.inlining is None
     assert link.launched(best.advice) == best.size < base.size
 
@@ -94,8 +98,8 @@ def test_what_the_search_finds_links_again_with_no_weights(link, pool, start):
 )
 def test_the_shipped_policy_is_tried_only_where_it_may_decide_every_call(link, pool, space, tries):
     measure, proposals = link.measuring(pool), []
-    policies = {CallSearch.NAME: Policies(for_links=link_weights())}
-    search = CallSearch(Context(dataclasses.replace(SPACE, **space), link.trials, policies=policies))
+    models = {CallSearch.NAME: Model(MODEL)}
+    search = CallSearch(Context(dataclasses.replace(SPACE, **space), link.trials, models=models))
     drive(search.begin(traced(measure)), lambda proposal: proposals.append(proposal) or measure(proposal))
     assert len(proposals) == tries
 

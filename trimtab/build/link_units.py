@@ -12,7 +12,7 @@ from trimtab.build.units import PackedUnit, Unit
 from trimtab.objects.demands import Demands
 from trimtab.runtime.builds.linker_scripts import NO_OVERLAP_CHECK, read_scripts, with_room
 from trimtab.runtime.builds.rules import Lto
-from trimtab.runtime.probe import probe_once
+from trimtab.runtime.probe import Compiler, probe_once
 from trimtab.runtime.published import Query
 
 _RESPONSE_FILE = "response.txt"
@@ -28,6 +28,8 @@ class LinkUnit(PackedUnit):
     """Its compiler is lld, and its one file is the replica."""
 
     lto: Lto
+    clang: Compiler
+    """It turns bitcode into text, and back."""
     demands: Demands | None = None
     """What each link is held to."""
 
@@ -49,6 +51,7 @@ class LinkUnit(PackedUnit):
 class InlinedLink(Unit):
     """A full LTO link after inlining. Its one file is that bitcode, of which lld makes an object."""
 
+    clang: Compiler
     words: tuple[str, ...]
     """The link's own options for the code generator."""
 
@@ -62,7 +65,7 @@ class InlinedLink(Unit):
             for word, following in itertools.pairwise([*words, ""])
             if _GENERATES_CODE.fullmatch(word)
         ]
-        unit = cls(**link.common_fields(), words=(f"-mllvm=-relocation-model={model}", *own))
+        unit = cls(**link.common_fields(), clang=link.clang, words=(f"-mllvm=-relocation-model={model}", *own))
         return unit.changed(files=(bitcode,), identity=bitcode.stem)
 
     @property
@@ -96,5 +99,6 @@ def link_unit(program: Shipped, lto: Lto, replica: Path, identity: str, demands:
         is_cxx=lto.is_cxx,
         files=(replica,),
         lto=lto,
+        clang=next(one.compiler for one in program.compiles if one.compiler.default_slot),
         demands=demands,
     )

@@ -174,8 +174,8 @@ class RuleMaker:
             return ()
         has_lto = self.has_lto(one, recipe.of(component))
         if one.step.is_link:  # which has the passes already if it uses LTO
-            return (*_flags_for(advice, THE_LINK), *(() if has_lto else _pass_flags(advice)))
-        passes = () if has_lto else _pass_flags(advice, lambda name: source_name(name) in self.defined[one])
+            return (*_flags_for(advice, THE_LINK), *(() if has_lto else pass_flags(advice)))
+        passes = () if has_lto else pass_flags(advice, lambda name: source_name(name) in self.defined[one])
         tuned = () if self.has_hot_code(one) else _flags_for(advice, self._build.relative(one.sources[0]))
         return *tuned, *passes
 
@@ -222,7 +222,7 @@ class RuleMaker:
         elif in_lto and (uses_lld or generator.lto_is_the_drivers or link.command.uses_lto):
             fullest = max(in_lto, key=lambda one: len(_generating_flags(added[one])))
             driver_flags += _generating_flags(added[fullest])
-            driver_flags += [*_flags_for(advice, THE_LINK), *_pass_flags(advice)]
+            driver_flags += [*_flags_for(advice, THE_LINK), *pass_flags(advice)]
             keeps_order = findings.has_constructors and not has_own_lto and BEHAVIOUR not in recipe.lifted
             driver_flags += [_CONSTRUCTORS_APART] if keeps_order and not generator.lto_orders_constructors else []
         if any(not one.command.uses_lto for one in in_lto) and STACK not in recipe.lifted:
@@ -247,7 +247,7 @@ def _flags_for(advice: Advice, source: str) -> list[str]:
     return [flag for flag, sources in advice.flags_by_source.items() if sources == EVERY_FILE or source in sources]
 
 
-def _pass_flags(advice: Advice, is_wanted: Callable[[str], bool] = bool) -> list[str]:
+def pass_flags(advice: Advice, is_wanted: Callable[[str], bool] = bool) -> list[str]:
     """For the command of GCC's that generates the code of the wanted functions."""
     wanted = {name: list(filter(is_wanted, own)) for name, own in advice.generation.skipped_passes.items()}
     return [f"-fdisable-{name}={','.join(functions)}" for name, functions in wanted.items() if functions]

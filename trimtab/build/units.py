@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import tarfile
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -63,6 +64,11 @@ class Unit(LinkInput, abc.ABC):
 
     def changed(self, **fields: Any) -> Self:
         return dataclasses.replace(self, **fields)
+
+    def moved(self, files: tuple[Path, ...], same_compiler: Callable[[Compiler], Compiler]) -> Self:
+        """To another machine, which has its files and its compilers in other places."""
+        compilers = {name: same_compiler(value) for name, value in vars(self).items() if isinstance(value, Compiler)}
+        return self.changed(files=files, **compilers)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

@@ -94,7 +94,7 @@ def _compile(run: str, batch: int, parcel: "_Parcel") -> Any:
     files = tuple(Path(host.folder.name, path.name) for path in unit.files)
     if not all(map(Path.exists, files)):
         return _Missing(worker.address)
-    here = dataclasses.replace(parcel.request, unit=unit.changed(files=files, compiler=host.compiler(unit.compiler)))
+    here = dataclasses.replace(parcel.request, unit=unit.moved(files, host.compiler))
     try:
         return host.pool.compile(here, parcel.time_limit, host.stop_for(batch)).result()
     except CancelledError:

@@ -1,7 +1,7 @@
 """The trials of the files that GCC builds into one component's programs."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from trimtab.build.link import Rejected
 from trimtab.build.link_options import Options
@@ -15,11 +15,22 @@ from trimtab.collect.collector import Collector
 from trimtab.collect.replay_requests import ReplayComponent
 from trimtab.collect.trial import Detail, Proposal, State, Trial
 from trimtab.collect.unit_trials import UnitTrials
+from trimtab.objects.function_costs import FunctionCost
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import can_be_named
 
 _MOST_NAME_BYTES = 11_000
 """GCC hands all its options on in one variable of at most 128 KiB, and a trial names a function about ten times."""
+
+
+def nameable_groups(costs: Mapping[str, FunctionCost], may_change: Callable[[str], bool] = bool) -> list[list[str]]:
+    """As many functions as a command can name, those with the most bytes for their names first."""
+    ours = (name for name in costs if may_change(name) and can_be_named(name))
+    groups, room = [], _MOST_NAME_BYTES
+    for name in sorted(ours, key=lambda name: -costs[name].size / len(name)):
+        if (room := room - len(name) - 1) >= 0 and not name[0].isdigit():
+            groups.append([name])
+    return groups
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,13 +44,7 @@ class GccFiles:
         return Recipe({self.component: self.options}, {self.component: advice})
 
     def with_groups(self, trial: Trial) -> Trial:
-        """As many functions as a command can name, those with the most bytes for their names first."""
-        ours = (name for name in trial.functions if self.may_change(name) and can_be_named(name))
-        groups, room = [], _MOST_NAME_BYTES
-        for name in sorted(ours, key=lambda name: -trial.functions[name].size / len(name)):
-            if (room := room - len(name) - 1) >= 0 and not name[0].isdigit():
-                groups.append([name])
-        return dataclasses.replace(trial, groups=groups)
+        return dataclasses.replace(trial, groups=nameable_groups(trial.functions, self.may_change))
 
 
 class ReplayedTrials(UnitTrials):

@@ -57,6 +57,12 @@ class Episode:
     def __len__(self) -> int:
         return len(self.actions)
 
+    def only(self, steps: NDArray[Any]) -> "Episode":
+        extras = {name: values[steps] for name, values in self.extras.items()}
+        return dataclasses.replace(
+            self, observations=self.observations[steps], actions=self.actions[steps], extras=extras
+        )
+
     def column(self, feature: str) -> NDArray[Any]:
         return self.observations[:, self.features.index(feature)]
 

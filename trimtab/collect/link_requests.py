@@ -3,12 +3,15 @@
 import dataclasses
 import tempfile
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from trimtab.build.link_units import LinkUnit
+from trimtab.build.link_units import InlinedLink, LinkUnit
+from trimtab.build.llvm_options import listed_options
 from trimtab.build.units import Unit
 from trimtab.collect.compiled import Compiled
 from trimtab.collect.episode import Episode
+from trimtab.collect.ir_text import IrText
 from trimtab.collect.numberings import NUMBERINGS
 from trimtab.collect.program import Program
 from trimtab.collect.requests import NO_OUTLINER, Request, episode_of
@@ -17,6 +20,7 @@ from trimtab.errors import CompileError, first_error
 from trimtab.objects.atoms import ObjectGraph
 from trimtab.objects.cost import Linkage
 from trimtab.objects.function_costs import function_costs
+from trimtab.objects.ir import Call, FunctionIr, saved_in_slice
 from trimtab.objects.link_graph import read_link
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.channel import converse
@@ -29,7 +33,13 @@ from trimtab.runtime.pass_switches import Attempt, Switches, run_switched, witho
 from trimtab.runtime.questions.inlining import DEFAULT
 from trimtab.runtime.sizes.measure import loadable_of
 
-KEEP_USE_LISTS = "-preserve-bc-uselistorder"
+_KEEP_USE_LISTS = "-preserve-bc-uselistorder"
+"""Their order bears on the code. Only LLVM 22's lld can write it."""
+_AFTER_INLINING = (
+    "sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,jump-threading,correlated-propagation,simplifycfg,"
+    "gvn,dse,adce,simplifycfg<hoist-common-insts;sink-common-insts>,instcombine<no-verify-fixpoint>"
+)
+"""In a slice, they stand in for the inliner's much longer pipeline."""
 
 
 def _run(
@@ -63,9 +73,10 @@ class MeasureLink(Request[Trial]):
         assert isinstance(self.unit, LinkUnit)
         is_traced, demands = self.detail is Detail.WHOLE, None if self.detail is Detail.ATOMS else self.unit.demands
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-            keeping = f"--lto-obj-path={scratch}/generated"
-            program, transcript = _run(self.unit, self.advice, time_limit, scratch, keeping, names_calls=is_traced)
+            keeping = f"--lto-obj-path={scratch}/generated", *self._words_to_keep_bitcode()
+            program, transcript = _run(self.unit, self.advice, time_limit, scratch, *keeping, names_calls=is_traced)
             generated = [path.read_bytes() for path in sorted(Path(scratch).glob("generated*"))]
+            bitcode, ir = _inlined_code(self.unit, scratch, time_limit)
         violation = demands.violation_in(demands.examine(program)) if demands else None
         graph = read_link(generated, program, violation)
         advice, episode = dataclasses.replace(self.advice, generation=transcript.generation), Episode.silent("")
@@ -73,7 +84,26 @@ class MeasureLink(Request[Trial]):
             episode = episode_of(self.unit.key, self.advice, transcript, is_traced=True)
             advice = Advice(sites=_departures(episode), generation=advice.generation)
         size, parts = loadable_of(Elf(program)), Program({LINK: Compiled(b"", graph, episode)}, Linkage(frozenset()))
-        return Trial(advice, size=size, violation=violation, groups=_folded_together(graph), program=parts)
+        groups = _folded_together(graph)
+        return Trial(advice, size=size, violation=violation, groups=groups, program=parts, bitcode=bitcode, ir=ir)
+
+    def _words_to_keep_bitcode(self) -> list[str]:
+        """Where later trials may start from this one."""
+        assert isinstance(self.unit, LinkUnit)
+        if self.detail is Detail.ATOMS or self.unit.lto.kind != "full" or self.advice.generation.tweaks():
+            return []
+        keeps_use_lists = _KEEP_USE_LISTS in listed_options(self.unit.compiler)
+        return ["--save-temps=precodegen", *([f"-mllvm={_KEEP_USE_LISTS}"] if keeps_use_lists else [])]
+
+
+def _inlined_code(unit: LinkUnit, scratch: str, time_limit: float) -> tuple[bytes, dict[str, FunctionIr]]:
+    """A search can do without the IR, and then only takes longer."""
+    if not (path := next(Path(scratch).glob("*.precodegen.bc"), None)):
+        return b"", {}
+    try:
+        return path.read_bytes(), IrText(unit.clang, path, scratch, time_limit).read().functions()
+    except CompileError:
+        return path.read_bytes(), {}
 
 
 def _departures(episode: Episode) -> dict[int, int]:
@@ -93,21 +123,29 @@ def _folded_together(graph: ObjectGraph) -> list[list[str]]:
     return [sorted(names) for names in groups.values()]
 
 
+def _generate(unit: Unit, words: Sequence[str], output: Path, time_limit: float) -> tuple[int, bytes]:
+    """Have lld make an object of an `InlinedLink`. Gives its status, and what it printed."""
+    with tempfile.TemporaryFile() as log:
+        argv = [unit.compiler.path, *unit.arguments(), *words, "-o", str(output)]
+        status = converse(argv, {}, log=log, time_limit=time_limit)
+        log.seek(0)
+        return status, log.read()
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class InlineLink(Request[bytes]):
-    """For the bitcode that code generation would be given."""
+class MeasureSlice(Request[Trial]):
+    """For what some calls of an `InlinedLink` would save. It only estimates, and none of its code is ever linked."""
 
-    keeps_use_lists: bool = False
-    """Their order bears on the code. Only LLVM 22's lld can write it."""
-
-    @property
-    def is_whole(self) -> bool:
-        return False
-
-    def run(self, time_limit: float) -> bytes:
-        words = ["--plugin-opt=emit-llvm", *([f"-mllvm={KEEP_USE_LISTS}"] if self.keeps_use_lists else [])]
+    def run(self, time_limit: float) -> Trial:
+        assert isinstance(self.unit, InlinedLink)
+        calls, generation = [Call(*names) for names in self.advice.sliced_calls], self.advice.generation
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-            return _run(self.unit, self.advice, time_limit, scratch, *words)[0]
+            text, output = IrText(self.unit.clang, self.unit.files[0], scratch, time_limit), Path(scratch, "slice.o")
+            sliced = self.unit.changed(files=(text.assemble(text.read().slice(calls)),))
+            passes = pipeline_word(["always-inline", "globaldce", f"function({_AFTER_INLINING})", *generation.passes])
+            words = [passes, *(f"-mllvm={option}" for option in generation.options), NO_OUTLINER]
+            _require_success(*_generate(sliced, words, output, time_limit), scratch)
+            return Trial(self.advice, saved_by_call=saved_in_slice(calls, function_costs(output.read_bytes())))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -126,11 +164,7 @@ class MeasureLinkFunctions(Request[Trial]):
 
             def attempt(switches: Switches) -> Attempt[tuple[int, bytes]]:
                 words = [pipeline_word(switches.pipeline()), *switches.flags(Path(scratch)), *measuring]
-                argv = [self.unit.compiler.path, *self.unit.arguments(), *words, "-o", str(output)]
-                with tempfile.TemporaryFile() as log:
-                    status = converse(argv, {}, log=log, time_limit=time_limit)
-                    log.seek(0)
-                    printed = log.read()
+                status, printed = _generate(self.unit, words, output, time_limit)
                 return Attempt((status, printed), status, printed)
 
             switched = run_switched(generation, attempt, NUMBERINGS.get(code_name))

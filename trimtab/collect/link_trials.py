@@ -1,14 +1,13 @@
-"""The trials of an LTO link. Those of its functions start from the bitcode after inlining, and only generate code."""
+"""The trials of an LTO link. Those of functions and of slices start from the bitcode after inlining."""
 
 import dataclasses
 from pathlib import Path
 
 from trimtab.build.link_units import InlinedLink, LinkUnit
-from trimtab.build.llvm_options import listed_options
 from trimtab.collect.budget import Budget
 from trimtab.collect.collector import Collector
-from trimtab.collect.link_requests import KEEP_USE_LISTS, InlineLink, MeasureLink, MeasureLinkFunctions
-from trimtab.collect.trial import LINK, Detail, Proposal, Trial
+from trimtab.collect.link_requests import MeasureLink, MeasureLinkFunctions, MeasureSlice
+from trimtab.collect.trial import LINK, Detail, Proposal, State, Trial
 from trimtab.collect.unit_trials import UnitTrials, label_of
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.files import digest, write_atomically
@@ -28,23 +27,25 @@ class LinkTrials(UnitTrials):
 
     def _measure(self, proposal: Proposal, budget: Budget) -> list[Trial]:
         advice, detail = list(map(_as_a_whole, proposal.advice)), proposal.detail
-        if detail not in (Detail.FUNCTIONS, Detail.OUTLINED_FUNCTIONS):
+        if detail not in (Detail.SLICE, Detail.FUNCTIONS, Detail.OUTLINED_FUNCTIONS):
             return self._collect([MeasureLink(self._link, one, detail) for one in advice], detail, budget)
-        inlined = self._inline(
-            Advice(sites=advice[0].sites, generation=advice[0].generation.for_all_functions()), budget
-        )
+        shared = Advice(sites=advice[0].sites, generation=advice[0].generation.for_all_functions())
+        inlined = self._inline(shared, proposal.base, budget)
         if isinstance(inlined, Trial):
             return [dataclasses.replace(inlined, advice=one) for one in advice]
+        if detail is Detail.SLICE:
+            return self._collect([MeasureSlice(inlined, one) for one in advice], detail, budget)
         outlines = detail is Detail.OUTLINED_FUNCTIONS
         return self._collect([MeasureLinkFunctions(inlined, one, outlines) for one in advice], detail, budget)
 
-    def _inline(self, advice: Advice, budget: Budget) -> InlinedLink | Trial:
+    def _inline(self, advice: Advice, base: Trial | None, budget: Budget) -> InlinedLink | Trial:
         """A trial says why that could not be done."""
         if (label := label_of(advice)) not in self._inlined:
-            request = InlineLink(self._link, advice, KEEP_USE_LISTS in listed_options(self._link.compiler))
-            (bitcode,) = self._collect([request], None, budget)
-            if isinstance(bitcode, Trial):
-                return bitcode
+            linked = base
+            if not (linked and linked.bitcode and label_of(linked.advice) == label):
+                (linked,) = self._collect([MeasureLink(self._link, advice)], None, budget)
+            if not (bitcode := linked.bitcode):
+                return Trial(advice, State.FAILED) if linked.is_measured else linked
             for outdated in self._inlined.values():
                 outdated.files[0].unlink()
             write_atomically(path := self._scratch / "inlined" / f"{digest(self.name, bitcode)}.bc", bitcode)

@@ -16,6 +16,7 @@ from trimtab.collect.functions import Function, Recording
 from trimtab.collect.program import Program
 from trimtab.objects.demands import Violation
 from trimtab.objects.function_costs import FunctionCost
+from trimtab.objects.ir import Call, FunctionIr
 from trimtab.runtime.advice import Advice
 
 LINK = "link"
@@ -32,6 +33,8 @@ class Detail(enum.StrEnum):
     """Also its functions, and the questions that the compiler asked about calls."""
     ATOMS = "atoms"
     """Its atoms, with no regard to the limits: it mixes many moves, each of which is to be judged alone."""
+    SLICE = "slice"
+    """Only what each of its `sliced_calls` would save, by itself, in the caller."""
     FUNCTIONS = "functions"
     """Only what each function costs, with the outliner off, since that mixes their bytes."""
     OUTLINED_FUNCTIONS = "outlined functions"
@@ -76,6 +79,11 @@ class Trial:
     """The functions that may have advice of their own. Those of one group are folded, and must stay alike."""
     program: Program | None = None
     """Its parts' atoms and episodes, if it has any to tell. Of several parts, it has the new compiles that gain."""
+    bitcode: bytes = b""
+    """Of a full LTO link, after inlining. Trials of its functions and of slices start from that."""
+    ir: Mapping[str, FunctionIr] = dataclasses.field(default_factory=dict)
+    """Of the functions in that bitcode."""
+    saved_by_call: Mapping[Call, int] = dataclasses.field(default_factory=dict)
     made: Mapping[str, Compiled] = dataclasses.field(default_factory=dict)
     """All its new compiles, where it has several parts."""
     missing: frozenset[str] = frozenset()

@@ -19,7 +19,7 @@ from trimtab.runtime.inference.encoder import (
     Encoder,
     Vocabulary,
 )
-from trimtab.runtime.questions.eviction import CANDIDATES, ILLEGAL
+from trimtab.runtime.questions.eviction import ILLEGAL
 
 LOSS_WEIGHTS = {"state": 1.0, "action": 1.0, "next_state": 1.0, "next_action": 1.0, "mlm": 10.0}
 _SHORT = 16
@@ -116,12 +116,14 @@ class Model:
         place, state = tf.concat(places, 0), tf.concat(states, 0)
         pooled = tf.math.unsorted_segment_mean(state, place // LENGTH, tf.shape(rows)[0])
         encodings = self._dense("encode", pooled) * tf.cast(counts > 0, tf.float32)[:, None]
-        return tf.reshape(encodings, [-1, CANDIDATES, ENCODING]), tf.gather(tf.concat(guesses, 0), tf.argsort(place))
+        return tf.reshape(encodings, [-1, opcodes.shape[1], ENCODING]), tf.gather(
+            tf.concat(guesses, 0), tf.argsort(place)
+        )
 
     def __call__(self, inputs: Tensors) -> dict[str, tf.Tensor]:
         """`mlm` has a row for each opcode that is not padding."""
         encodings, guesses = self.encode(inputs["opcodes"])
-        is_chosen = tf.one_hot(inputs["action"], CANDIDATES)[..., None]
+        is_chosen = tf.one_hot(inputs["action"], encodings.shape[1])[..., None]
         chosen = tf.broadcast_to(tf.reduce_sum(encodings * is_chosen, 1, keepdims=True), tf.shape(encodings))
         after = tf.nn.relu(self._dense("next", tf.concat([encodings, chosen, is_chosen], -1)))
         return {

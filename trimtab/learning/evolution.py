@@ -1,7 +1,7 @@
-"""Evolution strategies for the inlining policy. They need no gradient, and so no TensorFlow.
+"""Evolution strategies for the inlining policy and the models. They need no gradient, and so no TensorFlow.
 
 A round affords tens of compiles, which say nothing of thousands of weights. Only the last layer's weights for
-inlining therefore evolve, and the layers before them stay as cloning left them.
+inlining, or for a gain, therefore evolve, and the layers before them stay as cloning left them.
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ _MOST_ROWS = 2000
 
 
 class Evolution:
-    def __init__(self, policy: Policy, episodes: Sequence[Episode]) -> None:
+    def __init__(self, policy: Policy, episodes: Sequence[Episode], outputs: slice = slice(1, 2)) -> None:
         """The episodes show what the last layer sees, so that each direction can change the scores as much."""
         hidden = np.concatenate([policy.hidden(one.features, one.observations[:_MOST_ROWS]) for one in episodes])
         inputs = np.column_stack([hidden, np.ones(len(hidden))])
@@ -35,7 +35,7 @@ class Evolution:
         padded = variances + _RIDGE * variances.mean()
         axes_in_use = (variances / padded).sum()
         self._whitening = axes * _NOISE / np.sqrt(axes_in_use * padded)
-        self.policy = policy
+        self.policy, self._outputs = policy, outputs
         self.lineage = {policy.identity}
         """The policies that it has passed through."""
 
@@ -46,8 +46,8 @@ class Evolution:
     def moved(self, direction: Direction) -> Policy:
         *before, kernel, bias = self.policy.weights
         change, kernel, bias = self._whitening @ direction, kernel.copy(), bias.copy()
-        kernel[:, 1] += change[:-1]
-        bias[1] += change[-1]
+        kernel[:, self._outputs] += change[:-1, None]
+        bias[self._outputs] += change[-1]
         return dataclasses.replace(self.policy, weights=(*before, kernel, bias))
 
     def step(self, directions: Direction, advantages: Sequence[float]) -> None:

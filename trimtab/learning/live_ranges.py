@@ -18,7 +18,7 @@ from trimtab.learning.ranks import ranked
 from trimtab.learning.traces import stream
 from trimtab.runtime.inference import encoder
 from trimtab.runtime.inference.encoder import LENGTH, PAD, RESERVED, Vocabulary
-from trimtab.runtime.questions.eviction import CANDIDATES, MASK, Eviction
+from trimtab.runtime.questions.eviction import MASK, Eviction
 
 TOKENS = "lr_use_def_opcode"
 RATE, MOST_SELECTED = 0.2, 128
@@ -31,18 +31,18 @@ Nest = dict[str, Any]
 
 def read(files: Sequence[Path], features: Sequence[str], vocabulary: Vocabulary, seed: int = 0) -> tf.data.Dataset:
     """An element is one function's steps. Each pass takes the modules in a new order."""
-    chance = random.Random(seed)
+    chance, candidates = random.Random(seed), next(stream(files)).observations.shape[2]
 
     def functions() -> Iterator[Nest]:
         for episode in stream(chance.sample(files, len(files))):
-            tokens = np.full((len(episode), CANDIDATES, LENGTH), PAD, np.int32)
-            for step, candidates in zip(tokens, episode.extras[OPCODES], strict=True):
-                for row, own in zip(step, map(vocabulary.tokens, candidates.split(";")), strict=True):
+            tokens = np.full((len(episode), candidates, LENGTH), PAD, np.int32)
+            for step, opcodes in zip(tokens, episode.extras[OPCODES], strict=True):
+                for row, own in zip(step, map(vocabulary.tokens, opcodes.split(";")), strict=True):
                     row[: len(own)] = own
             yield {name: episode.column(name) for name in features} | {TOKENS: tokens, Eviction.ACTION: episode.actions}
 
-    signature = dict.fromkeys(features, tf.TensorSpec([None, CANDIDATES])) | {
-        TOKENS: tf.TensorSpec([None, CANDIDATES, LENGTH], tf.int32),
+    signature = dict.fromkeys(features, tf.TensorSpec([None, candidates])) | {
+        TOKENS: tf.TensorSpec([None, candidates, LENGTH], tf.int32),
         Eviction.ACTION: tf.TensorSpec([None], tf.int64),
     }
     return tf.data.Dataset.from_generator(functions, output_signature=signature)
@@ -71,7 +71,7 @@ def preprocess(pairs: tf.data.Dataset, features: Sequence[str], edges: NDArray[n
         for prefix in ("", "next_"):
             observation = pair[f"{prefix}observation"]
             rows = ranked(tf.stack([tf.reshape(observation[name], [-1]) for name in features]), tf.constant(edges))
-            prepared[f"{prefix}state"] = tf.reshape(rows, [-1, CANDIDATES, rows.shape[1]])
+            prepared[f"{prefix}state"] = tf.reshape(rows, [-1, observation[MASK].shape[1], rows.shape[1]])
             prepared[f"{prefix}mask"] = observation[MASK] > 0
             prepared[f"{prefix}action"] = pair[f"{prefix}action"]
         return prepared
@@ -112,10 +112,11 @@ def mlm(pairs: tf.data.Dataset, vocabulary_size: int, rate: float = RATE, seed: 
             return tf.random.experimental.stateless_shuffle(positions, [(seed % 2**31 << 32) + number, row])
 
         selector = text.RandomItemSelector(MOST_SELECTED, rate, [PAD - RESERVED], shuffled)
-        opcodes, shape = pair["opcodes"], [-1, CANDIDATES, LENGTH]
-        rows = tf.RaggedTensor.from_tensor(tf.reshape(opcodes - RESERVED, [-1, CANDIDATES * LENGTH]))
+        opcodes, candidates = pair["opcodes"], pair["opcodes"].shape[1]
+        shape = [-1, candidates, LENGTH]
+        rows = tf.RaggedTensor.from_tensor(tf.reshape(opcodes - RESERVED, [-1, candidates * LENGTH]))
         hidden, positions, _ = text.mask_language_model(rows, selector, chooser)
-        selected = positions.value_rowids() * CANDIDATES * LENGTH + tf.cast(positions.flat_values, tf.int64)
+        selected = positions.value_rowids() * candidates * LENGTH + tf.cast(positions.flat_values, tf.int64)
         weights = tf.scatter_nd(selected[:, None], tf.ones_like(selected, tf.float32), [tf.size(opcodes, tf.int64)])
         return example(pair, tf.reshape(hidden.flat_values + RESERVED, shape), tf.reshape(weights, [*shape, 1]))
 

@@ -63,6 +63,21 @@ class SavingsBody(Body):
     ACTION_SPEC = BoundedTensorSpec((), tf.int64, 0, len(savings.KEPT_BYTES) - 1, savings.NAME)
 
 
+class TryingBody(Body):
+    """A model of savings, as the values of leaving a decision alone and of trying it."""
+
+    def _worth(self, observation: Observation) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.softmax(super().call(observation)) * savings.KEPT_BYTES.astype("float32"), -1)
+
+    def call(self, observation: Observation) -> tf.Tensor:
+        trying = (self._worth(observation) - savings.PRICE) / savings.REWARD_BYTES
+        return tf.stack([tf.zeros_like(trying), trying], -1)
+
+    def distribution(self, observation: Observation) -> Any:
+        trying = tf.math.log(self._worth(observation) / savings.PRICE + savings.LEAST_ODDS)
+        return tfp.distributions.Categorical(logits=tf.stack([tf.zeros_like(trying), trying], -1), dtype=tf.int64)
+
+
 class EvictionBody(Body):
     """Scores each legal candidate with the same weights."""
 
@@ -90,6 +105,7 @@ class PriorityBody(Body):
 BODIES: dict[str, type[Body]] = {
     inlining.NAME: Body,
     savings.NAME: SavingsBody,
+    savings.TRYING: TryingBody,
     eviction.Eviction.NAME: EvictionBody,
     priority.Priority.NAME: PriorityBody,
 }

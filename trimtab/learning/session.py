@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from trimtab.collect.episode import Episode, read_episodes
 from trimtab.errors import Damaged
+from trimtab.learning.fine_tuning import fine_tuned
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Agent
 from trimtab.workspace.problem_files import ProblemFiles, move_aside
@@ -35,6 +36,20 @@ class Training:
 
 
 @dataclasses.dataclass(frozen=True)
+class FineTuning:
+    """Starts from a shipped model each time, so that nothing drifts, and writes what the lessons make of it."""
+
+    shipped: Path
+    lessons: tuple[Path, ...]
+    agent: Agent
+    seed: int
+    out: Path
+
+
+AnyTraining = Training | FineTuning
+
+
+@dataclasses.dataclass(frozen=True)
 class Trained:
     policy: Path
     losses: dict[str, float]
@@ -45,14 +60,18 @@ class Trained:
 
 
 @functools.cache
-def _trainer(workspace: Path, problem: str) -> "Trainer":
+def use_one_thread() -> None:
+    """The networks are too small to gain from more, and the other cores are compiling."""
     import tensorflow as tf
 
-    from trimtab.learning.trainer import Trainer
-
-    # The network is too small to gain from threads, and the other cores are compiling.
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
+
+
+@functools.cache
+def _trainer(workspace: Path, problem: str) -> "Trainer":
+    from trimtab.learning.trainer import Trainer
+
     files = ProblemFiles(workspace, problem)
     return Trainer(files.checkpoints, Policy.load(files.latest_policy), problem)
 
@@ -67,7 +86,22 @@ def _sound_episodes(files: tuple[Path, ...], damage: list[str]) -> list[Episode]
     return episodes
 
 
-def train(training: Training) -> Trained:
+def train(training: AnyTraining) -> Trained:
+    use_one_thread()
+    return _fine_tune(training) if isinstance(training, FineTuning) else _train_policy(training)
+
+
+def _fine_tune(training: FineTuning) -> Trained:
+    trained, model = Trained(training.out, {}, [], []), Policy.load(training.shipped)
+    try:
+        model = fine_tuned(model, training.agent, _sound_episodes(training.lessons, trained.damage), training.seed)
+    except ValueError as error:
+        trained.faults.append(f"{error}.")
+    model.save(trained.policy)
+    return trained
+
+
+def _train_policy(training: Training) -> Trained:
     files = ProblemFiles(training.workspace, training.problem)
     trained = Trained(files.latest_policy, {}, [], [])
     try:

@@ -1,4 +1,4 @@
-"""The compiler's own evictions, with opcodes, in one Parquet file a module."""
+"""Traces for the encoder, in Parquet files: choices among candidates, each of which has features and opcodes."""
 
 import dataclasses
 from collections import Counter

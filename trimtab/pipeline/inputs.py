@@ -3,10 +3,8 @@
 from trimtab.build.demo import is_demo, prepare_demo, prepare_demo_build
 from trimtab.errors import UserError
 from trimtab.pipeline.host import Opened
-from trimtab.runtime.inference import LINK_POLICY, PRETRAINED_POLICY
+from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.inlining import MODEL
-from trimtab.searches.policies import LinkWeights
 from trimtab.settings.choices import Problem
 from trimtab.settings.fields import PRETRAINED, SCRATCH
 from trimtab.settings.models import EncoderSettings, OptimizeSettings, RunOptions
@@ -32,10 +30,6 @@ def named_policy(start: str, options: RunOptions) -> Policy | None:
     if start == SCRATCH:
         return None
     return Policy.load(PRETRAINED_POLICY if start == PRETRAINED else options.path(start))
-
-
-def link_weights(start: str = PRETRAINED) -> LinkWeights | None:
-    return None if start == SCRATCH else LinkWeights(Policy.load(MODEL), Policy.load(LINK_POLICY))
 
 
 def require_plugin(run: Opened) -> None:

@@ -1,6 +1,5 @@
 """Store what the searches leave for each problem's policy, and have it trained while their trials go on."""
 
-import concurrent.futures
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
@@ -8,20 +7,17 @@ from pathlib import Path
 
 from trimtab.collect.budget import Budget
 from trimtab.collect.episode import Episode
-from trimtab.collect.pool import Stop
-from trimtab.collect.shard import in_background
-from trimtab.errors import CompileError, UserError, WorkerBug
 from trimtab.learning.policies import untrained_for_inlining
-from trimtab.learning.session import Dataset, Training
+from trimtab.learning.session import Dataset, Trained, Training
+from trimtab.pipeline.background_training import BackgroundTraining
 from trimtab.pipeline.services import Services
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.policies import LinkWeights, Policies
+from trimtab.searches.policies import Policies
 from trimtab.settings.choices import Agent, Problem
 from trimtab.workspace.policy_variants import switch_to_encoder
 from trimtab.workspace.problem_files import ProblemFiles, keep_newest
 
-_LONGEST_WAIT = 14 * 86400
 _LESSON_ROUNDS_KEPT, _EPISODE_ROUNDS_KEPT = 60, 10
 _CLONING_STEPS, _LESSON_STEPS, EPISODE_STEPS = 300, 600, 30
 _INLINING_SHARE, _ALLOCATION_SHARE = 0.3, 0.15
@@ -32,12 +28,12 @@ _FEWEST_DECISIONS = 500
 
 @dataclasses.dataclass(frozen=True)
 class LearningOptions:
-    agent: Agent = Agent.PPO
+    agent: Agent = Agent.BC
     seed: int = 0
     first_policy: Policy | None = None
     """Inlining's, in a new workspace."""
     encoder: Encoder | None = None
-    for_links: LinkWeights | None = None
+    has_models: bool = True
 
 
 def _agent_for(problem: str, agent: Agent) -> Agent:
@@ -51,7 +47,7 @@ class Learner:
     def __init__(self, problem: str, options: LearningOptions, services: Services) -> None:
         self._problem, self._services, self._seed = problem, services, options.seed
         self.files = ProblemFiles(services.folder, problem)
-        self.policies = Policies(_agent_for(problem, options.agent), for_links=options.for_links)
+        self.policies = Policies(_agent_for(problem, options.agent))
         if problem == Problem.EVICTION:
             self.policies.encoder = options.encoder
             switch_to_encoder(self.files, options.encoder, services.progress.note)
@@ -65,17 +61,8 @@ class Learner:
         """Gives the decisions of the best trajectories."""
         self._stored_best, self._round = self.policies.best, 0
         self._episodes: Path | None = None
-        self._new_decisions, self._stop = 0, Stop()
-        self._running: concurrent.futures.Future[None] | None = None
-        self._began, self._seconds = time.monotonic(), 0.0
-
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._running and not self._running.done())
-
-    @property
-    def is_ready(self) -> bool:
-        return not self.is_busy and not self._stop.is_set()
+        self.training = BackgroundTraining(services)
+        self._new_decisions, self._began = 0, time.monotonic()
 
     def clone(self, episodes: Sequence[Episode], budget: Budget) -> None:
         """See that there is a trained inlining policy. These are the compiler's own decisions."""
@@ -86,14 +73,12 @@ class Learner:
         if policies.best.is_untrained:
             default = self._services.runner.write_episodes(episodes, self._services.scratch / "default.parquet")
             self._start([Dataset(Agent.BC, (default,), _CLONING_STEPS)])
-            self.wait(budget)
+            self.training.wait(budget)
             policies.best = policies.latest
 
     def store(self, number: int) -> None:
         """After the round with this number."""
         policies, files, write, self._round = self.policies, self.files, self._services.runner.write_episodes, number
-        if policies.lessons and not policies.best:  # as in a link, which needs no policy to begin with
-            policies.best = policies.latest = untrained_for_inlining(policies.lessons, self._seed)
         if policies.best and policies.best is not self._stored_best:
             policies.best.save(files.best_policy) if self._stored_best else files.start_from(policies.best)
             self._stored_best = policies.best
@@ -104,7 +89,7 @@ class Learner:
             self._new_decisions += sum(map(len, policies.lessons))
         if policies.episodes:
             self._episodes = write(policies.episodes, files.episodes / f"round-{number:06d}.parquet")
-        if not self.is_busy:  # or it may be reading them
+        if not self.training.is_busy:  # or it may be reading them
             keep_newest(files.lessons, "round-*.parquet", _LESSON_ROUNDS_KEPT)
             keep_newest(files.episodes, "round-*.parquet", _EPISODE_ROUNDS_KEPT)
         policies.first_lessons, policies.lessons, policies.episodes = [], [], []
@@ -112,12 +97,12 @@ class Learner:
     def train_if_due(self, *, may_clone: bool) -> None:
         """The agent's update on new episodes, if there are any, and then cloning of all the lessons."""
         share = _INLINING_SHARE if self._problem == Problem.INLINING else _ALLOCATION_SHARE
-        has_share = self._seconds <= share * (time.monotonic() - self._began)
-        if self.is_ready and (self._episodes or (may_clone and has_share)):
+        has_share = self.training.seconds <= share * (time.monotonic() - self._began)
+        if self.training.is_ready and (self._episodes or (may_clone and has_share)):
             self._train_on_all()
 
     def train_on_the_rest(self) -> None:
-        if self.is_ready and self._new_decisions >= _FEWEST_DECISIONS:
+        if self.training.is_ready and self._new_decisions >= _FEWEST_DECISIONS:
             self._train_on_all()
 
     def _train_on_all(self) -> None:
@@ -131,41 +116,12 @@ class Learner:
             self._start(datasets)
 
     def _start(self, datasets: Sequence[Dataset]) -> None:
-        after_round = self._round
-        self._running = in_background(lambda: self._train(datasets, after_round))
+        services, after_round = self._services, self._round
 
-    def wait(self, budget: Budget) -> bool:
-        """Until a training ends or the budget does. Says whether it was a training that has not been waited for."""
-        running = self._running
-        if not (running and concurrent.futures.wait([running], min(budget.left, _LONGEST_WAIT)).done):
-            return False
-        self._running = None
-        running.result()
-        return True
+        def take(trained: Trained, seconds: float) -> None:
+            self.policies.latest = Policy.load(trained.policy)
+            group = "loss" if self._problem == Problem.INLINING else f"{self._problem} loss"
+            services.board.write(after_round, {group: trained.losses, "training": {"seconds": seconds}})
 
-    def finish(self, budget: Budget) -> None:
-        """As far as the budget allows. The next run tries what it gives."""
-        self.wait(budget)
-        self._stop.set()
-        if self._running:
-            self._running.result()
-
-    def _train(self, datasets: Sequence[Dataset], after_round: int) -> None:
-        """A failure here costs only the new policy."""
-        services, started = self._services, time.monotonic()
         training = Training(services.folder, self._problem, tuple(datasets), self._seed + after_round)
-        try:
-            trained = services.runner.train(training, services.trainer, self._stop, f"after round {after_round}")
-        except (CompileError, UserError, WorkerBug) as error:
-            services.progress.note(f"Training failed ({error}). See {services.training_log}.")
-            trained = None
-        seconds = time.monotonic() - started
-        self._seconds += seconds
-        if trained is None:
-            self._stop.set()
-            return
-        for sentence in (*trained.damage, *trained.faults):
-            services.progress.note(sentence)
-        self.policies.latest = Policy.load(trained.policy)
-        group = "loss" if self._problem == Problem.INLINING else f"{self._problem} loss"
-        services.board.write(after_round, {group: trained.losses, "training": {"seconds": seconds}})
+        self.training.start(training, f"after round {after_round}", take)

@@ -1,13 +1,15 @@
-"""The learners of one run: one for each of its problems that has a policy."""
+"""The learners of one run: one for each of its problems that has a policy, and one for each that has a model."""
 
 from collections.abc import Collection
 
 from trimtab.collect.budget import Budget
 from trimtab.pipeline.learner import Learner, LearningOptions
+from trimtab.pipeline.model_learner import ModelLearner
 from trimtab.pipeline.services import Services
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import POLICY_FILES
-from trimtab.searches.policies import Policies
+from trimtab.searches.models import SHIPPED_MODELS
+from trimtab.searches.policies import Model, Policies
 from trimtab.workspace.problem_files import ProblemFiles
 
 
@@ -15,6 +17,13 @@ class Learners:
     def __init__(self, problems: Collection[str], options: LearningOptions, services: Services) -> None:
         self._services = services
         self.by_problem = {one: Learner(one, options, services) for one in POLICY_FILES if one in problems}
+        modelled = [one for one in SHIPPED_MODELS if one in problems and options.has_models]
+        self._of_models = {one: ModelLearner(one, options, services) for one in modelled}
+        self._all: list[Learner | ModelLearner] = [*self.by_problem.values(), *self._of_models.values()]
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {search: learner.model for search, learner in self._of_models.items()}
 
     @property
     def policies(self) -> dict[str, Policies]:
@@ -24,16 +33,18 @@ class Learners:
     def pretrained_on(self) -> list[str]:
         files = ProblemFiles(self._services.folder)
         has_policy = files.has_policy(self._services.progress.note)
-        return list(Policy.load(files.first_policy).trained_on) if has_policy else []
+        networks = [model.network for model in self.models.values()]
+        networks += [Policy.load(files.first_policy)] if has_policy else []
+        return list(dict.fromkeys(project for network in networks for project in network.trained_on))
 
     def store(self, number: int) -> None:
-        for learner in self.by_problem.values():
+        for learner in self._all:
             learner.store(number)
 
     def refresh(self) -> None:
         """Tell the searches which of them are free to train."""
         for learner in self.by_problem.values():
-            learner.policies.can_train = learner.is_ready
+            learner.policies.can_train = learner.training.is_ready
 
     def train_if_due(self, problem: str, *, may_clone: bool) -> None:
         if problem in self.by_problem:
@@ -41,17 +52,17 @@ class Learners:
 
     def wait(self, problems: Collection[str], budget: Budget) -> bool:
         """Says whether a training has ended."""
-        return any(learner.wait(budget) for problem, learner in self.by_problem.items() if problem in problems)
+        return any(one.training.wait(budget) for problem, one in self.by_problem.items() if problem in problems)
 
     def train_on_the_rest(self) -> None:
         """It goes on beside the builds that end the run."""
-        for learner in self.by_problem.values():
+        for learner in self._all:
             learner.train_on_the_rest()
 
     def finish(self, budget: Budget) -> None:
         def finish() -> None:
-            for learner in self.by_problem.values():
-                learner.finish(budget)
+            for learner in self._all:
+                learner.training.finish(budget)
 
-        is_busy = any(learner.is_busy for learner in self.by_problem.values())
+        is_busy = any(learner.training.is_busy for learner in self._all)
         self._services.runner.stage("train", finish, "to its end" if is_busy else "has nothing left to learn from")

@@ -1,7 +1,7 @@
 """The main job: make a build's programs smaller, going on from where its workspace stands."""
 
 from trimtab.pipeline.host import Host
-from trimtab.pipeline.inputs import link_weights, named_policy, run_options, with_demo_build
+from trimtab.pipeline.inputs import named_policy, run_options, with_demo_build
 from trimtab.pipeline.learner import LearningOptions
 from trimtab.pipeline.reporting import failure_on_the_page
 from trimtab.pipeline.run import improve
@@ -12,6 +12,7 @@ from trimtab.report.models import Report
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.searches.registry import SEARCHES
 from trimtab.settings.choices import Problem
+from trimtab.settings.fields import SCRATCH
 from trimtab.settings.models import OptimizeSettings, RunOptions
 
 
@@ -24,8 +25,7 @@ def optimize(settings: OptimizeSettings, host: Host) -> Report:
             encoder = Encoder.load(build.run.workspace.encoder) if settings.encoder else None
             problems = [problem for problem in _problems(settings) if problem not in build.denied_problems]
             plan = SearchPlan(SEARCHES, problems, settings.seed, settings.rounds)
-            for_links = link_weights(settings.start)
-            learning = LearningOptions(settings.agent, settings.seed, first_policy, encoder, for_links)
+            learning = LearningOptions(settings.agent, settings.seed, first_policy, encoder, settings.start != SCRATCH)
             return improve(build, plan, learning)
 
 

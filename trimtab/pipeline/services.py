@@ -35,7 +35,9 @@ class Runner:
         """`write` reads files and writes one, or a folder, which it returns."""
         return write(*sources)
 
-    def train(self, training: session.Training, trainer: Pool, stop: Stop, detail: str = "") -> session.Trained | None:
+    def train(
+        self, training: session.AnyTraining, trainer: Pool, stop: Stop, detail: str = ""
+    ) -> session.Trained | None:
         """None if it was stopped."""
         return trainer.call_unless_stopped(session.train, training, stop)
 

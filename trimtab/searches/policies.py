@@ -1,4 +1,4 @@
-"""What a search and the training have in common about one problem's policy."""
+"""What a search and the training have in common about one problem's policy and model."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -25,13 +25,12 @@ class TriedPolicy(NamedTuple):
     """What it makes of the code with no search. None if that is known to lose to the compiler."""
 
 
-class LinkWeights(NamedTuple):
-    """What other programs have taught about inlining in an LTO link."""
+@dataclasses.dataclass
+class Model:
+    """Of what one search's decisions save. The search adds what it measures, and the run fine-tunes on that."""
 
-    model: Policy
-    """Of what a move saves."""
-    policy: Policy
-    """The one that the launcher asks where there has been no run."""
+    network: Policy
+    lessons: list[Episode] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass
@@ -43,7 +42,6 @@ class Policies:
     best: Policy | None = None
     """The one that has done best alone."""
     encoder: Encoder | None = None
-    for_links: LinkWeights | None = None
     can_train: bool = False
     """Whether episodes of the latest would be trained on at once."""
     compiles: Mapping[str, Compiled] = dataclasses.field(default_factory=dict)

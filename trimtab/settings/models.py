@@ -157,8 +157,8 @@ class OptimizeSettings(Settings):
         ),
     ] = None
     agent: Annotated[
-        Agent, option("What learns from whole episodes; es only for inlining. With bc, the search alone teaches.")
-    ] = Agent.PPO
+        Agent, option("What learns beside the search; es only for inlining. With bc, what the search measures teaches.")
+    ] = Agent.BC
     start: Start = PRETRAINED
     jobs: Jobs = None
     seed: Seed = 0

@@ -39,7 +39,6 @@ def _allowed_settings(start: Start, program: Shipped, unit: LinkUnit) -> Space:
     permit = Permit(start.permissions.allowed, start.permissions.unmet[program])
     return space_of(
         unit,
-        next(one.compiler for one in program.compiles if one.compiler.default_slot),
         start.builder.plain.footprints[program].machine,
         permit,
         may_outline=not any(one.command.last("-mno-outline") for one in program.compiles),

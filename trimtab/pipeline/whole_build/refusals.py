@@ -7,17 +7,16 @@ from trimtab.build.recorded import Component, RecordedBuild
 from trimtab.collect.budget import CLOSING_SECONDS, LEEWAY, Budget
 from trimtab.errors import UserError
 from trimtab.searches.options.permissions import Permissions, stock_choices
-from trimtab.settings.choices import Agent, Problem
+from trimtab.settings.choices import Problem
 from trimtab.settings.fields import PRETRAINED
 from trimtab.settings.models import OptimizeSettings
 
 
 def refuse_what_is_ignored(settings: OptimizeSettings, build: RecordedBuild, permissions: Permissions) -> None:
-    """Agents learn, and registers are allocated, only in what clang compiles without LTO."""
+    """Registers are allocated only in what clang compiles without LTO."""
     has_clang = any(one.compiler.default_slot for component in build.components for one in component.compiles)
     for_modules = {
         f"--problem {settings.problem}": {Problem.PRIORITY, Problem.EVICTION}.issuperset(settings.problems),
-        f"--agent {settings.agent}": settings.agent in (Agent.DQN, Agent.ES),
         "--encoder": settings.encoder,
     }
     for option, is_given in {**for_modules, "--start": settings.start != PRETRAINED}.items():

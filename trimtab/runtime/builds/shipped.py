@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.runtime.advice import Advice
@@ -38,10 +37,10 @@ class Profile:
     has_frame_pointer: bool = False
     has_policy: bool = False
 
-    def advice(self, program: LtoProgram, policy: Path = LINK_POLICY) -> Advice:
+    def advice(self, program: LtoProgram) -> Advice:
         attributes = {WITH_FRAME_POINTER: tuple(filter(can_be_named, program.functions))}
         generation = CodeGeneration(self.options, self.passes, attributes if self.has_frame_pointer else {})
-        return Advice(inlining=Cautious(policy) if self.has_policy else Default(), generation=generation)
+        return Advice(inlining=Cautious(LINK_POLICY) if self.has_policy else Default(), generation=generation)
 
 
 def read_profiles() -> dict[str, Profile]:

@@ -3,7 +3,6 @@
 from trimtab.build.link_units import LinkUnit
 from trimtab.build.llvm_options import heuristics, listed_options
 from trimtab.runtime import pass_switches
-from trimtab.runtime.probe import Compiler
 from trimtab.runtime.safeguards.changes import ChangeKind, Permit
 from trimtab.searches.space import Setting, Space
 
@@ -41,7 +40,7 @@ SETTINGS = (
 )
 
 
-def space_of(unit: LinkUnit, clang: Compiler, machine: str, permit: Permit, *, may_outline: bool = True) -> Space:
+def space_of(unit: LinkUnit, machine: str, permit: Permit, *, may_outline: bool = True) -> Space:
     """ThinLTO keeps its own pipeline, so it gets no passes."""
     open_to_us = listed_options(unit.compiler).keys() - unit.own_llvm_options()
     takes_passes, is_x86 = unit.lto.kind == "full", machine == "EM_X86_64"
@@ -57,7 +56,7 @@ def space_of(unit: LinkUnit, clang: Compiler, machine: str, permit: Permit, *, m
     named = {name for setting in SETTINGS for name in setting.names}
     listed = (
         Setting(f"{name}={value}")
-        for name, values in heuristics(clang, machine).items()
+        for name, values in heuristics(unit.clang, machine).items()
         for value in values
         if name not in named
     )

@@ -6,8 +6,3 @@ functions share one trial, and the atoms tell their effects apart. In an LTO lin
 regression on earlier outcomes does, whose inputs include the policy's opinion. A move is tried again only after the
 code around it has changed. When single moves run low, neighbouring ones are tried in pairs and small groups.
 """
-
-from pathlib import Path
-
-MODEL = Path(__file__).with_name("model.npz")
-"""Of what a move saves in an LTO link."""

@@ -1,30 +1,35 @@
 """The search over inlining: measure many moves against the best so far, and then make the winners.
 
 A trial measures as many moves as fit side by side, and their number grows with the program. The number of trials that
-a search needs therefore stays about the same for a larger program, and its time grows as a build's does.
+a search needs therefore stays about the same for a larger program, and its time grows as a build's does. In a full LTO
+link, rounds of slices take turns with those of whole trials.
 """
 
 import dataclasses
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from trimtab.collect.trial import LINK, Detail, Proposal, Trial, cheapest
+from trimtab.collect.trial import LINK, Detail, Proposal, State, Trial, cheapest
 from trimtab.learning import savings
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Cautious, Greedy
-from trimtab.runtime.inference import LINK_POLICY_MACHINE
+from trimtab.runtime.inference import LINK_POLICY, LINK_POLICY_MACHINE
+from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions.inlining import NAME
 from trimtab.searches.inlining import lessons
 from trimtab.searches.inlining.attribution import attribute, attribute_in_link
 from trimtab.searches.inlining.inputs import Inputs
 from trimtab.searches.inlining.memory import Memory
 from trimtab.searches.inlining.moves import Move, list_moves
+from trimtab.searches.inlining.slices import Slicer
 from trimtab.searches.inlining.trials import MoveSet, pack, settle, winners
 from trimtab.searches.policies import Policies
 from trimtab.searches.sampling import as_many_as_fit
 from trimtab.searches.search import SEARCH, TRIALS_A_ROUND, Asking, Context, Parts, Play, Search, Steps
 
+SLICES = "slices"
+_SLICES_IN_A_ROW, _SLICES_PATIENCE = 1, 2
 _FEWEST_TRIALS, _FEWEST_PARTS = 4, 50
 _MOST_COMPILES = 10_000
 """In one round, since its results are in memory together."""
@@ -56,7 +61,10 @@ class CallSearch(Search):
         super().__init__(context)
         self._memory, self._rounds, self._barren_rounds = Memory(context.memory(NAME)), 0, 0
         self._policies = context.policies.get(NAME, Policies())
-        self._weights = self._policies.for_links if self.space.is_inlined_as_one else None
+        self._model = context.models.get(NAME) if self.space.is_inlined_as_one else None
+        self._inputs: Inputs | None = None
+        """Of the round's moves, for the model."""
+        self._has_slices = False
         self._attribute = attribute_in_link if self.space.is_inlined_as_one else attribute
 
     @property
@@ -68,11 +76,11 @@ class CallSearch(Search):
 
     def begin(self, best: Trial) -> Steps:
         """A link's first search may start from the shipped policy's decisions. That policy can spare no call."""
-        space = self.space
+        space, self._has_slices = self.space, bool(best.ir)
         must_spare_some = space.guarded_functions or space.barred_calls
-        if not self._weights or space.machine != LINK_POLICY_MACHINE or best.advice.sites or must_spare_some:
+        if not self._model or space.machine != LINK_POLICY_MACHINE or best.advice.sites or must_spare_some:
             return best
-        by_the_policy = dataclasses.replace(best.advice, inlining=Cautious(self._weights.policy))
+        by_the_policy = dataclasses.replace(best.advice, inlining=Cautious(Policy.load(LINK_POLICY)))
         return cheapest(best, *(yield Proposal([by_the_policy], Detail.WHOLE)))
 
     def _affordable(self, room: float) -> list[str]:
@@ -80,19 +88,42 @@ class CallSearch(Search):
         return affordable_parts(parts.working(self.space.inlined_parts), parts, room, chance, is_first=not self._rounds)
 
     def plays(self, room: float) -> list[Play]:
-        return [Play(NAME, SEARCH, self.round, self.PATIENCE)] if self._affordable(room) else []
+        has_slices = self._has_slices and room > 1 + _CLOSING_TRIALS
+        plays = [Play(NAME, SLICES, self.round_of_slices, _SLICES_PATIENCE)] if has_slices else []
+        return [*plays, Play(NAME, SEARCH, self.round, self.PATIENCE)] if self._affordable(room) else []
 
     def _is_traced(self, trial: Trial) -> bool:
         return bool(trial.program) and any(len(trial.parts[name].episode) for name in self.space.inlined_parts)
 
+    def _traced(self, best: Trial) -> Asking[Trial | None]:
+        """None ends the search."""
+        (traced,) = [best] if self._is_traced(best) else (yield Proposal([best.advice], Detail.WHOLE))
+        if not self._is_traced(traced):
+            self._barren_rounds = self.PATIENCE
+            return None
+        return traced
+
+    def round_of_slices(self, best: Trial, room: float) -> Steps:
+        if not (traced := (yield from self._traced(best))):
+            return best
+        slicer, best = Slicer(traced), traced
+        moves = self._memory.worth_trying(self._simple_moves(best, [LINK], slicer.calls_of))
+        slices = slicer.slices(moves, self.width * _SLICES_IN_A_ROW)
+        advice = [dataclasses.replace(best.advice, sliced_calls=tuple(calls)) for calls in slices]
+        trials = yield Proposal(advice, Detail.SLICE, base=best)
+        gains = slicer.gains(moves, {call: saved for trial in trials for call, saved in trial.saved_by_call.items()})
+        self._has_slices = not any(trial.state is State.FAILED for trial in trials)
+        self._learn(best, gains)
+        self.facts.scalars[SLICES] = {"open": len(moves), "measured": len(gains), "made": len(won := winners(gains))}
+        improved = yield from self._keep_what_holds(best, won)
+        self._rounds, self._barren_rounds = self._rounds + 1, self._barren_rounds if improved is best else 0
+        return improved
+
     def round(self, best: Trial, room: float) -> Steps:
         names, parts = self._affordable(room), self.context.parts
-        if not self._is_traced(best):
-            (traced,) = yield Proposal([best.advice], Detail.WHOLE)
-            if not self._is_traced(traced):
-                self._barren_rounds = self.PATIENCE
-                return best
-            best, room = traced, room - _CLOSING_TRIALS
+        if not (traced := (yield from self._traced(best))):
+            return best
+        best, room = traced, room if traced is best else room - _CLOSING_TRIALS
         moves = self._memory.open_moves(self._simple_moves(best, names), self.context.seed + self._rounds)
         # Winners thin out, so later rounds measure more moves for each trial that makes them.
         wanted = min(_FEWEST_TRIALS + self._rounds, TRIALS_A_ROUND, _MOST_COMPILES / max(len(names), 1))
@@ -100,8 +131,7 @@ class CallSearch(Search):
         sets = pack(moves, self.width * max(math.floor(in_a_row), 1), {name: parts.effort([name]) for name in names})
 
         gains = yield from self._measure(best, sets)
-        self._memory.learn(gains)
-        self._policies.lessons += lessons.from_effects(gains, best.parts, {*names}.difference(self.space.held_out))
+        self._learn(best, gains)
         won = winners(gains)
         self.facts.scalars[SEARCH] = {"open": len(moves), "measured": len(gains), "made": len(won)}
 
@@ -111,17 +141,30 @@ class CallSearch(Search):
         self._barren_rounds = 0 if improved is not best else self._barren_rounds + (1 if has_more else self.PATIENCE)
         return improved
 
-    def _simple_moves(self, best: Trial, names: Sequence[str]) -> list[Move]:
-        """Each with what the model promises of it or, where there is none, with the latest policy's opinion."""
-        latest = self._policies.latest
-        ranking = latest if latest and not latest.is_untrained and not self._weights else None
-        moves = list(filter(self._is_allowed, list_moves(best.parts, names, ranking)))
-        if moves and self._weights:
-            inputs = Inputs(best.parts[LINK].episode, best.parts.image, self.space.machine, self._memory.history)
-            promises = savings.worth(self._weights.model, inputs.features, inputs.rows(moves))
-            for move, promise in zip(moves, promises, strict=True):
+    def _simple_moves(
+        self, best: Trial, names: Sequence[str], is_wanted: Callable[[Move], object] = bool
+    ) -> list[Move]:
+        """Each with what the model promises of it or, in modules, with the latest policy's opinion."""
+        latest = None if self.space.is_inlined_as_one else self._policies.latest
+        ranking = latest if latest and not latest.is_untrained else None
+        moves = [move for move in list_moves(best.parts, names, ranking) if is_wanted(move) and self._is_allowed(move)]
+        if moves and self._model:
+            network = self._model.network
+            self._inputs = inputs = Inputs(best, self.space.machine, self._memory.history, network.encoder)
+            promises = savings.worth(network, inputs.features, inputs.rows(moves))
+            for move, promise in zip(moves, promises.tolist(), strict=True):
                 move.promise = promise
         return moves
+
+    def _learn(self, best: Trial, gains: Mapping[Move, float]) -> None:
+        """A link teaches the model, and modules teach their policy."""
+        simple = {move: gain for move, gain in gains.items() if not move.parts}
+        if simple and self._model and self._inputs:
+            self._model.lessons.append(self._inputs.lesson(best.parts[LINK].episode.module, simple))
+        if not self.space.is_inlined_as_one:
+            trained_on = {*self.space.inlined_parts}.difference(self.space.held_out)
+            self._policies.lessons += lessons.from_effects(simple, best.parts, trained_on)
+        self._memory.learn(gains)
 
     def _is_allowed(self, move: Move) -> bool:
         """One move that breaks a safeguard would spoil its part's whole trial."""

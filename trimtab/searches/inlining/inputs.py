@@ -1,22 +1,26 @@
 """What the model is told about a move in an LTO link.
 
 The linker's features describe each call. The atoms say what it cannot know: the bytes of the callee and of its unwind
-data, who else needs it, and whether it was folded with another function. The search adds what it has measured.
+data, who else needs it, and whether it was folded with another function. The IR says what the callee is made of, and
+how it is called. The search adds what it has measured.
 """
 
 import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.collect.episode import Episode
+from trimtab.collect.trial import LINK, Trial
+from trimtab.learning import savings
 from trimtab.objects.atoms import Atom
-from trimtab.objects.cost import Image
+from trimtab.objects.ir import FunctionIr
 from trimtab.runtime.code_generation import OUTLINED
+from trimtab.runtime.inference.encoder import FEATURES, LENGTH, Encoder
 from trimtab.runtime.questions.inlining import MODULE_WIDE
 from trimtab.searches.inlining.history import CalleeRecord, History
 from trimtab.searches.inlining.moves import Move
@@ -24,11 +28,21 @@ from trimtab.searches.inlining.moves import Move
 _MACHINES = ("EM_X86_64", "EM_ARM", "EM_RISCV")
 _KINDS = ("site", "caller", "callee")
 _OUTLINE = ("callee_basic_block_count", "call_penalty", "call_argument_setup", "unsimplified_common_instructions")
+_OPCODES = ("call", "invoke", "landingpad", "alloca", "load", "store", "br", "phi", "switch", "unreachable")
+_AROUND_A_CALL, _CALLS_READ = 8, 20
 _NAMES = {
     "is_of_the_library": re.compile(r"_ZN?K?(S[tasoid]|9__gnu_cxx)").match,
     "is_constructor": re.compile(r"C[12][EI]").search,
     "is_destructor": re.compile(r"D[012]Ev").search,
 }
+
+
+ENCODED_FEATURES = tuple(f"{function}_{name}" for function in ("caller", "callee") for name in FEATURES)
+
+
+def encoded(encoder: Encoder, opcodes: Iterable[str]) -> NDArray[np.float32]:
+    """[move, encoded feature], from what `Inputs.opcodes` gives."""
+    return np.array([np.concatenate([encoder.encode(names) for names in both.split(";")]) for both in opcodes])
 
 
 class _Callee(NamedTuple):
@@ -56,6 +70,20 @@ class _Hosts(NamedTuple):
     """Those that would no longer be the same as a function that they are folded with."""
 
 
+class _Calls(NamedTuple):
+    """Of the callee, in the IR of its hosts. All are 0 if it has been inlined."""
+
+    calls_in_hosts: int = 0
+    share_that_unwind: float = 0.0
+    share_of_all_their_calls: float = 0.0
+    """A function that makes no call may need no frame."""
+    share_before_a_return: float = 0.0
+    share_in_landing_pads: float = 0.0
+
+
+IR_FEATURES = ("callee_instructions", *(f"callee_{opcode}s" for opcode in _OPCODES), *_Calls._fields)
+
+
 class _Shape(NamedTuple):
     inlines: int
     kind: int
@@ -80,12 +108,14 @@ class _Shape(NamedTuple):
 class Inputs:
     """For the moves that lead away from one traced link."""
 
-    def __init__(self, episode: Episode, image: Image, machine: str, history: History) -> None:
-        self._image, self._history = image, history
+    def __init__(self, traced: Trial, machine: str, history: History, encoder: Encoder | None = None) -> None:
+        episode, image = traced.parts[LINK].episode, traced.parts.image
+        self._image, self._ir, self._history, self._encoder = image, traced.ir, history, encoder
         self._folded = Counter(atom.fold for atom in image.live.values() if atom.fold is not None)
         self._answers = Counter(zip(episode.extras["callee"].tolist(), episode.actions.tolist(), strict=True))
         self._program = [*(machine == one for one in _MACHINES), any(OUTLINED in name for name in image.live)]
         self._callee, self._hosts = functools.cache(self._describe_callee), functools.cache(self._describe_hosts)
+        self._calls_made = functools.cache(self._count_calls)
 
         steady = [name for name in episode.features if name not in MODULE_WIDE]
         self._questions = np.column_stack(list(map(episode.column, steady))).astype(np.float32)
@@ -93,11 +123,13 @@ class Inputs:
             *steady,
             *_Callee._fields,
             *_NAMES,
+            *IR_FEATURES,
             *_Hosts._fields,
             *_Shape._fields,
             *CalleeRecord._fields,
             *(f"is_{name.lower()}" for name in _MACHINES),
             "is_outlined",
+            *(ENCODED_FEATURES if encoder else ()),
         )
 
         outline = np.column_stack(list(map(episode.column, _OUTLINE)))
@@ -110,25 +142,60 @@ class Inputs:
         lengths = np.array([len(move.decisions) for move in moves])
         steps = [decision.step for move in moves for decision in move.decisions]
         questions = np.add.reduceat(self._questions[steps], np.cumsum(lengths) - lengths) / lengths[:, None]
-        return np.column_stack([questions, list(map(self._describe, moves))]).astype(np.float32)
+        encodings = [encoded(self._encoder, map(self.opcodes, moves))] if self._encoder else []
+        return np.column_stack([questions, list(map(self._describe, moves)), *encodings]).astype(np.float32)
+
+    def lesson(self, program: str, gains: Mapping[Move, float]) -> Episode:
+        """For the model. The moves are simple ones."""
+        return savings.lesson(program, self.features, self.rows(list(gains)), list(gains.values()))
+
+    def opcodes(self, move: Move) -> str:
+        """For the encoder: the caller's around the call and, after a semicolon, the callee's."""
+        caller, callee = (self._ir.get(name, FunctionIr()) for name in (move.decisions[0].caller, move.callee))
+        start = max(caller.calls.get(move.callee, [0])[0] - _AROUND_A_CALL, 0)
+        return " ".join(caller.opcodes[start : start + 2 * _AROUND_A_CALL]) + ";" + " ".join(callee.opcodes[:LENGTH])
 
     def _atom(self, function: str) -> Atom | None:
         return self._image.graphs[0].function(function)
 
     def _describe(self, move: Move) -> list[float]:
-        callee, naming = self._callee(move.callee)
+        callee, made_of = self._callee(move.callee)
         hosts = frozenset[str]().union(*(decision.reach.atoms for decision in move.decisions))
         shape, record = self._shape(move, callee), self._history.of(move)
-        return [*callee, *naming, *self._hosts(hosts), *shape, *record, *self._program]
+        return [*callee, *made_of, *self._describe_calls(move), *self._hosts(hosts), *shape, *record, *self._program]
 
-    def _describe_callee(self, name: str) -> tuple[_Callee, list[bool]]:
-        naming = [bool(matches(name)) for matches in _NAMES.values()]
+    def _describe_calls(self, move: Move) -> _Calls:
+        hosts = [self._ir[name] for name in move.functions if name in self._ir]
+        around = [
+            (host.opcodes[place - 1], host.opcodes[place], host.opcodes[place + 1 : place + 2])
+            for host in hosts
+            for place in host.calls.get(move.callee, ())[:_CALLS_READ]
+        ]
+        if not around:
+            return _Calls()
+        count = sum(len(host.calls.get(move.callee, ())) for host in hosts)
+        return _Calls(
+            calls_in_hosts=count,
+            share_that_unwind=sum(opcode == "invoke" for _, opcode, _ in around) / len(around),
+            share_of_all_their_calls=count / sum(map(self._calls_made, move.functions)),
+            share_before_a_return=sum("ret" in after for _, _, after in around) / len(around),
+            share_in_landing_pads=sum(before == "landingpad" for before, _, _ in around) / len(around),
+        )
+
+    def _count_calls(self, function: str) -> int:
+        return sum(map(len, self._ir.get(function, FunctionIr()).calls.values()))
+
+    def _describe_callee(self, name: str) -> tuple[_Callee, list[int]]:
+        """Also what its name and its opcodes say."""
+        opcodes = Counter(self._ir.get(name, FunctionIr()).opcodes)
+        naming = (int(bool(matches(name))) for matches in _NAMES.values())
+        made_of = [*naming, opcodes.total(), *(opcodes[opcode] for opcode in _OPCODES)]
         if not (atom := self._atom(name)):
-            return _Callee(), naming
+            return _Callee(), made_of
         referrers = self._image.referrers.get(atom.name, ())
         in_data = sum(not referrer.code for referrer in referrers)
         sizes = atom.size, atom.code, atom.size - atom.code
-        return _Callee(*sizes, len(atom.references), len(referrers), in_data, self._twins(atom)), naming
+        return _Callee(*sizes, len(atom.references), len(referrers), in_data, self._twins(atom)), made_of
 
     def _twins(self, atom: Atom) -> int:
         return 0 if atom.fold is None else self._folded[atom.fold] - 1

@@ -7,12 +7,8 @@ import numpy as np
 
 from trimtab.collect.episode import Episode
 from trimtab.collect.program import Program
-from trimtab.learning import savings
-from trimtab.searches.inlining.inputs import Inputs
 from trimtab.searches.inlining.moves import Move, reaches
 
-SAVED = "saved"
-"""The extra that holds what each move saved, in bytes."""
 _HEAVIEST = 150.0
 """Bytes. One huge effect must not drown the rest."""
 _UNMEASURED = 2.0
@@ -45,10 +41,3 @@ def from_best(program: Program, modules: Collection[str]) -> list[Episode]:
             steps = [step for step, caller in enumerate(episode.extras["caller"]) if caller in live]
             lessons.append(_lesson(episode, steps, episode.actions[steps].tolist(), [_UNMEASURED] * len(steps)))
     return lessons
-
-
-def from_savings(program: str, gains: Mapping[Move, float], inputs: Inputs) -> Episode:
-    """For the model: a step for each simple move, whose action is the class of what it saved."""
-    moves = [move for move in gains if not move.parts]
-    saved = np.array([gains[move] for move in moves])
-    return Episode(program, inputs.features, inputs.rows(moves), savings.classes_of(saved), extras={SAVED: saved})

@@ -22,7 +22,7 @@ from benchmarks.link_dataset import FOLDER, Dataset, stored
 from benchmarks.link_search import link_of, searched
 from benchmarks.link_training import lessons_of, train_encoder, train_model, with_encodings, without
 from benchmarks.no_run import stock_bytes
-from benchmarks.pretrain_links import MOVES, TWEAKS
+from benchmarks.pretrain_links import MOVES
 from benchmarks.subjects import SUBJECTS, folds_of
 from trimtab.collect.episode import Episode
 from trimtab.learning import savings
@@ -44,18 +44,17 @@ _SEEDS = range(len(folds_of(SUBJECTS)))
 @dataclasses.dataclass(frozen=True)
 class Fold:
     seed: int
-    kinds: tuple[str, ...] = MOVES
 
     @functools.cached_property
     def held_out(self) -> Dataset:
-        return stored(*self.kinds, subjects=folds_of(SUBJECTS)[self.seed])
+        return stored(*MOVES, subjects=folds_of(SUBJECTS)[self.seed])
 
     @functools.cached_property
     def training(self) -> Dataset:
-        return stored(*self.kinds, subjects=[one for one in SUBJECTS if one not in self.held_out])
+        return stored(*MOVES, subjects=[one for one in SUBJECTS if one not in self.held_out])
 
     def network(self, variant: str, agent_seconds: float = 0) -> Policy:
-        path = _FOLDER / f"{self.kinds[0]} {variant} {self.seed} {agent_seconds * (variant in AGENTS):g}.npz"
+        path = _FOLDER / f"{variant} {self.seed} {agent_seconds * (variant in AGENTS):g}.npz"
         if not path.exists():
             self._train(variant, agent_seconds).save(path)
         return Policy.load(path)
@@ -92,8 +91,8 @@ def _shares(scored: Sequence[tuple[str, Episode, NDArray[Any]]]) -> list[str]:
     return [f"{savings.share_in_the_first([e for _, e, _ in own], [s for *_, s in own]):.0%}" for own in by_target]
 
 
-def _scored(kinds: tuple[str, ...], variant: str, seed: int) -> list[tuple[str, Episode, NDArray[Any]]]:
-    return Fold(seed, kinds).scored(variant)
+def _scored(variant: str, seed: int) -> list[tuple[str, Episode, NDArray[Any]]]:
+    return Fold(seed).scored(variant)
 
 
 def _second_night(seed: int) -> list[tuple[Episode, NDArray[Any], NDArray[Any]]]:
@@ -108,20 +107,15 @@ def _second_night(seed: int) -> list[tuple[Episode, NDArray[Any], NDArray[Any]]]
 
 
 def show_rankings(each: Callable[..., Any]) -> None:
-    def of_all_folds(kinds: tuple[str, ...], variant: str) -> list[tuple[str, Episode, NDArray[Any]]]:
-        return list(itertools.chain(*each(functools.partial(_scored, kinds, variant), _SEEDS)))
+    def of_all_folds(variant: str) -> list[tuple[str, Episode, NDArray[Any]]]:
+        return list(itertools.chain(*each(functools.partial(_scored, variant), _SEEDS)))
 
-    moves = {variant: of_all_folds(MOVES, variant) for variant in (WITHOUT_IR, MODEL, ENCODER)}
+    moves = {variant: of_all_folds(variant) for variant in (WITHOUT_IR, MODEL, ENCODER)}
     by_rule = [(target, e, e.column("estimate_a_copy") * e.column("copies")) for target, e, _ in moves[MODEL]]
-    rows = [["inlining", "a rule of thumb", *_shares(by_rule)]]
-    rows += [["inlining", variant, *_shares(scored)] for variant, scored in moves.items()]
-    tweaks = of_all_folds(TWEAKS, MODEL)
-    for compiler, has_ir in (("clang's tweaks", True), ("GCC's passes", False)):
-        own = [one for one in tweaks if one[1].column("instructions").any() == has_ir]
-        rows.append([compiler, "the function's size", *_shares([(t, e, e.column("bytes")) for t, e, _ in own])])
-        rows.append([compiler, MODEL, *_shares(own)])
-    print_table(["decisions", "ranked by", *dict.fromkeys(one.target.name for one in SUBJECTS)], rows)
-    print(f"{sum(len(e) for _, e, _ in moves[MODEL]):,} moves, {sum(len(e) for _, e, _ in tweaks):,} tweaks.")
+    rows = [["a rule of thumb", *_shares(by_rule)]]
+    rows += [[variant, *_shares(scored)] for variant, scored in moves.items()]
+    print_table(["ranked by", *dict.fromkeys(one.target.name for one in SUBJECTS)], rows)
+    print(f"{sum(len(e) for _, e, _ in moves[MODEL]):,} moves.")
     lessons, *scores = zip(*itertools.chain(*each(_second_night, _SEEDS)), strict=True)
     before, after = (savings.share_in_the_first(lessons, own) for own in scores)
     print(f"In each program's last round: {before:.0%}, and {after:.0%} after fine-tuning on its earlier ones.\n")

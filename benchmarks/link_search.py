@@ -14,13 +14,15 @@ from benchmarks.subjects import Subject
 from benchmarks.targets import X86_64
 from trimtab.build.link_units import LinkUnit
 from trimtab.collect.budget import Budget
+from trimtab.collect.collector import Collector
 from trimtab.collect.link_trials import LinkTrials
+from trimtab.collect.pool import Pool
+from trimtab.collect.progress import Progress
 from trimtab.collect.requests import Request
 from trimtab.collect.trial import LINK, Detail, Proposal, State, Trial
 from trimtab.runtime.inference.policy import Policy
 from trimtab.searches.inlining.call_search import CallSearch
-from trimtab.searches.policies import Model
-from trimtab.searches.schedule import PastRound, Schedule
+from trimtab.searches.policies import DecisionModel
 from trimtab.searches.search import Context, drive
 from trimtab.searches.space import Space
 
@@ -45,11 +47,9 @@ def link_of(name: str) -> LinkUnit:
 class TrialsInTurn(LinkTrials):
     """It is given as many at once as two cores would be."""
 
-    links = 0
-
-    @property
-    def width(self) -> int:
-        return _CORES
+    def __init__(self, unit: LinkUnit, scratch: Path) -> None:
+        super().__init__(unit, Collector(Pool(_CORES), Progress(), _TIME_LIMIT), scratch)
+        self.links = 0
 
     def _collect(self, requests: Sequence[Request[Any]], detail: Detail | None, budget: Budget) -> list[Any]:
         trials = []
@@ -60,26 +60,23 @@ class TrialsInTurn(LinkTrials):
 
 
 def searched(unit: LinkUnit, network: Policy | None, seed: int = 0, seconds: float = math.inf) -> Iterator[Reached]:
-    """At the start, and after each round that ends within these CPU seconds. Rounds take turns as in a run."""
+    """At the start, and after each round that ends within these CPU seconds."""
     with tempfile.TemporaryDirectory() as scratch:
-        trials, started = TrialsInTurn(unit, None, Path(scratch)), cpu_seconds()  # type: ignore[arg-type]
+        trials, started = TrialsInTurn(unit, Path(scratch)), cpu_seconds()
         budget = Budget(started + seconds, clock=cpu_seconds)
         measure, models = (
             functools.partial(trials.measure, budget=budget),
-            {CallSearch.NAME: Model(network)} if network else {},
+            {CallSearch.NAME: DecisionModel(network)} if network else {},
         )
         space = Space(inlined_parts=(LINK,), is_inlined_as_one=True, machine=X86_64.machine)
-        search, schedule = CallSearch(Context(space, trials, seed, models=models)), Schedule[str]()
+        search = CallSearch(Context(space, trials, seed, models=models))
         (best,) = measure(Proposal([X86_64.settings(unit).likely()], Detail.WHOLE))
         side_by_side = _CORES * (cpu_seconds() - started)
         yield Reached(trials.links, best.size)
         best = drive(search.begin(best), measure)
-        while budget.left > 0 and search.has_ideas:
+        while budget.left > 0:
             yield Reached(trials.links, best.size)
             room = budget.left / side_by_side
-            plays = {play.kind: play for play in search.plays(room)}
-            if room < 1 or not (kind := schedule.choose({kind: play.patience for kind, play in plays.items()})):
+            if room < 1 or not search.has_ideas:
                 return
-            before, began = best.size, cpu_seconds()
-            best = drive(plays[kind].steps(best, room), measure)
-            schedule.rounds.append(PastRound(kind, cpu_seconds() - began, before - best.size))
+            best = drive(search.round(best, room), measure)

@@ -42,10 +42,10 @@ def measured_moves(subject: Subject, advice: Advice, rounds: int) -> Asking[Meas
     for number in range(rounds):
         (traced,) = yield Proposal([advice], Detail.WHOLE)
         every_move = list_moves(traced.parts, [LINK], None)
-        widest, chance = set(_widest(every_move)), random.Random(number + bool(advice.inlining))
+        widest, chance = set(_widest(every_move)), random.Random(traced.size)
         moves = memory.worth_trying(every_move)
         for move in moves:  # to choose by a model would hide what it gets wrong
-            move.expected = chance.random() * (1 + 2 * (move in widest) + (move.decisive and move.estimate > _HOPELESS))
+            move.expected = chance.random() * (1 + 5 * (move in widest) + (move.decisive and move.estimate > _HOPELESS))
         gains = yield from _measure(traced, moves)
         if not gains:
             break
@@ -78,8 +78,8 @@ def _policy_lessons(traced: Trial, gains: Mapping[Move, float]) -> list[Episode]
 def _measure(traced: Trial, moves: Sequence[Move]) -> Asking[dict[Move, float]]:
     """In one slice, and what that leaves in whole links."""
     slicer = Slicer(traced)
-    slices = [dataclasses.replace(traced.advice, sliced_calls=tuple(calls)) for calls in slicer.slices(moves, 1)]
-    trials = yield Proposal(slices, Detail.SLICE, base=traced)
+    slices = slicer.slices(moves, 1)
+    trials = yield Proposal([traced.advice] * len(slices), Detail.SLICE, slices=slices, base=traced)
     gains = slicer.gains(moves, trials[0].saved_by_call) if trials else {}
 
     code = sum(atom.code for atom in traced.parts.image.live.values())

@@ -1,6 +1,9 @@
 """The flow that trains all the shipped weights for links, and GCC's. If stopped, it goes on where it was."""
 
 import functools
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
 
 from benchmarks.link_dataset import FOLDER, collect, collect_gcc_tweaks, collect_moves, collect_tweaks, stored
 from benchmarks.link_training import train_model, train_policy
@@ -12,25 +15,31 @@ from trimtab.runtime.inference import LINK_POLICY
 from trimtab.searches.models import SHIPPED_MODELS
 from trimtab.settings.choices import Problem
 
-MOVES, TWEAKS = ("first-moves", "later-moves"), ("tweaks", "gcc-tweaks")
+MOVES, TWEAKS = ("first-moves", "second-moves", "third-moves"), ("tweaks", "gcc-tweaks")
 """The kinds of lesson that each model learns from."""
 _HOSTED = [subject for subject in SUBJECTS if subject.target.is_hosted]
 _BARE_METAL = [subject for subject in SUBJECTS if not subject.target.is_hosted]
 
 
+def _policy_from(kinds: Sequence[str], runner: Runner) -> Path:
+    if not (path := FOLDER / f"policy-from-{kinds[-1]}.npz").exists():
+        lessons = stored(*(f"{kind}-for-the-policy" for kind in kinds), subjects=_HOSTED)
+        runner.stage("train", lambda: train_policy(lessons), "the policy").save(path)
+    return path
+
+
 def pretrain_links(runner: Runner) -> None:
-    """The policy is for x86-64 alone. It also learns from the moves that lead away from its own first version."""
-    first, later = MOVES
-    for_the_policy, first_policy = [f"{kind}-for-the-policy" for kind in MOVES], FOLDER / "first-policy.npz"
-    collect(runner, first, _HOSTED, functools.partial(collect_moves, first, rounds=1))
-    collect(runner, first, _BARE_METAL, functools.partial(collect_moves, first, rounds=2))
-    if not first_policy.exists():
-        runner.stage("train", lambda: train_policy(stored(for_the_policy[0], subjects=_HOSTED))).save(first_policy)
-    collect(runner, later, _HOSTED, functools.partial(collect_moves, later, rounds=2, policy=first_policy))
+    """The policy is for x86-64 alone. Each version also learns from the moves that lead away from the one before."""
+    collect(runner, MOVES[0], _BARE_METAL, functools.partial(collect_moves, MOVES[0], rounds=2))
+    policy: Path | None = None
+    for count, kind in enumerate(MOVES, 1):
+        rounds = 2 if kind == MOVES[-1] else 1
+        collect(runner, kind, _HOSTED, functools.partial(collect_moves, kind, rounds=rounds, policy=policy))
+        policy = _policy_from(MOVES[:count], runner)
     collect(runner, TWEAKS[0], SUBJECTS, collect_tweaks)
     collect(runner, TWEAKS[1], GCC_SUBJECTS, collect_gcc_tweaks)
 
-    runner.stage("train", lambda: train_policy(stored(*for_the_policy, subjects=_HOSTED))).save(LINK_POLICY)
+    shutil.copyfile(_policy_from(MOVES, runner), LINK_POLICY)
     for search, kinds in ((Problem.INLINING, MOVES), (Problem.PASSES, TWEAKS)):
         dataset = stored(*kinds, subjects=SUBJECTS)
         runner.stage("train", functools.partial(train_model, dataset), search).save(SHIPPED_MODELS[search])

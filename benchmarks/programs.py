@@ -1,6 +1,7 @@
 """The programs that the benchmarks build, each with a check that runs it."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,10 +50,26 @@ DUKTAPE = Project(
     ("-Isrc/duktape",),
     "-lm",
 )
+HIGHS = Project(
+    "HiGHS",
+    "highspy",
+    "1.9.0",
+    "d9765753991c7a4d9bc8815a75fc4df6f5c58b50117e391e2c494cdf0eb1ed13",
+    ("src/*/**/*.cpp", "src/ipm/**/*.cc", "src/*/**/*.c", "extern/filereaderlp/reader.cpp", "!src/interfaces/*"),
+    ("-Isrc", "-Iextern"),
+    "-pthread",
+)
+_HIGHS_CONFIGURATION = {
+    **dict.fromkeys(("FAST_BUILD", "CUPDLP_CPU", "HIGHS_HAVE_MM_PAUSE", "HIGHS_HAVE_BUILTIN_CLZ"), ""),
+    **dict.fromkeys(("CMAKE_BUILD_TYPE", "HIGHS_GITHASH", "HIGHS_DIR"), '""'),
+    **dict(zip(("HIGHS_VERSION_MAJOR", "HIGHS_VERSION_MINOR", "HIGHS_VERSION_PATCH"), "190", strict=True)),
+}
 
 NAMES = ("fastText", LIBSASS.name, SENTENCEPIECE.name, LUA.name)
 CXX_NAMES = NAMES[:3]
 WHOLE_BUILD_NAMES = (*NAMES, DUKTAPE.name)
+ALL_NAMES = (*WHOLE_BUILD_NAMES, HIGHS.name)
+"""The last takes an hour, so a benchmark must be asked for it."""
 
 
 class Described(NamedTuple):
@@ -73,9 +90,13 @@ def described(name: str) -> Described:
     if name == DUKTAPE.name:
         check = f"{_words(*same_output)} {{output}} {_words(_CHECKS / 'script.js')}"
         return Described(DUKTAPE, (_CHECKS / "duktape_driver.c",), check)
+    if name == HIGHS.name:
+        _write_macros(folder / "HConfig.h", _HIGHS_CONFIGURATION)
+        check = f"{_words(*same_output)} {{output}} {_words(_CHECKS / 'depots.lp')}"
+        return Described(HIGHS.with_flags(f"-I{folder}"), (_CHECKS / "highs_driver.cc",), check)
     if name == SENTENCEPIECE.name:
         macros = dict.fromkeys(("PACKAGE", "PACKAGE_STRING"), "sentencepiece") | {"VERSION": SENTENCEPIECE.version}
-        write_atomically(folder / "config.h", "".join(f'#define {k} "{v}"\n' for k, v in macros.items()).encode())
+        _write_macros(folder / "config.h", {macro: f'"{value}"' for macro, value in macros.items()})
         text = SENTENCEPIECE.fetch() / "test" / "botchan.txt"
         check = f"{_words(*same_output, 'sh', _CHECKS / 'sentencepiece.sh')} {{output}} {_words(text)}"
         return Described(SENTENCEPIECE.with_flags(f"-I{folder}"), (), check)
@@ -87,6 +108,10 @@ def prepare(name: str) -> dict[str, str]:
     clang, (project, more_sources, check) = usable_clang(), described(name)
     database = project.write_database(WORK / "programs" / name, clang, *more_sources)
     return {"source": str(database), "link": project.link_command(clang), "check": check}
+
+
+def _write_macros(header: Path, macros: Mapping[str, str]) -> None:
+    write_atomically(header, "".join(f"#define {macro} {value}\n" for macro, value in macros.items()).encode())
 
 
 def _words(*words: object) -> str:

@@ -1,4 +1,4 @@
-"""Linked bytes of five real programs with --build: against the stock best, after edits, and what the build costs."""
+"""Linked bytes of real programs with --build: against the stock best, after edits, and what the build costs."""
 
 import argparse
 import itertools
@@ -184,23 +184,21 @@ def show(outcomes: dict[str, Outcome]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", default="20m")
-    parser.add_argument(
-        "--only", nargs="*", choices=programs.WHOLE_BUILD_NAMES, help="show the others as last measured"
-    )
+    parser.add_argument("--only", nargs="*", choices=programs.ALL_NAMES, help="show the others as last measured")
     parser.add_argument(
         "--sizes-alone", action="store_true", help="leave out the builds, edits and timings after the run"
     )
     parser.add_argument("--later-alone", action="store_true", help="do only those, with the last run's workspace")
     arguments = parser.parse_args()
     os.environ["PATH"] = os.pathsep.join([str(TRIMTAB.parent), *os.get_exec_path()])
-    files = {name: WORK / "size" / f"{name}.json" for name in programs.WHOLE_BUILD_NAMES}
+    files = {name: WORK / "size" / f"{name}.json" for name in programs.ALL_NAMES}
     for name in programs.WHOLE_BUILD_NAMES if arguments.only is None else arguments.only:
         if arguments.later_alone:
             report = Outcome.model_validate_json(files[name].read_bytes()).report
         else:
             report = measure_run(name, arguments.budget)
-        later, by_gcc = (None, None) if arguments.sizes_alone else (measure_later(name), measure_gcc(name))
-        outcome = Outcome(report=report, later=later, gcc_stock_bytes=by_gcc)
+        later = None if arguments.sizes_alone else measure_later(name)
+        outcome = Outcome(report=report, later=later, gcc_stock_bytes=measure_gcc(name))
         write_atomically(files[name], outcome.model_dump_json().encode())
     show({name: Outcome.model_validate_json(path.read_bytes()) for name, path in files.items() if path.exists()})
 

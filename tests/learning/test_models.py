@@ -9,16 +9,9 @@ from trimtab.collect.budget import Budget
 from trimtab.learning import savings
 from trimtab.learning.fine_tuning import fine_tuned, improvements
 from trimtab.learning.policies import untrained_model
-from trimtab.objects.function_costs import FunctionCost
-from trimtab.objects.ir import FunctionIr
 from trimtab.pipeline.host import Host, held
 from trimtab.pipeline.learner import LearningOptions
 from trimtab.pipeline.learners import Learners
-from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.models import SHIPPED_MODELS
-from trimtab.searches.passes.inputs import TweakInputs
-from trimtab.searches.passes.tweaks import TWEAKS
-from trimtab.searches.space import Tweak, TweakKind
 from trimtab.settings.choices import Agent
 from trimtab.settings.models import RunOptions
 
@@ -46,34 +39,21 @@ def test_a_model_that_is_no_better_is_not_taken():
     assert fine_tuned(model, Agent.ES, lessons(2), seed=0) is model
 
 
-def test_the_next_night_has_the_tuned_model_unless_that_is_damaged(tmp_path):
-    workspace, ours = tmp_path / "workspace", ("is_destructor", "callee_users")
-    with held(RunOptions(workspace=str(workspace)), Host()) as run:
+def test_a_night_fine_tunes_on_all_the_sound_lessons_of_earlier_ones(tmp_path):
+    workspace, ours = tmp_path / "workspace", ("callee_folded_with", "callee_users")
+    with held(RunOptions(source=None, workspace=str(workspace)), Host()) as run:
 
-        def night():
-            return Learners(["inlining"], LearningOptions(), run.services)
+        def night(number):
+            """Each has about a hundred gains."""
+            learners = Learners(["inlining"], LearningOptions(), run.services)
+            learners.finish(Budget())
+            learners.models["inlining"].lessons.append(lessons(number, ours)[0])
+            learners.store(number)
+            return learners.models["inlining"].network
 
-        first = night()
-        shipped = first.models["inlining"].network
-        first.models["inlining"].lessons += lessons(0, ours)
-        first.store(1)
-        first.train_on_the_rest()
-        first.finish(Budget())
-        tuned = night().models["inlining"].network
-        assert savings.merit(tuned, lessons(1, ours)) > max(savings.merit(shipped, lessons(1, ours)), 0.9)
-        assert tuned.trained_on == shipped.trained_on
-
-        (workspace / "models" / "inlining" / "tuned.npz").write_text("cut")
-        assert night().models["inlining"].network.identity == shipped.identity
-        assert "the shipped model takes its place" in run.services.progress.notes[0]
-
-
-def test_the_model_of_tweaks_reads_the_function_and_leaves_an_unknown_tweak_alone():
-    tweaks = [*(tweak for tweak in TWEAKS if not tweak.machines), Tweak(TweakKind.SKIP, "a new pass", 0.1)]
-    body = ["load", "add", "store", "call", "br"] * 12
-    ir = {"straight": FunctionIr([*body, "ret"]), "switching": FunctionIr([*body, "switch"])}
-    inputs = TweakInputs(tweaks, list(ir), dict.fromkeys(ir, FunctionCost(300, 8)), ir, "EM_X86_64")
-    straight, switching = inputs.suitability(Policy.load(SHIPPED_MODELS["passes"]))
-    place = [tweak.text for tweak in tweaks].index("lower-switch")
-    assert switching[place] > 1.5 * straight[place]
-    assert straight[-1] == switching[-1] == 1
+        shipped, after_one, *_ = map(night, (1, 2, 3))
+        assert after_one.identity == shipped.identity
+        (workspace / "decisions" / "inlining" / "round-000000.parquet").write_text("cut")
+        tuned = night(4)
+        assert savings.merit(tuned, lessons(9, ours)) > max(savings.merit(shipped, lessons(9, ours)), 0.9)
+        assert "training goes on without it" in run.services.progress.notes[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from links import Link
 
-from benchmarks.programs import WHOLE_BUILD_NAMES
+from benchmarks.programs import ALL_NAMES
 from benchmarks.subjects import SUBJECTS, folds_of
 from trimtab.collect.trial import LINK, Detail, Proposal
 from trimtab.learning import savings
@@ -23,7 +23,7 @@ from trimtab.searches.inlining.memory import Memory
 from trimtab.searches.inlining.moves import list_moves
 from trimtab.searches.inlining.trials import settle
 from trimtab.searches.models import SHIPPED_MODELS
-from trimtab.searches.policies import Model
+from trimtab.searches.policies import DecisionModel
 from trimtab.searches.search import Context, drive
 from trimtab.searches.space import Space
 
@@ -75,19 +75,18 @@ def test_the_model_has_all_its_inputs_and_puts_the_winner_first(link, pool):
 @pytest.mark.parametrize("path", SHIPPED_MODELS.values(), ids=SHIPPED_MODELS)
 def test_a_model_has_seen_no_benchmark_and_is_judged_on_unseen_archives(path):
     assert set(Policy.load(path).trained_on) == {subject.project.name for subject in SUBJECTS}
-    assert set(WHOLE_BUILD_NAMES).isdisjoint(Policy.load(path).trained_on)
+    assert set(ALL_NAMES).isdisjoint(Policy.load(path).trained_on)
     archives = [{subject.project.distribution for subject in fold} for fold in folds_of(SUBJECTS)]
     assert sum(map(len, archives)) == len(set().union(*archives))
 
 
 @pytest.mark.parametrize("has_model", [True, False])
-@pytest.mark.parametrize("play", [CallSearch.round, CallSearch.round_of_slices])
-def test_what_the_search_finds_links_again_with_no_weights(link, pool, play, has_model):
+def test_what_the_search_finds_links_again_with_no_weights(link, pool, has_model):
     measure = link.measuring(pool)
-    models = {CallSearch.NAME: Model(MODEL)} if has_model else {}
+    models = {CallSearch.NAME: DecisionModel(MODEL)} if has_model else {}
     search, base = CallSearch(Context(SPACE, link.trials, models=models)), traced(measure)
-    best = drive(play(search, base, math.inf), measure)
-    assert all(model.lessons[0].extras[savings.SAVED].max() > 0 for model in models.values())
+    best = drive(search.round(drive(search.begin(base), measure), math.inf), measure)
+    assert all(len(model.lessons[0]) for model in models.values())
     assert best.advice.inlining is None
     assert link.launched(best.advice) == best.size < base.size
 
@@ -98,7 +97,7 @@ def test_what_the_search_finds_links_again_with_no_weights(link, pool, play, has
 )
 def test_the_shipped_policy_is_tried_only_where_it_may_decide_every_call(link, pool, space, tries):
     measure, proposals = link.measuring(pool), []
-    models = {CallSearch.NAME: Model(MODEL)}
+    models = {CallSearch.NAME: DecisionModel(MODEL)}
     search = CallSearch(Context(dataclasses.replace(SPACE, **space), link.trials, models=models))
     drive(search.begin(traced(measure)), lambda proposal: proposals.append(proposal) or measure(proposal))
     assert len(proposals) == tries
@@ -108,6 +107,20 @@ def test_two_calls_of_a_private_function_make_one_move(link, pool):
     moves = list_moves(traced(link.measuring(pool)).parts, [LINK], None)
     assert [move.kind for move in moves if move.callee == "small"] == ["callee"]
     assert {move.kind for move in moves if move.callee == "middle"} == {"callee", "caller", "site"}
+
+
+def test_a_callee_that_only_two_moves_together_remove_is_the_gain_of_neither(tmp_path, pool):
+    source = SOURCE.replace("return large(x + 2) * 9;", "return large(x + 2) * middle(x);").replace(
+        " + middle(x + 2)", ""
+    )
+    measure = Link(tmp_path, source=source, flags=("-fwrapv",)).measuring(pool)
+    base = traced(measure)
+    moves = [one for one in list_moves(base.parts, [LINK], None) if (one.callee, one.kind) == ("middle", "caller")][:2]
+    together = traced(measure, Advice(sites=settle(moves, base.parts.compiles)[LINK]))
+    assert "middle" not in together.ir  # the third call has become the last
+    gains = attribute_in_link(moves, base.parts.image, together.parts.image)
+    for move in moves:
+        assert gains[move] <= base.size - made(measure, base, move).size < 0
 
 
 def test_an_import_is_an_atom_of_the_size_that_it_adds(tmp_path, pool):

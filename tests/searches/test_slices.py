@@ -1,7 +1,5 @@
 """Slices of an LTO link against the real link, and what is read from its IR."""
 
-import dataclasses
-
 import pytest
 from links import Link
 
@@ -12,8 +10,9 @@ from trimtab.collect.link_trials import LinkTrials
 from trimtab.collect.progress import Progress
 from trimtab.collect.trial import LINK, Detail, Proposal
 from trimtab.runtime.advice import Advice
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.probe import locate, probe_once
-from trimtab.searches.inlining.call_search import SLICES, CallSearch
+from trimtab.searches.inlining.call_search import CallSearch
 from trimtab.searches.inlining.moves import list_moves
 from trimtab.searches.inlining.slices import Slicer
 from trimtab.searches.inlining.trials import settle
@@ -31,29 +30,31 @@ APART long second(long x) {{ return small(x + 1) - large(x + 1); }}
 APART long third(long x) {{ return large(x + 2) * 9; }}
 int main(int n, char **_) {{ seen = first(n) + second(n) + third(n); }}
 """
-AWKWARD = """
+AWKWARD = r"""
 APART long jumps(long x) { static void *to[] = {&&a, &&b}; goto *to[x & 1]; a: seen++; b: return large(x); }
 APART long spaced(long x) __asm__("with space");
 APART long spaced(long x) { return large(x) + 5; }
+APART long labelled(long x) { __asm__ volatile("once: nop"); return large(x); }
 long alias(long) __attribute__((alias("third")));
 const char *volatile text = "\n}\ndefine void @first() {\xe9";
-long (*volatile all[])(long) = {jumps, spaced, alias};
+long (*volatile all[])(long) = {jumps, spaced, labelled, alias};
 __attribute__((constructor)) void use(void) { seen = all[seen & 1] != 0 && *text; }
 """
 
 
-def traced(measure, advice=None):
-    return measure(Proposal([advice or Advice()], Detail.WHOLE))[0]
+def traced(measure, sites=None, passes=()):
+    """Without the outliner, which a slice cannot foresee."""
+    generation = CodeGeneration(("-enable-machine-outliner=never",), passes)
+    return measure(Proposal([Advice(sites=sites or {}, generation=generation)], Detail.WHOLE))[0]
 
 
-def sliced_and_real(measure, callee):
+def sliced_and_real(measure, callee, passes=()):
     """What inlining all its calls saves."""
-    base = traced(measure)
+    base = traced(measure, passes=passes)
     moves = [move for move in list_moves(base.parts, [LINK], None) if move.callee == callee]
     move, slicer = max(moves, key=lambda move: len(move.decisions)), Slicer(base)
-    advice = dataclasses.replace(base.advice, sliced_calls=tuple(slicer.calls_of(move)))
-    (trial,) = measure(Proposal([advice], Detail.SLICE, base=base))
-    made = traced(measure, Advice(sites=settle([move], base.parts.compiles)[LINK]))
+    (trial,) = measure(Proposal([base.advice], Detail.SLICE, slices=[slicer.calls_of(move)], base=base))
+    made = traced(measure, settle([move], base.parts.compiles)[LINK], passes)
     return slicer.gains([move], trial.saved_by_call).get(move), base.size - made.size
 
 
@@ -74,7 +75,20 @@ def test_debug_information_labels_aliases_and_odd_text_do_not_spoil_a_slice(tmp_
     sliced, real = sliced_and_real(measure, "small")
     assert sliced == pytest.approx(real, abs=12)
     assert real > 12
-    assert sliced_and_real(measure, "large")[0] is None  # two of its callers cannot be copied
+    assert {name for name, one in traced(measure).ir.items() if not one.can_be_copied} == {
+        "jumps",
+        "labelled",
+        '"with space"',
+    }
+
+
+def test_a_pass_over_all_functions_does_not_see_the_empty_ones(tmp_path, pool):
+    sink = "APART long sink(long *p) { p[seen] = 1; return *p; }\n"
+    calls = " ".join(f"long a{n}[4] = {{x, {n}}}; x += sink(a{n});" for n in range(4))
+    source = SOURCE.replace(f"long large(long x) {{ {STEPS}", f"{sink} long large(long x) {{ {calls} seen = x;")
+    measure = Link(tmp_path, source=source, flags=("-fwrapv",)).measuring(pool)
+    sliced, real = sliced_and_real(measure, "large", ("cgscc(argpromotion)",))
+    assert sliced == pytest.approx(real, abs=16)
 
 
 def test_callers_that_are_folded_count_once(tmp_path, pool):
@@ -100,12 +114,15 @@ def test_the_ir_names_each_call_at_its_place(tmp_path, pool):
 def test_a_link_whose_ir_cannot_be_read_is_searched_whole(tmp_path, pool, lto, clang, has_slices):
     link = Link(tmp_path, lto=lto, source=SOURCE, flags=("-fwrapv",))
     link.unit = link.unit.changed(clang=probe_once(locate(f"clang-{clang}")))
-    measure = link.measuring(pool)
-    search, base = (
-        CallSearch(Context(Space(inlined_parts=(LINK,), is_inlined_as_one=True), link.trials)),
-        traced(measure),
-    )
-    drive(search.begin(base), measure)
-    plays = search.plays(100)
-    assert (SLICES in [play.kind for play in plays]) == has_slices
-    assert drive(plays[0].steps(base, 100), measure).size < base.size
+    measure, proposals = link.measuring(pool), []
+    search = CallSearch(Context(Space(inlined_parts=(LINK,), is_inlined_as_one=True), link.trials))
+    base = traced(measure)
+    best = drive(search.round(base, 100), lambda proposal: proposals.append(proposal) or measure(proposal))
+    assert any(proposal.detail is Detail.SLICE for proposal in proposals) == has_slices
+    assert best.size < base.size
+
+
+def test_a_callee_whose_address_is_taken_does_not_go_away(tmp_path, pool):
+    source = SOURCE.replace("return small(x) +", "seen = (long)small; return small(x) +")
+    sliced, real = sliced_and_real(Link(tmp_path, source=source, flags=("-fwrapv",)).measuring(pool), "small")
+    assert sliced == pytest.approx(real, abs=12)

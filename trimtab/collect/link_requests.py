@@ -11,7 +11,7 @@ from trimtab.build.llvm_options import listed_options
 from trimtab.build.units import Unit
 from trimtab.collect.compiled import Compiled
 from trimtab.collect.episode import Episode
-from trimtab.collect.ir_text import IrText
+from trimtab.collect.ir_converter import IrConverter
 from trimtab.collect.numberings import NUMBERINGS
 from trimtab.collect.program import Program
 from trimtab.collect.requests import NO_OUTLINER, Request, episode_of
@@ -98,10 +98,12 @@ class MeasureLink(Request[Trial]):
 
 def _inlined_code(unit: LinkUnit, scratch: str, time_limit: float) -> tuple[bytes, dict[str, FunctionIr]]:
     """A search can do without the IR, and then only takes longer."""
-    if not (path := next(Path(scratch).glob("*.precodegen.bc"), None)):
+    partitions = list(Path(scratch).glob("*.precodegen.bc"))
+    if len(partitions) != 1:
         return b"", {}
+    (path,) = partitions
     try:
-        return path.read_bytes(), IrText(unit.clang, path, scratch, time_limit).read().functions()
+        return path.read_bytes(), IrConverter(unit.clang, path, scratch, time_limit).read().functions()
     except CompileError:
         return path.read_bytes(), {}
 
@@ -136,13 +138,19 @@ def _generate(unit: Unit, words: Sequence[str], output: Path, time_limit: float)
 class MeasureSlice(Request[Trial]):
     """For what some calls of an `InlinedLink` would save. It only estimates, and none of its code is ever linked."""
 
+    calls: Sequence[Call] = ()
+
     def run(self, time_limit: float) -> Trial:
+        """The link's own passes have run, and some would take the empty functions at their word."""
         assert isinstance(self.unit, InlinedLink)
-        calls, generation = [Call(*names) for names in self.advice.sliced_calls], self.advice.generation
+        calls, generation = self.calls, self.advice.generation
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
-            text, output = IrText(self.unit.clang, self.unit.files[0], scratch, time_limit), Path(scratch, "slice.o")
-            sliced = self.unit.changed(files=(text.assemble(text.read().slice(calls)),))
-            passes = pipeline_word(["always-inline", "globaldce", f"function({_AFTER_INLINING})", *generation.passes])
+            converter, output = (
+                IrConverter(self.unit.clang, self.unit.files[0], scratch, time_limit),
+                Path(scratch, "slice.o"),
+            )
+            sliced = self.unit.changed(files=(converter.assemble(converter.read().slice(calls)),))
+            passes = pipeline_word(["always-inline", "globaldce", f"function({_AFTER_INLINING})"])
             words = [passes, *(f"-mllvm={option}" for option in generation.options), NO_OUTLINER]
             _require_success(*_generate(sliced, words, output, time_limit), scratch)
             return Trial(self.advice, saved_by_call=saved_in_slice(calls, function_costs(output.read_bytes())))

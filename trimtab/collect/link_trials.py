@@ -34,7 +34,8 @@ class LinkTrials(UnitTrials):
         if isinstance(inlined, Trial):
             return [dataclasses.replace(inlined, advice=one) for one in advice]
         if detail is Detail.SLICE:
-            return self._collect([MeasureSlice(inlined, one) for one in advice], detail, budget)
+            slices = zip(advice, proposal.slices, strict=True)
+            return self._collect([MeasureSlice(inlined, one, calls) for one, calls in slices], detail, budget)
         outlines = detail is Detail.OUTLINED_FUNCTIONS
         return self._collect([MeasureLinkFunctions(inlined, one, outlines) for one in advice], detail, budget)
 

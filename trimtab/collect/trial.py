@@ -34,7 +34,7 @@ class Detail(enum.StrEnum):
     ATOMS = "atoms"
     """Its atoms, with no regard to the limits: it mixes many moves, each of which is to be judged alone."""
     SLICE = "slice"
-    """Only what each of its `sliced_calls` would save, by itself, in the caller."""
+    """Only what each call of its slice would save, by itself, in the caller."""
     FUNCTIONS = "functions"
     """Only what each function costs, with the outliner off, since that mixes their bytes."""
     OUTLINED_FUNCTIONS = "outlined functions"
@@ -52,6 +52,8 @@ class Proposal(NamedTuple):
     detail: Detail = Detail.SIZE
     recordings: Mapping[str, Recording] = MappingProxyType({})
     """By part, what to bring back about register allocation."""
+    slices: Sequence[Sequence[Call]] = ()
+    """One for each advice, with the calls to inline."""
     is_sample: bool = False
     """Whether the gate may go on without its slowest parts."""
     base: "Trial | None" = None

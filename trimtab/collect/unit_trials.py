@@ -64,11 +64,13 @@ class UnitTrials(abc.ABC):
 
     def measure(self, proposal: Proposal, budget: Budget) -> list[Trial]:
         """None is begun that the budget has no time for."""
-        trials = {id(advice): known for advice in proposal.advice if (known := self._recall(advice, proposal))}
-        fresh = [advice for advice in proposal.advice if id(advice) not in trials]
+        known = [self._recall(advice, proposal) for advice in proposal.advice]
+        fresh = [advice for advice, trial in zip(proposal.advice, known, strict=True) if not trial]
         if fresh and budget.left > self.seconds_of(proposal.detail):
-            trials |= zip(map(id, fresh), self._measure(proposal._replace(advice=fresh), budget), strict=True)
-        return [trials.get(id(advice), Trial(advice, State.CUT)) for advice in proposal.advice]
+            measured = iter(self._measure(proposal._replace(advice=fresh), budget))
+        else:
+            measured = (Trial(advice, State.CUT) for advice in fresh)
+        return [trial or next(measured) for trial in known]
 
     def _recall(self, advice: Advice, proposal: Proposal) -> Trial | None:
         """A trial with tweaks also finds the numbers of their passes, which are not stored."""

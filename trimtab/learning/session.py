@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from trimtab.collect.episode import Episode, read_episodes
 from trimtab.errors import Damaged
+from trimtab.learning import savings
 from trimtab.learning.fine_tuning import fine_tuned
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Agent
@@ -14,6 +15,9 @@ from trimtab.workspace.problem_files import ProblemFiles, move_aside
 
 if TYPE_CHECKING:
     from trimtab.learning.trainer import Trainer
+
+_FEWEST_GAINS = 200
+"""Among all lessons. Fewer teach a model too little to load TensorFlow for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Training:
 
 @dataclasses.dataclass(frozen=True)
 class FineTuning:
-    """Starts from a shipped model each time, so that nothing drifts, and writes what the lessons make of it."""
+    """Writes what the lessons make of a shipped model."""
 
     shipped: Path
     lessons: tuple[Path, ...]
@@ -87,21 +91,25 @@ def _sound_episodes(files: tuple[Path, ...], damage: list[str]) -> list[Episode]
 
 
 def train(training: AnyTraining) -> Trained:
-    use_one_thread()
     return _fine_tune(training) if isinstance(training, FineTuning) else _train_policy(training)
 
 
 def _fine_tune(training: FineTuning) -> Trained:
     trained, model = Trained(training.out, {}, [], []), Policy.load(training.shipped)
-    try:
-        model = fine_tuned(model, training.agent, _sound_episodes(training.lessons, trained.damage), training.seed)
-    except ValueError as error:
-        trained.faults.append(f"{error}.")
+    lessons = _sound_episodes(training.lessons, trained.damage)
+    if sum(int((savings.kept(lesson) > 0).sum()) for lesson in lessons) >= _FEWEST_GAINS:
+        if training.agent is not Agent.ES:
+            use_one_thread()
+        try:
+            model = fine_tuned(model, training.agent, lessons, training.seed)
+        except ValueError as error:
+            trained.faults.append(f"{error}.")
     model.save(trained.policy)
     return trained
 
 
 def _train_policy(training: Training) -> Trained:
+    use_one_thread()
     files = ProblemFiles(training.workspace, training.problem)
     trained = Trained(files.latest_policy, {}, [], [])
     try:

@@ -43,7 +43,9 @@ class Trainer:
         self.body = BODIES[problem](start)
         self.step = tf.Variable(0, dtype=tf.int64)
         self.optimisers = {
-            agent.value: tf_keras.optimizers.AdamW(chosen.learning_rate, chosen.weight_decay, jit_compile=False)
+            agent.value: tf_keras.optimizers.AdamW(
+                chosen.learning_rate * self.body.RATE_SHARE, chosen.weight_decay, jit_compile=False
+            )
             for agent, chosen in HYPERPARAMETERS.items()
         }
         for optimiser in self.optimisers.values():

@@ -1,7 +1,7 @@
 """The link-aware cost: what a linker would keep of a set of objects, worked out without running it."""
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -63,6 +63,11 @@ class Image:
                 if (target := self.table.get(name)) is not None and target is not atom:
                     found[target.name].append(atom)
         return found
+
+    @cached_property
+    def folded(self) -> Counter[int | None]:
+        """How many live functions share the body at each address."""
+        return Counter(atom.fold for atom in self.live.values() if atom.fold is not None)
 
     @cached_property
     def _needed_from(self) -> Mapping[str, list[str]]:

@@ -5,7 +5,7 @@ A slice measures what inlining would save in a few functions, at the cost of gen
 
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,8 +16,11 @@ _INSTRUCTION = re.compile(
     r"^  (?:%\S+ = )?(?:(?:must|no)?tail )?(?:(call|invoke) [^@\n]*@([-\w.$]+)\(|([a-z]\w+))", re.MULTILINE
 )
 _LINKAGE = re.compile(r"^define (?:(?:private|internal|available_externally|linkonce\w*|weak\w*|hidden|protected) )*")
+_PRIVATE, _USE = re.compile(r"define (internal|private|linkonce\w*) "), re.compile(r"@([-\w.$]+)")
 _COMDAT, _ATTRIBUTES = re.compile(r" comdat(\([^)]*\))?"), re.compile(r"(?= #\d+)")
 _HAS_LABELS_AS_VALUES = re.compile(r"blockaddress\(@([-\w.$]+)")
+_ASSEMBLY_WITH_NAMES = re.compile(r' asm [\w ]*"[^"]*[:.=]')
+"""A label, a directive or an assignment may stand only once in a module."""
 _DEBUG_NODE = re.compile(r"^(!\d+ = )(?:distinct )?!DI.*", re.MULTILINE)
 _DEBUG_USE = re.compile(r",? !(?:dbg|DIAssignID) !\d+|\n +#dbg_.*|\n!llvm\.dbg\..*")
 _DEBUG_VERSION = '!"Debug Info Version"'
@@ -38,6 +41,8 @@ class FunctionIr(NamedTuple):
     calls: Mapping[str, Sequence[int]] = {}
     """By callee, the places of its calls among the opcodes."""
     can_be_copied: bool = False
+    is_only_called: bool = False
+    """Whether it goes away with its last call: it is private, and nothing takes its address."""
 
 
 class Ir:
@@ -48,7 +53,17 @@ class Ir:
         self._rest, self._with_label_values = _DEFINITION.sub("", text), set(_HAS_LABELS_AS_VALUES.findall(text))
 
     def functions(self) -> dict[str, FunctionIr]:
-        return {name: self._read(name) for name in self._definitions}
+        functions = {name: self._read(name) for name in self._definitions}
+        other_uses = Counter(name for text in (self._rest, *self._definitions.values()) for name in _USE.findall(text))
+        other_uses.subtract(self._definitions.keys())
+        for function in functions.values():
+            other_uses.subtract({callee: len(places) for callee, places in function.calls.items()})
+        return {
+            name: function._replace(
+                is_only_called=not other_uses[name] and bool(_PRIVATE.match(self._definitions[name]))
+            )
+            for name, function in functions.items()
+        }
 
     def _read(self, name: str) -> FunctionIr:
         opcodes, calls = list[str](), defaultdict(list)
@@ -60,7 +75,8 @@ class Ir:
             elif callee:
                 calls[sys.intern(callee)].append(len(opcodes))
             opcodes.append(sys.intern(opcode or kind_of_call))
-        return FunctionIr(opcodes, dict(calls), name not in self._with_label_values and not name.startswith('"'))
+        has_labels = name in self._with_label_values or _ASSEMBLY_WITH_NAMES.search(self._definitions[name])
+        return FunctionIr(opcodes, dict(calls), can_be_copied=not (has_labels or name.startswith('"')))
 
     def slice(self, calls: Sequence[Call]) -> str:
         """A module with a copy of each caller as it is, and one more for each of these calls, which is to be inlined.

@@ -9,7 +9,7 @@ from trimtab.pipeline.services import Services
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import POLICY_FILES
 from trimtab.searches.models import SHIPPED_MODELS
-from trimtab.searches.policies import Model, Policies
+from trimtab.searches.policies import DecisionModel, Policies
 from trimtab.workspace.problem_files import ProblemFiles
 
 
@@ -22,7 +22,7 @@ class Learners:
         self._all: list[Learner | ModelLearner] = [*self.by_problem.values(), *self._of_models.values()]
 
     @property
-    def models(self) -> dict[str, Model]:
+    def models(self) -> dict[str, DecisionModel]:
         return {search: learner.model for search, learner in self._of_models.items()}
 
     @property
@@ -33,7 +33,7 @@ class Learners:
     def pretrained_on(self) -> list[str]:
         files = ProblemFiles(self._services.folder)
         has_policy = files.has_policy(self._services.progress.note)
-        networks = [model.network for model in self.models.values()]
+        networks = [learner.model.network for learner in self._of_models.values() if learner.has_been_asked]
         networks += [Policy.load(files.first_policy)] if has_policy else []
         return list(dict.fromkeys(project for network in networks for project in network.trained_on))
 
@@ -56,7 +56,7 @@ class Learners:
 
     def train_on_the_rest(self) -> None:
         """It goes on beside the builds that end the run."""
-        for learner in self._all:
+        for learner in self.by_problem.values():
             learner.train_on_the_rest()
 
     def finish(self, budget: Budget) -> None:

@@ -1,48 +1,38 @@
-"""Keep the decisions that a search has measured, and fine-tune its model on them when the run ends."""
+"""Keep the decisions that a search has measured, and fine-tune its model on those of earlier runs.
 
-from trimtab.errors import Damaged
-from trimtab.learning import savings
-from trimtab.learning.session import FineTuning
+Each run starts from the shipped model again, so nothing drifts, and no stored weights can hide newer ones.
+"""
+
+from trimtab.learning.session import FineTuning, Trained
 from trimtab.pipeline.background_training import BackgroundTraining
 from trimtab.pipeline.learner import LearningOptions
 from trimtab.pipeline.services import Services
 from trimtab.runtime.inference.policy import Policy
 from trimtab.searches.models import SHIPPED_MODELS
-from trimtab.searches.policies import Model
-from trimtab.workspace.problem_files import keep_newest, move_aside
+from trimtab.searches.policies import DecisionModel
+from trimtab.workspace.problem_files import keep_newest
 
 _ROUNDS_KEPT, _ROUND_FILES = 30, "round-*.parquet"
-_FEWEST_GAINS = 200
-"""Among a run's decisions. Fewer teach too little to load TensorFlow for, and wait for a later run."""
 
 
 class ModelLearner:
     def __init__(self, search: str, options: LearningOptions, services: Services) -> None:
-        self._search, self._options, self._services = search, options, services
-        folder = services.folder / "models" / search
-        self._lessons, self._tuned = folder / "lessons", folder / "tuned.npz"
-        self.model, self.training = Model(self._network()), BackgroundTraining(services)
-        self._new_gains = 0
+        """The search has the shipped model until the fine-tuning that this starts has ended."""
+        self._services, self._folder, shipped = services, services.folder / "decisions" / search, SHIPPED_MODELS[search]
+        self.model, self.training = DecisionModel(Policy.load(shipped)), BackgroundTraining(services)
+        self.has_been_asked = False
+        if lessons := tuple(sorted(self._folder.glob(_ROUND_FILES))):
+            tuning = FineTuning(shipped, lessons, options.agent, options.seed, services.scratch / f"{search}.npz")
+            self.training.start(tuning, f"the model of {search}", self._take)
 
-    def _network(self) -> Policy:
-        if self._tuned.exists():
-            try:
-                return Policy.load(self._tuned)
-            except Damaged as damage:
-                aside = move_aside(self._tuned)
-                self._services.progress.note(f"{damage} It is now {aside.name}, and the shipped model takes its place.")
-        return Policy.load(SHIPPED_MODELS[self._search])
+    def _take(self, trained: Trained, _: float) -> None:
+        self.model.network = Policy.load(trained.policy)
 
     def store(self, number: int) -> None:
         """After the round with this number."""
         if lessons := [lesson for lesson in self.model.lessons if len(lesson)]:
-            self._services.runner.write_episodes(lessons, self._lessons / f"round-{number:06d}.parquet")
-            keep_newest(self._lessons, _ROUND_FILES, _ROUNDS_KEPT)
-            self._new_gains += sum(int((savings.kept(lesson) > 0).sum()) for lesson in lessons)
+            self._services.runner.write_episodes(lessons, self._folder / f"round-{number:06d}.parquet")
+            self.has_been_asked = True
+            if not self.training.is_busy:  # or it may be reading them
+                keep_newest(self._folder, _ROUND_FILES, _ROUNDS_KEPT)
         self.model.lessons = []
-
-    def train_on_the_rest(self) -> None:
-        if self._new_gains >= _FEWEST_GAINS:
-            lessons, options = tuple(sorted(self._lessons.glob(_ROUND_FILES))), self._options
-            training = FineTuning(SHIPPED_MODELS[self._search], lessons, options.agent, options.seed, self._tuned)
-            self.training.start(training, f"the model of {self._search}")

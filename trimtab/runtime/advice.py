@@ -37,8 +37,6 @@ class Advice:
     """Whether what GCC's LTO writes goes through our outliner."""
     by_part: Mapping[str, Advice] = dataclasses.field(default_factory=dict)
     """In a proposal, the parts of the unit that get advice of their own. The others stay as in the best so far."""
-    sliced_calls: tuple[tuple[str, str], ...] = ()
-    """In the proposal of a slice, each caller with a callee to inline into it."""
 
     @property
     def is_plain(self) -> bool:

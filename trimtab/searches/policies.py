@@ -26,8 +26,8 @@ class TriedPolicy(NamedTuple):
 
 
 @dataclasses.dataclass
-class Model:
-    """Of what one search's decisions save. The search adds what it measures, and the run fine-tunes on that."""
+class DecisionModel:
+    """Of what one search's decisions save. The search adds what it measures, and later runs fine-tune on that."""
 
     network: Policy
     lessons: list[Episode] = dataclasses.field(default_factory=list)

@@ -10,7 +10,7 @@ from trimtab.collect.program import Program
 from trimtab.collect.trial import Proposal, Trial
 from trimtab.results.best import Best
 from trimtab.runtime.advice import Advice
-from trimtab.searches.policies import Model, Policies
+from trimtab.searches.policies import DecisionModel, Policies
 from trimtab.searches.space import Space
 
 Value = TypeVar("Value")
@@ -46,7 +46,7 @@ class Context:
     """By a search's name, what its `memory` gave when the last run ended."""
     policies: Mapping[str, Policies] = dataclasses.field(default_factory=dict)
     """For each problem of this run that has a policy."""
-    models: Mapping[str, Model] = dataclasses.field(default_factory=dict)
+    models: Mapping[str, DecisionModel] = dataclasses.field(default_factory=dict)
     """By a search's name."""
     default: Program | None = None
     """With the compiler's own decisions, where the launcher asks a policy about new code."""

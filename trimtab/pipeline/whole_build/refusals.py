@@ -7,19 +7,20 @@ from trimtab.build.recorded import Component, RecordedBuild
 from trimtab.collect.budget import CLOSING_SECONDS, LEEWAY, Budget
 from trimtab.errors import UserError
 from trimtab.searches.options.permissions import Permissions, stock_choices
-from trimtab.settings.choices import Problem
-from trimtab.settings.fields import PRETRAINED
+from trimtab.settings.choices import Agent, Problem
+from trimtab.settings.fields import PRETRAINED, SCRATCH
 from trimtab.settings.models import OptimizeSettings
 
 
 def refuse_what_is_ignored(settings: OptimizeSettings, build: RecordedBuild, permissions: Permissions) -> None:
-    """Registers are allocated only in what clang compiles without LTO."""
+    """Only what clang compiles without LTO has a policy, and has its registers allocated. The rest has models."""
     has_clang = any(one.compiler.default_slot for component in build.components for one in component.compiles)
     for_modules = {
         f"--problem {settings.problem}": {Problem.PRIORITY, Problem.EVICTION}.issuperset(settings.problems),
+        f"--agent {settings.agent}": settings.agent in (Agent.DQN, Agent.ES) and settings.start == SCRATCH,
         "--encoder": settings.encoder,
     }
-    for option, is_given in {**for_modules, "--start": settings.start != PRETRAINED}.items():
+    for option, is_given in {**for_modules, "--start": settings.start not in (PRETRAINED, SCRATCH)}.items():
         if is_given and not has_clang:
             raise UserError(f"{option} needs a clang that takes advice, and this build has none. Leave it out.")
     if all(_will_have_lto(component, permissions) for component in build.components):

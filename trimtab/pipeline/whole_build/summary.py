@@ -92,7 +92,7 @@ def summarise(
 def too_short_to_search(rounds: Sequence[Round], build_seconds: float, budget_seconds: float) -> str | None:
     """Without this note, a run that could try nothing would read like one that found nothing."""
     enough_seconds = _BUILDS_A_RUN * build_seconds
-    if budget_seconds >= enough_seconds or any(done.stage in ("search", "slices", "flags") for done in rounds):
+    if budget_seconds >= enough_seconds or any(done.stage in ("search", "flags") for done in rounds):
         return None
     return (
         f"A build takes up to {build_seconds:.0f} s, so the budget left no time to search, and another as short will"

@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 
 from trimtab.objects.cost import Image
 from trimtab.runtime.code_generation import OUTLINED
+from trimtab.searches.inlining.moves import Move
 
 _HOPS = 4
 
@@ -34,15 +35,19 @@ def attribute(moves: Sequence[Cause], before: Image, after: Image) -> dict[Cause
     return gains
 
 
-def attribute_in_link(moves: Sequence[Cause], before: Image, after: Image) -> dict[Cause, float]:
+def attribute_in_link(moves: Sequence[Move], before: Image, after: Image) -> dict[Move, float]:
     """Likewise inside an LTO link, where a function that a move has changed often vanishes into its callers.
 
     What those callers grow by is that move's doing, even if another changes them too. Where the two cannot be told
     apart, each bears the whole loss, since a false winner costs more than a missed one. Outlined code
-    is shared out evenly, as hundreds of moves may touch its callers.
+    is shared out evenly, as hundreds of moves may touch its callers. What goes away only because several moves each
+    took some of its calls is no gain of any, since one may be made without the others.
     """
     saved, causes = _saved_by_atom(before, after), _causes(moves)
     moved = {name: before if name in before.live else after for name in before.live.keys() ^ after.live.keys()}
+    for move in moves:  # inlining one call may make another the last, which the linker then inlines too
+        if (callee := before.graphs[0].function(move.callee)) and callee.name in moved:
+            causes[callee.name].add(move)
     for _ in range(_HOPS):
         for name, image in moved.items():
             for caller in image.referrers.get(name, ()) if causes.get(name) else ():
@@ -51,6 +56,8 @@ def attribute_in_link(moves: Sequence[Cause], before: Image, after: Image) -> di
     gains = dict.fromkeys(moves, 0.0)
     for name, culprits in causes.items():
         change = saved.get(name, 0)
+        if len(culprits) > 1 and name not in after.live and OUTLINED not in name:
+            culprits = {move for move in culprits if name in move.atoms}
         for move in culprits:
             gains[move] += change if change < 0 and OUTLINED not in name else change / len(culprits)
     return gains

@@ -2,13 +2,13 @@
 
 A trial measures as many moves as fit side by side, and their number grows with the program. The number of trials that
 a search needs therefore stays about the same for a larger program, and its time grows as a build's does. In a full LTO
-link, rounds of slices take turns with those of whole trials.
+link, slices first sift out the moves that are worth a place in a trial.
 """
 
 import dataclasses
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from trimtab.collect.trial import LINK, Detail, Proposal, State, Trial, cheapest
 from trimtab.learning import savings
@@ -28,9 +28,9 @@ from trimtab.searches.policies import Policies
 from trimtab.searches.sampling import as_many_as_fit
 from trimtab.searches.search import SEARCH, TRIALS_A_ROUND, Asking, Context, Parts, Play, Search, Steps
 
-SLICES = "slices"
-_SLICES_IN_A_ROW, _SLICES_PATIENCE = 1, 2
-_FEWEST_TRIALS, _FEWEST_PARTS = 4, 50
+_NOISE, _WORTH_OF_NOISE = 12, 1.0
+"""In bytes. A move that loses less than the first in a slice may still gain in the link."""
+_FEWEST_TRIALS, _FEWEST_AFTER_SLICES, _FEWEST_PARTS = 4, 2, 50
 _MOST_COMPILES = 10_000
 """In one round, since its results are in memory together."""
 _CLOSING_TRIALS = 1.5
@@ -64,7 +64,7 @@ class CallSearch(Search):
         self._model = context.models.get(NAME) if self.space.is_inlined_as_one else None
         self._inputs: Inputs | None = None
         """Of the round's moves, for the model."""
-        self._has_slices = False
+        self._can_slice = True
         self._attribute = attribute_in_link if self.space.is_inlined_as_one else attribute
 
     @property
@@ -76,7 +76,7 @@ class CallSearch(Search):
 
     def begin(self, best: Trial) -> Steps:
         """A link's first search may start from the shipped policy's decisions. That policy can spare no call."""
-        space, self._has_slices = self.space, bool(best.ir)
+        space = self.space
         must_spare_some = space.guarded_functions or space.barred_calls
         if not self._model or space.machine != LINK_POLICY_MACHINE or best.advice.sites or must_spare_some:
             return best
@@ -88,50 +88,31 @@ class CallSearch(Search):
         return affordable_parts(parts.working(self.space.inlined_parts), parts, room, chance, is_first=not self._rounds)
 
     def plays(self, room: float) -> list[Play]:
-        has_slices = self._has_slices and room > 1 + _CLOSING_TRIALS
-        plays = [Play(NAME, SLICES, self.round_of_slices, _SLICES_PATIENCE)] if has_slices else []
-        return [*plays, Play(NAME, SEARCH, self.round, self.PATIENCE)] if self._affordable(room) else []
+        return [Play(NAME, SEARCH, self.round, self.PATIENCE)] if self._affordable(room) else []
 
     def _is_traced(self, trial: Trial) -> bool:
         return bool(trial.program) and any(len(trial.parts[name].episode) for name in self.space.inlined_parts)
 
-    def _traced(self, best: Trial) -> Asking[Trial | None]:
-        """None ends the search."""
-        (traced,) = [best] if self._is_traced(best) else (yield Proposal([best.advice], Detail.WHOLE))
-        if not self._is_traced(traced):
-            self._barren_rounds = self.PATIENCE
-            return None
-        return traced
-
-    def round_of_slices(self, best: Trial, room: float) -> Steps:
-        if not (traced := (yield from self._traced(best))):
-            return best
-        slicer, best = Slicer(traced), traced
-        moves = self._memory.worth_trying(self._simple_moves(best, [LINK], slicer.calls_of))
-        slices = slicer.slices(moves, self.width * _SLICES_IN_A_ROW)
-        advice = [dataclasses.replace(best.advice, sliced_calls=tuple(calls)) for calls in slices]
-        trials = yield Proposal(advice, Detail.SLICE, base=best)
-        gains = slicer.gains(moves, {call: saved for trial in trials for call, saved in trial.saved_by_call.items()})
-        self._has_slices = not any(trial.state is State.FAILED for trial in trials)
-        self._learn(best, gains)
-        self.facts.scalars[SLICES] = {"open": len(moves), "measured": len(gains), "made": len(won := winners(gains))}
-        improved = yield from self._keep_what_holds(best, won)
-        self._rounds, self._barren_rounds = self._rounds + 1, self._barren_rounds if improved is best else 0
-        return improved
-
     def round(self, best: Trial, room: float) -> Steps:
         names, parts = self._affordable(room), self.context.parts
-        if not (traced := (yield from self._traced(best))):
-            return best
-        best, room = traced, room if traced is best else room - _CLOSING_TRIALS
+        if not self._is_traced(best):
+            (traced,) = yield Proposal([best.advice], Detail.WHOLE)
+            if not self._is_traced(traced):
+                self._barren_rounds = self.PATIENCE
+                return best
+            best, room = traced, room - _CLOSING_TRIALS
         moves = self._memory.open_moves(self._simple_moves(best, names), self.context.seed + self._rounds)
+        losers, fewest_trials = dict[Move, float](), _FEWEST_TRIALS
+        if best.ir and self._can_slice and not best.violation and room > 2 + _CLOSING_TRIALS:
+            losers = yield from self._sift(best, moves)
+            moves, room, fewest_trials = [move for move in moves if move not in losers], room - 1, _FEWEST_AFTER_SLICES
         # Winners thin out, so later rounds measure more moves for each trial that makes them.
-        wanted = min(_FEWEST_TRIALS + self._rounds, TRIALS_A_ROUND, _MOST_COMPILES / max(len(names), 1))
+        wanted = min(fewest_trials + self._rounds, TRIALS_A_ROUND, _MOST_COMPILES / max(len(names), 1))
         in_a_row = min(math.ceil(wanted / self.width), room / (parts.effort(names) or 1.0) - _CLOSING_TRIALS)
         sets = pack(moves, self.width * max(math.floor(in_a_row), 1), {name: parts.effort([name]) for name in names})
 
         gains = yield from self._measure(best, sets)
-        self._learn(best, gains)
+        self._learn(best, losers | gains)
         won = winners(gains)
         self.facts.scalars[SEARCH] = {"open": len(moves), "measured": len(gains), "made": len(won)}
 
@@ -141,13 +122,22 @@ class CallSearch(Search):
         self._barren_rounds = 0 if improved is not best else self._barren_rounds + (1 if has_more else self.PATIENCE)
         return improved
 
-    def _simple_moves(
-        self, best: Trial, names: Sequence[str], is_wanted: Callable[[Move], object] = bool
-    ) -> list[Move]:
+    def _sift(self, best: Trial, moves: Sequence[Move]) -> Asking[dict[Move, float]]:
+        """Gives those that clearly lose in a slice. The others that it measures now expect what it found."""
+        slicer = Slicer(best)
+        slices = slicer.slices(moves, self.width)
+        trials = yield Proposal([best.advice] * len(slices), Detail.SLICE, slices=slices, base=best)
+        self._can_slice = not any(trial.state is State.FAILED for trial in trials)
+        gains = slicer.gains(moves, {call: saved for trial in trials for call, saved in trial.saved_by_call.items()})
+        for move, gain in gains.items():
+            move.expected = max(gain, 0) + _WORTH_OF_NOISE
+        return {move: gain for move, gain in gains.items() if gain <= -_NOISE}
+
+    def _simple_moves(self, best: Trial, names: Sequence[str]) -> list[Move]:
         """Each with what the model promises of it or, in modules, with the latest policy's opinion."""
         latest = None if self.space.is_inlined_as_one else self._policies.latest
         ranking = latest if latest and not latest.is_untrained else None
-        moves = [move for move in list_moves(best.parts, names, ranking) if is_wanted(move) and self._is_allowed(move)]
+        moves = list(filter(self._is_allowed, list_moves(best.parts, names, ranking)))
         if moves and self._model:
             network = self._model.network
             self._inputs = inputs = Inputs(best, self.space.machine, self._memory.history, network.encoder)

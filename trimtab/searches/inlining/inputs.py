@@ -70,7 +70,7 @@ class _Hosts(NamedTuple):
     """Those that would no longer be the same as a function that they are folded with."""
 
 
-class _Calls(NamedTuple):
+class _CallsInHosts(NamedTuple):
     """Of the callee, in the IR of its hosts. All are 0 if it has been inlined."""
 
     calls_in_hosts: int = 0
@@ -81,7 +81,12 @@ class _Calls(NamedTuple):
     share_in_landing_pads: float = 0.0
 
 
-IR_FEATURES = ("callee_instructions", *(f"callee_{opcode}s" for opcode in _OPCODES), *_Calls._fields)
+IR_FEATURES = (
+    "callee_is_only_called",
+    "callee_instructions",
+    *(f"callee_{opcode}s" for opcode in _OPCODES),
+    *_CallsInHosts._fields,
+)
 
 
 class _Shape(NamedTuple):
@@ -111,7 +116,6 @@ class Inputs:
     def __init__(self, traced: Trial, machine: str, history: History, encoder: Encoder | None = None) -> None:
         episode, image = traced.parts[LINK].episode, traced.parts.image
         self._image, self._ir, self._history, self._encoder = image, traced.ir, history, encoder
-        self._folded = Counter(atom.fold for atom in image.live.values() if atom.fold is not None)
         self._answers = Counter(zip(episode.extras["callee"].tolist(), episode.actions.tolist(), strict=True))
         self._program = [*(machine == one for one in _MACHINES), any(OUTLINED in name for name in image.live)]
         self._callee, self._hosts = functools.cache(self._describe_callee), functools.cache(self._describe_hosts)
@@ -127,6 +131,7 @@ class Inputs:
             *_Hosts._fields,
             *_Shape._fields,
             *CalleeRecord._fields,
+            *(f"{name}_against" for name in CalleeRecord._fields),
             *(f"is_{name.lower()}" for name in _MACHINES),
             "is_outlined",
             *(ENCODED_FEATURES if encoder else ()),
@@ -161,10 +166,10 @@ class Inputs:
     def _describe(self, move: Move) -> list[float]:
         callee, made_of = self._callee(move.callee)
         hosts = frozenset[str]().union(*(decision.reach.atoms for decision in move.decisions))
-        shape, record = self._shape(move, callee), self._history.of(move)
+        shape, record = self._shape(move, callee), (*self._history.of(move), *self._history.against(move))
         return [*callee, *made_of, *self._describe_calls(move), *self._hosts(hosts), *shape, *record, *self._program]
 
-    def _describe_calls(self, move: Move) -> _Calls:
+    def _describe_calls(self, move: Move) -> _CallsInHosts:
         hosts = [self._ir[name] for name in move.functions if name in self._ir]
         around = [
             (host.opcodes[place - 1], host.opcodes[place], host.opcodes[place + 1 : place + 2])
@@ -172,9 +177,9 @@ class Inputs:
             for place in host.calls.get(move.callee, ())[:_CALLS_READ]
         ]
         if not around:
-            return _Calls()
+            return _CallsInHosts()
         count = sum(len(host.calls.get(move.callee, ())) for host in hosts)
-        return _Calls(
+        return _CallsInHosts(
             calls_in_hosts=count,
             share_that_unwind=sum(opcode == "invoke" for _, opcode, _ in around) / len(around),
             share_of_all_their_calls=count / sum(map(self._calls_made, move.functions)),
@@ -187,9 +192,10 @@ class Inputs:
 
     def _describe_callee(self, name: str) -> tuple[_Callee, list[int]]:
         """Also what its name and its opcodes say."""
-        opcodes = Counter(self._ir.get(name, FunctionIr()).opcodes)
+        function = self._ir.get(name, FunctionIr())
+        opcodes = Counter(function.opcodes)
         naming = (int(bool(matches(name))) for matches in _NAMES.values())
-        made_of = [*naming, opcodes.total(), *(opcodes[opcode] for opcode in _OPCODES)]
+        made_of = [*naming, function.is_only_called, opcodes.total(), *(opcodes[opcode] for opcode in _OPCODES)]
         if not (atom := self._atom(name)):
             return _Callee(), made_of
         referrers = self._image.referrers.get(atom.name, ())
@@ -198,7 +204,7 @@ class Inputs:
         return _Callee(*sizes, len(atom.references), len(referrers), in_data, self._twins(atom)), made_of
 
     def _twins(self, atom: Atom) -> int:
-        return 0 if atom.fold is None else self._folded[atom.fold] - 1
+        return 0 if atom.fold is None else self._image.folded[atom.fold] - 1
 
     def _describe_hosts(self, names: frozenset[str]) -> _Hosts:
         atoms, count = [self._image.live[name] for name in names], len(names)
@@ -209,7 +215,7 @@ class Inputs:
             hosts_tables=sum(atom.size - atom.code for atom in atoms) / count,
             hosts_references=sum(len(atom.references) for atom in atoms) / count,
             hosts_folded_with=sum(map(self._twins, atoms)) / count,
-            hosts_folded_elsewhere=sum(own < self._folded[address] for address, own in among_them.items()),
+            hosts_folded_elsewhere=sum(own < self._image.folded[address] for address, own in among_them.items()),
         )
 
     def _shape(self, move: Move, callee: _Callee) -> _Shape:

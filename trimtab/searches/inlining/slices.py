@@ -20,7 +20,8 @@ class Slicer:
 
     def __init__(self, linked: Trial) -> None:
         self._ir, self._atom = linked.ir, linked.parts.image.graphs[0].function
-        self._folded = Counter(atom.fold for atom in linked.parts.image.live.values())
+        self._folded = linked.parts.image.folded
+        self._callers = Counter(callee for function in self._ir.values() for callee in function.calls)
 
     def calls_of(self, move: Move) -> list[Call]:
         """Empty if no slice can measure it."""
@@ -72,7 +73,8 @@ class Slicer:
         for address, ((size, own_gain), *others) in twins.items():
             gain += own_gain - (size if 1 + len(others) < self._folded[address] else 0)
         callee = self._atom(move.callee)
-        return gain + (callee.size if callee and move.decisive and self._folded[callee.fold] == 1 else 0)
+        goes_away = self._ir[move.callee].is_only_called and len(calls) == self._callers[move.callee]
+        return gain + (callee.size if callee and goes_away and self._folded[callee.fold] == 1 else 0)
 
 
 def _evenly(groups: Iterable[Mapping[Call, int]], count: int) -> list[list[Call]]:

@@ -10,7 +10,7 @@ from trimtab.runtime.probe import Compiler
 from trimtab.runtime.process import run
 
 
-class IrText:
+class IrConverter:
     """Its methods raise CompileError, as they do if clang is older than lld."""
 
     def __init__(self, clang: Compiler, bitcode: Path, scratch: str, time_limit: float) -> None:

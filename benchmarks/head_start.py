@@ -10,8 +10,7 @@ from benchmarks.common import print_table, trimtab
 from benchmarks.link_search import Reached, link_of, searched
 from trimtab.report.models import Report
 from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.models import SHIPPED_MODELS
-from trimtab.settings.choices import Problem
+from trimtab.searches.inlining import MODEL
 
 
 def _until(most_links: int, reached: Iterable[Reached]) -> Iterator[Reached]:
@@ -23,7 +22,7 @@ def _until(most_links: int, reached: Iterable[Reached]) -> Iterator[Reached]:
 
 
 def in_a_link(name: str, most_links: int) -> list[str]:
-    unit, model = link_of(name), Policy.load(SHIPPED_MODELS[Problem.INLINING])
+    unit, model = link_of(name), Policy.load(MODEL)
     from_scratch = list(_until(most_links, searched(unit, None)))
     return [name, *_compared(from_scratch[0].size, from_scratch, _until(2 * most_links, searched(unit, model)))]
 

@@ -11,8 +11,7 @@ from benchmarks import programs
 from benchmarks.common import print_table
 from benchmarks.link_search import cpu_seconds, link_of, searched
 from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.models import SHIPPED_MODELS
-from trimtab.settings.choices import Problem
+from trimtab.searches.inlining import MODEL
 
 _FORESEEN_BYTES = 10_000_000
 
@@ -30,7 +29,7 @@ class Scale(NamedTuple):
 
 def measure(name: str) -> tuple[Scale, float]:
     """In a process of its own, whose peaks are then this program's. Also gives the change by the first round."""
-    unit, model, started = link_of(name), Policy.load(SHIPPED_MODELS[Problem.INLINING]), cpu_seconds()
+    unit, model, started = link_of(name), Policy.load(MODEL), cpu_seconds()
     steps = [(reached.size, cpu_seconds()) for reached in itertools.islice(searched(unit, model), 3)]
     (first, linked), (begun, round_began), (last, round_ended) = steps
     peaks = (resource.getrusage(whose).ru_maxrss / 1024 for whose in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF))

@@ -64,12 +64,9 @@ def searched(unit: LinkUnit, network: Policy | None, seed: int = 0, seconds: flo
     with tempfile.TemporaryDirectory() as scratch:
         trials, started = TrialsInTurn(unit, Path(scratch)), cpu_seconds()
         budget = Budget(started + seconds, clock=cpu_seconds)
-        measure, models = (
-            functools.partial(trials.measure, budget=budget),
-            {CallSearch.NAME: DecisionModel(network)} if network else {},
-        )
+        measure, model = functools.partial(trials.measure, budget=budget), DecisionModel(network) if network else None
         space = Space(inlined_parts=(LINK,), is_inlined_as_one=True, machine=X86_64.machine)
-        search = CallSearch(Context(space, trials, seed, models=models))
+        search = CallSearch(Context(space, trials, seed, model=model))
         (best,) = measure(Proposal([X86_64.settings(unit).likely()], Detail.WHOLE))
         side_by_side = _CORES * (cpu_seconds() - started)
         yield Reached(trials.links, best.size)

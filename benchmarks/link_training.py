@@ -1,4 +1,4 @@
-"""Train the networks for links on the datasets: the policy, the models, and the encoder of IR."""
+"""Train the networks for links on the datasets: the policy, the model, and the encoder of IR."""
 
 import dataclasses
 import tempfile
@@ -19,10 +19,14 @@ from trimtab.pipeline.services import Runner
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.questions.eviction import MASK
-from trimtab.searches.inlining.inputs import ENCODED_FEATURES, encoded
+from trimtab.searches.inlining.inputs import ENCODED_FEATURES, IR_FEATURES, encoded
 from trimtab.settings.choices import Agent, Problem
 
 _STEPS = 2000
+_CAUTION = 0.3
+"""What the linker's own decision is taken to be worth, in bytes, so that it stands where nothing was measured."""
+_WITHOUT_IR = 0.25
+"""How often a move is also shown with no IR, which ThinLTO does not give."""
 _ENCODER_SECONDS, _MOVES_TO_ENCODE = 60, 100
 """The latter of each lesson."""
 _FOR_THE_ENCODER = ("callee_code", "callee_tables", "hosts_code", "cost_estimate", "constant_args")
@@ -37,19 +41,29 @@ def _cloned(start: Policy, dataset: Dataset, problem: str, seed: int) -> Policy:
     from trimtab.learning.trainer import Trainer
 
     with tempfile.TemporaryDirectory() as checkpoints:
-        trainer = Trainer(Path(checkpoints), start, problem)
+        trainer = Trainer(Path(checkpoints), start, problem, savings.RATE_SHARE)
         trainer.train(Agent.BC, lessons_of(dataset), _STEPS, seed)
     projects = tuple(dict.fromkeys(subject.project.name for subject in dataset))
     return dataclasses.replace(trainer.body.export(), trained_on=projects)
 
 
+def _weighted(weight: float, lesson: Episode) -> Episode:
+    """Unless it has weights."""
+    return dataclasses.replace(lesson, extras={"weight": np.full(len(lesson), weight), **lesson.extras})
+
+
 def train_policy(dataset: Dataset) -> Policy:
+    dataset = {subject: [_weighted(_CAUTION, lesson) for lesson in own] for subject, own in dataset.items()}
     return _cloned(untrained_for_inlining(lessons_of(dataset), seed=0), dataset, Problem.INLINING, seed=0)
 
 
 def train_model(dataset: Dataset, seed: int = 0, encoder: Encoder | None = None) -> Policy:
     """With an encoder, the dataset must have its features."""
-    return _cloned(untrained_model(lessons_of(dataset), seed, encoder), dataset, savings.NAME, seed)
+    start = untrained_model(lessons_of(dataset), seed, encoder)
+    if IR_FEATURES[0] in start.features:
+        blind = without({*IR_FEATURES, *ENCODED_FEATURES}, dataset)
+        dataset = {one: [*dataset[one], *(_weighted(_WITHOUT_IR, lesson) for lesson in blind[one])] for one in dataset}
+    return _cloned(start, dataset, savings.NAME, seed)
 
 
 def without(features: Collection[str], dataset: Dataset) -> Dataset:

@@ -26,8 +26,6 @@ _BYTES_TO_LINK, _FEWEST_TRIALS, _MOST_TRIALS = 400_000, 2, 3
 """In a round. A larger program measures more moves in each link, so it gets fewer links."""
 _HOPELESS = -60
 """In bytes, by rule of thumb."""
-_CAUTION = 1.0
-"""What the linker's own decision is taken to be worth, in bytes, so that it stands where nothing was measured."""
 
 
 class MeasuredMoves(NamedTuple):
@@ -70,8 +68,7 @@ def _widest(moves: Sequence[Move]) -> Iterator[Move]:
 
 def _policy_lessons(traced: Trial, gains: Mapping[Move, float]) -> list[Episode]:
     asked = traced.parts[LINK].episode
-    weights, defaults = np.full(len(asked), _CAUTION, np.float32), asked.column(DEFAULT).astype(np.int8)
-    as_the_linker_would = dataclasses.replace(asked, actions=defaults, extras={"weight": weights})
+    as_the_linker_would = dataclasses.replace(asked, actions=asked.column(DEFAULT).astype(np.int8), extras={})
     return [*from_effects(gains, traced.parts, [LINK]), as_the_linker_would]
 
 

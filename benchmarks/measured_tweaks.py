@@ -10,22 +10,29 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.subjects import Subject
+from benchmarks.tweak_inputs import TweakInputs
 from trimtab.build.rule_maker import pass_flags
 from trimtab.collect.component_trials import nameable_groups
 from trimtab.collect.episode import Episode
 from trimtab.collect.trial import Detail, Proposal, Trial
 from trimtab.objects.function_costs import FunctionCost, function_costs
 from trimtab.runtime.advice import Advice
+from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.files import write_atomically
 from trimtab.searches.passes.gcc import gcc_tweaks
-from trimtab.searches.passes.inputs import TweakInputs
-from trimtab.searches.passes.search import Choices, Flips
+from trimtab.searches.passes.search import Choices
 from trimtab.searches.search import Asking
 from trimtab.searches.space import Tweak, generation_of
 
 _FUNCTIONS_TO_COMPILE, _FEWEST_TRIALS, _MOST_TRIALS = 2500, 3, 6
 _TWEAKS_A_FUNCTION = 2
 """On average. More would find more gains, but could not tell whose they are."""
+
+
+def with_tweaks(advice: Advice, tweaks: CodeGeneration) -> Advice:
+    shared = advice.generation
+    generation = dataclasses.replace(tweaks, options=shared.options, passes=shared.passes)
+    return dataclasses.replace(advice, generation=generation)
 
 
 def measured_tweaks(subject: Subject, tweaks: Sequence[Tweak], start: Advice) -> Asking[list[Episode]]:
@@ -38,16 +45,14 @@ def measured_tweaks(subject: Subject, tweaks: Sequence[Tweak], start: Advice) ->
 
     def advice(choices: Choices) -> Advice:
         chosen = {tweak: list(itertools.compress(functions, own)) for tweak, own in zip(tweaks, choices.T, strict=True)}
-        shared = start.generation
-        generation = dataclasses.replace(generation_of(chosen), options=shared.options, passes=shared.passes)
-        return dataclasses.replace(whole.advice, generation=generation)
+        return with_tweaks(whole.advice, generation_of(chosen))
 
     own, *trials = yield Proposal(list(map(advice, (none, *drawn))), Detail.FUNCTIONS, base=whole)
     costs = {name: own.functions.get(name, FunctionCost(0, 0)) for name in functions}
     inputs, lessons = TweakInputs(tweaks, functions, costs, whole.ir, subject.target.machine), []
     for choices, trial in zip(drawn, trials, strict=True):
         gain = np.array([cost.size - trial.functions.get(name, cost).size for name, cost in costs.items()])
-        lessons += [inputs.lesson(subject.name, Flips.of(none, choices, gain), seed=0)] if trial.functions else []
+        lessons += [inputs.lesson(subject.name, choices, gain)] if trial.functions else []
     return lessons
 
 

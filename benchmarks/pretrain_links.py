@@ -1,4 +1,7 @@
-"""The flow that trains all the shipped weights for links, and GCC's. If stopped, it goes on where it was."""
+"""The flow that collects the datasets of decisions, and trains the weights for links.
+
+If stopped, it goes on where it was.
+"""
 
 import functools
 import shutil
@@ -12,11 +15,10 @@ from trimtab.cli.session import prefect_session
 from trimtab.pipeline.host import Host
 from trimtab.pipeline.services import Runner
 from trimtab.runtime.inference import LINK_POLICY
-from trimtab.searches.models import SHIPPED_MODELS
-from trimtab.settings.choices import Problem
+from trimtab.searches.inlining import MODEL
 
 MOVES, TWEAKS = ("first-moves", "second-moves", "third-moves"), ("tweaks", "gcc-tweaks")
-"""The kinds of lesson that each model learns from."""
+"""The kinds of lesson for moves and for tweaks."""
 _HOSTED = [subject for subject in SUBJECTS if subject.target.is_hosted]
 _BARE_METAL = [subject for subject in SUBJECTS if not subject.target.is_hosted]
 
@@ -40,9 +42,7 @@ def pretrain_links(runner: Runner) -> None:
     collect(runner, TWEAKS[1], GCC_SUBJECTS, collect_gcc_tweaks)
 
     shutil.copyfile(_policy_from(MOVES, runner), LINK_POLICY)
-    for search, kinds in ((Problem.INLINING, MOVES), (Problem.PASSES, TWEAKS)):
-        dataset = stored(*kinds, subjects=SUBJECTS)
-        runner.stage("train", functools.partial(train_model, dataset), search).save(SHIPPED_MODELS[search])
+    runner.stage("train", lambda: train_model(stored(*MOVES, subjects=SUBJECTS)), "the model").save(MODEL)
 
 
 def main() -> None:

@@ -83,7 +83,7 @@ def test_a_denial_is_remembered_and_only_what_a_result_uses_stays_allowed(tmp_pa
         ("clang-22", "--problem allocation", "does nothing in an LTO link"),
         ("clang-22", "--problem allocation --objective score", "Give score a SOURCE"),
         ("clang-22", "--agent es --start scratch", "does nothing in an LTO link"),
-        ("gcc", "--problem allocation", "needs a clang"),
+        ("gcc", "--start scratch", "needs a clang"),
     ],
 )
 def test_an_option_that_cannot_be_honoured_is_refused(tmp_path, compiler, options, message):

@@ -1,4 +1,4 @@
-"""Fine-tuning the models of what a decision saves."""
+"""Fine-tuning the model of what a decision saves."""
 
 import itertools
 
@@ -47,13 +47,13 @@ def test_a_night_fine_tunes_on_all_the_sound_lessons_of_earlier_ones(tmp_path):
             """Each has about a hundred gains."""
             learners = Learners(["inlining"], LearningOptions(), run.services)
             learners.finish(Budget())
-            learners.models["inlining"].lessons.append(lessons(number, ours)[0])
+            learners.model.lessons.append(lessons(number, ours)[0])
             learners.store(number)
-            return learners.models["inlining"].network
+            return learners.model.network
 
         shipped, after_one, *_ = map(night, (1, 2, 3))
         assert after_one.identity == shipped.identity
-        (workspace / "decisions" / "inlining" / "round-000000.parquet").write_text("cut")
+        (workspace / "moves" / "round-000000.parquet").write_text("cut")
         tuned = night(4)
         assert savings.merit(tuned, lessons(9, ours)) > max(savings.merit(shipped, lessons(9, ours)), 0.9)
         assert "training goes on without it" in run.services.progress.notes[0]

@@ -15,6 +15,7 @@ from trimtab.learning import savings
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED, CodeGeneration
 from trimtab.runtime.inference.policy import Policy
+from trimtab.searches.inlining import MODEL
 from trimtab.searches.inlining.attribution import attribute_in_link
 from trimtab.searches.inlining.call_search import CallSearch
 from trimtab.searches.inlining.history import CalleeRecord, History
@@ -22,13 +23,12 @@ from trimtab.searches.inlining.inputs import Inputs
 from trimtab.searches.inlining.memory import Memory
 from trimtab.searches.inlining.moves import list_moves
 from trimtab.searches.inlining.trials import settle
-from trimtab.searches.models import SHIPPED_MODELS
 from trimtab.searches.policies import DecisionModel
 from trimtab.searches.search import Context, drive
 from trimtab.searches.space import Space
 
 SPACE = Space(inlined_parts=(LINK,), is_inlined_as_one=True, machine="EM_X86_64")
-MODEL = Policy.load(SHIPPED_MODELS["inlining"])
+NETWORK = Policy.load(MODEL)
 STEPS = " ".join(f"seen = seen * {n + 3} + x;" for n in range(12))
 SOURCE = f"""
 int printf(const char *, ...);
@@ -62,7 +62,7 @@ def made(measure, base, move):
 
 
 def test_the_model_has_all_its_inputs_and_puts_the_winner_first(link, pool):
-    measure, model = link.measuring(pool), MODEL
+    measure, model = link.measuring(pool), NETWORK
     base = traced(measure)
     moves = [widest(base, "small"), widest(base, "large")]
     inputs = Inputs(base, SPACE.machine, History())
@@ -72,10 +72,9 @@ def test_the_model_has_all_its_inputs_and_puts_the_winner_first(link, pool):
     assert made(measure, base, moves[0]).size < base.size < made(measure, base, moves[1]).size
 
 
-@pytest.mark.parametrize("path", SHIPPED_MODELS.values(), ids=SHIPPED_MODELS)
-def test_a_model_has_seen_no_benchmark_and_is_judged_on_unseen_archives(path):
-    assert set(Policy.load(path).trained_on) == {subject.project.name for subject in SUBJECTS}
-    assert set(ALL_NAMES).isdisjoint(Policy.load(path).trained_on)
+def test_the_model_has_seen_no_benchmark_and_is_judged_on_unseen_archives():
+    assert set(NETWORK.trained_on) == {subject.project.name for subject in SUBJECTS}
+    assert set(ALL_NAMES).isdisjoint(NETWORK.trained_on)
     archives = [{subject.project.distribution for subject in fold} for fold in folds_of(SUBJECTS)]
     assert sum(map(len, archives)) == len(set().union(*archives))
 
@@ -83,10 +82,10 @@ def test_a_model_has_seen_no_benchmark_and_is_judged_on_unseen_archives(path):
 @pytest.mark.parametrize("has_model", [True, False])
 def test_what_the_search_finds_links_again_with_no_weights(link, pool, has_model):
     measure = link.measuring(pool)
-    models = {CallSearch.NAME: DecisionModel(MODEL)} if has_model else {}
-    search, base = CallSearch(Context(SPACE, link.trials, models=models)), traced(measure)
+    model = DecisionModel(NETWORK) if has_model else None
+    search, base = CallSearch(Context(SPACE, link.trials, model=model)), traced(measure)
     best = drive(search.round(drive(search.begin(base), measure), math.inf), measure)
-    assert all(len(model.lessons[0]) for model in models.values())
+    assert not model or len(model.lessons[0])
     assert best.advice.inlining is None
     assert link.launched(best.advice) == best.size < base.size
 
@@ -97,8 +96,8 @@ def test_what_the_search_finds_links_again_with_no_weights(link, pool, has_model
 )
 def test_the_shipped_policy_is_tried_only_where_it_may_decide_every_call(link, pool, space, tries):
     measure, proposals = link.measuring(pool), []
-    models = {CallSearch.NAME: DecisionModel(MODEL)}
-    search = CallSearch(Context(dataclasses.replace(SPACE, **space), link.trials, models=models))
+    model = DecisionModel(NETWORK)
+    search = CallSearch(Context(dataclasses.replace(SPACE, **space), link.trials, model=model))
     drive(search.begin(traced(measure)), lambda proposal: proposals.append(proposal) or measure(proposal))
     assert len(proposals) == tries
 

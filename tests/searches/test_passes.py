@@ -14,17 +14,14 @@ from scenarios import CASES, Project, report_of
 
 from trimtab.build.link_options import FRAME_POINTER
 from trimtab.build.recorded import Recorded
-from trimtab.collect.trial import Detail, Proposal
+from trimtab.collect.trial import Proposal
 from trimtab.objects.function_costs import FunctionCost, function_costs
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.builds.journal import Step
 from trimtab.runtime.code_generation import WITH_FRAME_POINTER, WITHOUT_FRAME_POINTER, CodeGeneration
-from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.pass_switches import Attempt, Numbering, Switches, run_switched
 from trimtab.runtime.probe import locate
-from trimtab.searches.models import SHIPPED_MODELS
 from trimtab.searches.passes.frame_pointer import opposite_attribute
-from trimtab.searches.passes.inputs import TweakInputs
 from trimtab.searches.passes.search import FRAME_GROWTH, Earnings, FunctionSearch
 from trimtab.searches.passes.tweak_search import TweakSearch
 from trimtab.searches.passes.tweaks import tweaks_for
@@ -190,14 +187,3 @@ def test_modules_get_passes_which_outlast_an_edit_and_other_advice(tmp_path, ser
 def test_no_function_loses_a_frame_pointer_that_the_plain_build_gives_it(flags, options, attribute):
     step = Step([str(locate("clang-22")), *flags.split(), "-c", "a.c"], str(Path.cwd()), "a.o", False)
     assert opposite_attribute([Recorded(step)], frozenset(options)) == attribute
-
-
-def test_the_model_reads_each_function_and_leaves_an_unknown_tweak_alone(tmp_path, pool):
-    measure, functions = Link(tmp_path, source=WITH_SWITCHES).measuring(pool), ["first", "main"]
-    (whole,), (own,) = (measure(Proposal([Advice()], detail)) for detail in (Detail.WHOLE, Detail.FUNCTIONS))
-    tweaks = [*FOR_X86, Tweak(TweakKind.SKIP, "a new pass", 0.1)]
-    inputs = TweakInputs(tweaks, functions, own.functions, whole.ir, "EM_X86_64")
-    with_a_switch, without = inputs.suitability(Policy.load(SHIPPED_MODELS["passes"]))
-    place = [tweak.text for tweak in tweaks].index("lower-switch")
-    assert with_a_switch[place] > 1.5 * without[place]
-    assert with_a_switch[-1] == without[-1] == 1

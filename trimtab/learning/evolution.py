@@ -1,4 +1,4 @@
-"""Evolution strategies for the inlining policy and the models. They need no gradient, and so no TensorFlow.
+"""Evolution strategies for the inlining policy and the model. They need no gradient, and so no TensorFlow.
 
 A round affords tens of compiles, which say nothing of thousands of weights. Only the last layer's weights for
 inlining, or for a gain, therefore evolve, and the layers before them stay as cloning left them.

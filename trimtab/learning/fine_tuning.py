@@ -33,7 +33,8 @@ def improvements(model: Policy, agent: Agent, lessons: Sequence[Episode], seed: 
     from trimtab.learning.trainer import Trainer
 
     with tempfile.TemporaryDirectory(prefix="trimtab-") as checkpoints:
-        trainer = Trainer(Path(checkpoints), model, savings.NAME if agent is Agent.BC else savings.TRYING)
+        view, rate_share = (savings.NAME, savings.RATE_SHARE) if agent is Agent.BC else (savings.TRYING, 1.0)
+        trainer = Trainer(Path(checkpoints), model, view, rate_share)
         while True:
             episodes = lessons if agent is Agent.BC else [_played(model, lesson, chance) for lesson in lessons]
             trainer.train(agent, episodes, _STEPS, int(chance.integers(2**31)))

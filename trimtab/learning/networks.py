@@ -24,7 +24,7 @@ class Body(tf_keras.layers.Layer):
 
     ACTION_SPEC = BoundedTensorSpec((), tf.int64, 0, 1, inlining.ACTION)
     FEATURE_SHAPE: tuple[int, ...] = ()
-    BATCH_SHARE = RATE_SHARE = 1.0
+    BATCH_SHARE = 1.0
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
@@ -61,7 +61,6 @@ class Body(tf_keras.layers.Layer):
 
 class SavingsBody(Body):
     ACTION_SPEC = BoundedTensorSpec((), tf.int64, 0, len(savings.KEPT_BYTES) - 1, savings.NAME)
-    RATE_SHARE = 0.2  # its many inputs that are nearly always 0 all pull one way
 
 
 class TryingBody(Body):

@@ -27,6 +27,8 @@ LEAST_ODDS = 0.01
 """Of an agent's trying one."""
 REWARD_BYTES = 50.0
 """Those that make a reward of 1."""
+RATE_SHARE = 0.2
+"""Of cloning's usual rate of learning. The many inputs that are nearly always 0 all pull one way."""
 FIRST_SHARE = 0.2
 _LARGEST_GAIN = 400
 """In bytes, so that a score does not rest on a few decisions."""

@@ -37,14 +37,17 @@ HYPERPARAMETERS = {
 
 
 class Trainer:
-    """Goes on from the checkpoint in `folder` if there is one, and otherwise from `start`."""
+    """Goes on from the checkpoint in `folder` if there is one, and otherwise from `start`.
 
-    def __init__(self, folder: Path, start: Policy, problem: str = Problem.INLINING) -> None:
+    `rate_share` scales the rates of learning.
+    """
+
+    def __init__(self, folder: Path, start: Policy, problem: str = Problem.INLINING, rate_share: float = 1.0) -> None:
         self.body = BODIES[problem](start)
         self.step = tf.Variable(0, dtype=tf.int64)
         self.optimisers = {
             agent.value: tf_keras.optimizers.AdamW(
-                chosen.learning_rate * self.body.RATE_SHARE, chosen.weight_decay, jit_compile=False
+                chosen.learning_rate * rate_share, chosen.weight_decay, jit_compile=False
             )
             for agent, chosen in HYPERPARAMETERS.items()
         }

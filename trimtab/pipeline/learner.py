@@ -33,7 +33,7 @@ class LearningOptions:
     first_policy: Policy | None = None
     """Inlining's, in a new workspace."""
     encoder: Encoder | None = None
-    has_models: bool = True
+    has_model: bool = True
 
 
 def _agent_for(problem: str, agent: Agent) -> Agent:

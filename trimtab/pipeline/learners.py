@@ -1,4 +1,4 @@
-"""The learners of one run: one for each of its problems that has a policy, and one for each that has a model."""
+"""The learners of one run: one for each of its problems that has a policy, and one for the model."""
 
 from collections.abc import Collection
 
@@ -8,8 +8,8 @@ from trimtab.pipeline.model_learner import ModelLearner
 from trimtab.pipeline.services import Services
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import POLICY_FILES
-from trimtab.searches.models import SHIPPED_MODELS
 from trimtab.searches.policies import DecisionModel, Policies
+from trimtab.settings.choices import Problem
 from trimtab.workspace.problem_files import ProblemFiles
 
 
@@ -17,13 +17,14 @@ class Learners:
     def __init__(self, problems: Collection[str], options: LearningOptions, services: Services) -> None:
         self._services = services
         self.by_problem = {one: Learner(one, options, services) for one in POLICY_FILES if one in problems}
-        modelled = [one for one in SHIPPED_MODELS if one in problems and options.has_models]
-        self._of_models = {one: ModelLearner(one, options, services) for one in modelled}
-        self._all: list[Learner | ModelLearner] = [*self.by_problem.values(), *self._of_models.values()]
+        self._of_the_model = (
+            ModelLearner(options, services) if options.has_model and Problem.INLINING in problems else None
+        )
+        self._all: list[Learner | ModelLearner] = [*self.by_problem.values(), *filter(None, [self._of_the_model])]
 
     @property
-    def models(self) -> dict[str, DecisionModel]:
-        return {search: learner.model for search, learner in self._of_models.items()}
+    def model(self) -> DecisionModel | None:
+        return self._of_the_model.model if self._of_the_model else None
 
     @property
     def policies(self) -> dict[str, Policies]:
@@ -33,7 +34,9 @@ class Learners:
     def pretrained_on(self) -> list[str]:
         files = ProblemFiles(self._services.folder)
         has_policy = files.has_policy(self._services.progress.note)
-        networks = [learner.model.network for learner in self._of_models.values() if learner.has_been_asked]
+        networks = (
+            [self._of_the_model.model.network] if self._of_the_model and self._of_the_model.has_been_asked else []
+        )
         networks += [Policy.load(files.first_policy)] if has_policy else []
         return list(dict.fromkeys(project for network in networks for project in network.trained_on))
 

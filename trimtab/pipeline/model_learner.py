@@ -1,4 +1,4 @@
-"""Keep the decisions that a search has measured, and fine-tune its model on those of earlier runs.
+"""Keep the moves that the search of a link has measured, and fine-tune the model on those of earlier runs.
 
 Each run starts from the shipped model again, so nothing drifts, and no stored weights can hide newer ones.
 """
@@ -8,7 +8,7 @@ from trimtab.pipeline.background_training import BackgroundTraining
 from trimtab.pipeline.learner import LearningOptions
 from trimtab.pipeline.services import Services
 from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.models import SHIPPED_MODELS
+from trimtab.searches.inlining import MODEL
 from trimtab.searches.policies import DecisionModel
 from trimtab.workspace.problem_files import keep_newest
 
@@ -16,14 +16,14 @@ _ROUNDS_KEPT, _ROUND_FILES = 30, "round-*.parquet"
 
 
 class ModelLearner:
-    def __init__(self, search: str, options: LearningOptions, services: Services) -> None:
+    def __init__(self, options: LearningOptions, services: Services) -> None:
         """The search has the shipped model until the fine-tuning that this starts has ended."""
-        self._services, self._folder, shipped = services, services.folder / "decisions" / search, SHIPPED_MODELS[search]
-        self.model, self.training = DecisionModel(Policy.load(shipped)), BackgroundTraining(services)
+        self._services, self._folder = services, services.folder / "moves"
+        self.model, self.training = DecisionModel(Policy.load(MODEL)), BackgroundTraining(services)
         self.has_been_asked = False
         if lessons := tuple(sorted(self._folder.glob(_ROUND_FILES))):
-            tuning = FineTuning(shipped, lessons, options.agent, options.seed, services.scratch / f"{search}.npz")
-            self.training.start(tuning, f"the model of {search}", self._take)
+            tuning = FineTuning(MODEL, lessons, options.agent, options.seed, services.scratch / MODEL.name)
+            self.training.start(tuning, "the model", self._take)
 
     def _take(self, trained: Trained, _: float) -> None:
         self.model.network = Policy.load(trained.policy)

@@ -27,7 +27,7 @@ class TriedPolicy(NamedTuple):
 
 @dataclasses.dataclass
 class DecisionModel:
-    """Of what one search's decisions save. The search adds what it measures, and later runs fine-tune on that."""
+    """Of what a move saves in an LTO link. The search adds what it measures, and later runs fine-tune on that."""
 
     network: Policy
     lessons: list[Episode] = dataclasses.field(default_factory=list)

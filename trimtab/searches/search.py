@@ -46,8 +46,7 @@ class Context:
     """By a search's name, what its `memory` gave when the last run ended."""
     policies: Mapping[str, Policies] = dataclasses.field(default_factory=dict)
     """For each problem of this run that has a policy."""
-    models: Mapping[str, DecisionModel] = dataclasses.field(default_factory=dict)
-    """By a search's name."""
+    model: DecisionModel | None = None
     default: Program | None = None
     """With the compiler's own decisions, where the launcher asks a policy about new code."""
     published: Mapping[str, Compiled] = dataclasses.field(default_factory=dict)

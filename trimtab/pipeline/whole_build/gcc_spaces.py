@@ -58,7 +58,6 @@ def gcc_space(start: Start, component: Component, options: Options) -> tuple[Spa
     space = dataclasses.replace(
         read_space(compiler, taken, allowed, screen, has_lto=has_lto),
         tweaks=tuple(gcc_tweaks(compiler, level, screen)),
-        machine=start.builder.plain.footprints[component.programs[0]].machine,
         sources=sources,
         are_safe=are_safe,
         can_be_outlined=has_lto and all(_can_be_outlined(start, program) for program in component.programs),

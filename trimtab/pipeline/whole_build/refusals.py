@@ -13,14 +13,15 @@ from trimtab.settings.models import OptimizeSettings
 
 
 def refuse_what_is_ignored(settings: OptimizeSettings, build: RecordedBuild, permissions: Permissions) -> None:
-    """Only what clang compiles without LTO has a policy, and has its registers allocated. The rest has models."""
+    """Registers are allocated only in what clang compiles without LTO. In a link, an agent has only the model."""
     has_clang = any(one.compiler.default_slot for component in build.components for one in component.compiles)
+    agent = {f"--agent {settings.agent}": settings.agent in (Agent.DQN, Agent.ES)}
     for_modules = {
         f"--problem {settings.problem}": {Problem.PRIORITY, Problem.EVICTION}.issuperset(settings.problems),
-        f"--agent {settings.agent}": settings.agent in (Agent.DQN, Agent.ES) and settings.start == SCRATCH,
+        **(agent if settings.start == SCRATCH else {}),
         "--encoder": settings.encoder,
     }
-    for option, is_given in {**for_modules, "--start": settings.start not in (PRETRAINED, SCRATCH)}.items():
+    for option, is_given in {**for_modules, **agent, "--start": settings.start != PRETRAINED}.items():
         if is_given and not has_clang:
             raise UserError(f"{option} needs a clang that takes advice, and this build has none. Leave it out.")
     if all(_will_have_lto(component, permissions) for component in build.components):

@@ -61,7 +61,7 @@ class CallSearch(Search):
         super().__init__(context)
         self._memory, self._rounds, self._barren_rounds = Memory(context.memory(NAME)), 0, 0
         self._policies = context.policies.get(NAME, Policies())
-        self._model = context.models.get(NAME) if self.space.is_inlined_as_one else None
+        self._model = context.model if self.space.is_inlined_as_one else None
         self._inputs: Inputs | None = None
         """Of the round's moves, for the model."""
         self._can_slice = True

@@ -1,12 +1,10 @@
 """The search over tweaks. Functions are compiled apart, so one compile tries something in each.
 
 Most tweaks leave most functions as they are. A trial therefore flips several at once: more where the last did
-nothing, and fewer where it did harm. Tweaks are drawn by what they have earned in functions of about the same size,
-and by how well the model takes them to suit each one.
+nothing, and fewer where it did harm. Tweaks are drawn by what they have earned in functions of about the same size.
 """
 
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,23 +32,6 @@ def carried_over(earlier: CodeGeneration, tweaks: Sequence[Tweak], groups: Seque
     """As a trial of a search with these tweaks and groups. Each group follows its first function."""
     users = {tweak: users_of(tweak, earlier) for tweak in tweaks}
     return generation_of({t: [name for group in groups if group[0] in users[t] for name in group] for t in tweaks})
-
-
-class Flips(NamedTuple):
-    """An entry for each tweak that a function was newly given in a trial."""
-
-    group: NDArray[np.intp]
-    tweak: NDArray[np.intp]
-    flipped_together: NDArray[np.intp]
-    tweaks_before: NDArray[np.intp]
-    saved: NDArray[np.float64]
-    """Its share of what the function saved."""
-
-    @classmethod
-    def of(cls, before: Choices, after: Choices, gain: NDArray[np.int64]) -> "Flips":
-        groups, tweaks = np.nonzero(after & ~before)
-        together = (after ^ before).sum(axis=1)[groups]
-        return cls(groups, tweaks, together, before.sum(axis=1)[groups], gain[groups] / together)
 
 
 class Earnings:
@@ -82,19 +63,18 @@ class FunctionSearch:
         earnings: Earnings,
         seed: int,
         frame_growth: int = FRAME_GROWTH,
-        suitability: NDArray[np.float64] | float = 1.0,
+        interest: NDArray[np.float64] | float = 1.0,
     ) -> None:
         """`own` are the costs with no tweaks. The functions of a group are folded into one, and must stay alike.
 
-        `suitability` multiplies the odds of each tweak in each group.
+        `interest` is each group's in each tweak, to begin with.
         """
-        self._suitability = suitability
         self._tweaks, self._groups, self._earnings, self._chance = tweaks, groups, earnings, np.random.default_rng(seed)
         self._own_sizes = np.array([own[group[0]].size for group in groups], np.int64)
         self._largest_frames = np.array([own[group[0]].frame + frame_growth for group in groups], np.int64)
         self._classes = np.searchsorted(_CLASS_LIMITS, self._own_sizes)
         self._sizes, self._best = self._own_sizes.copy(), np.zeros((len(groups), len(tweaks)), bool)
-        self._interest, self._flips = np.ones(self._best.shape), np.array(_FIRST_FLIPS, float)[self._classes]
+        self._interest, self._flips = interest * np.ones(self._best.shape), np.array(_FIRST_FLIPS, float)[self._classes]
 
     @property
     def saved_bytes(self) -> int:
@@ -133,7 +113,7 @@ class FunctionSearch:
     def propose(self, count: int) -> list[Choices]:
         """Trials that can run side by side."""
         odds = np.stack([self._earnings.odds(tweak) for tweak in self._tweaks], axis=1)[self._classes]
-        weights, trials = odds * self._suitability * self._interest, []
+        weights, trials = odds * self._interest, []
         for _ in range(count):
             order = np.argsort(self._chance.exponential(size=weights.shape) / weights, axis=1)
             counts = np.floor(self._flips + self._chance.random(len(self._flips)))
@@ -142,7 +122,7 @@ class FunctionSearch:
             trials.append(self._best ^ flips)
         return trials
 
-    def take(self, outcomes: Sequence[tuple[Choices, Costs]]) -> list[Flips]:
+    def take(self, outcomes: Sequence[tuple[Choices, Costs]]) -> None:
         """Learn from the trials of one `propose`, and keep each function's winner."""
         start, start_sizes = self._best.copy(), self._sizes.copy()
         gains = [start_sizes - self._sizes_in(costs) for _, costs in outcomes]
@@ -155,7 +135,6 @@ class FunctionSearch:
         for (choices, _), gain in zip(outcomes, gains, strict=True):
             self._pass_on(choices, choices ^ start, gain > 0)
         self._interest /= np.minimum(self._interest.max(axis=1, keepdims=True), 1)
-        return [Flips.of(start, choices, gain) for (choices, _), gain in zip(outcomes, gains, strict=True)]
 
     def offer(self, choices: Choices, costs: Costs) -> None:
         """Of two choices that give one size, that with fewer tweaks wins."""

@@ -3,13 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from trimtab.collect.trial import Detail, Proposal, State, Trial, cheapest
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED, CodeGeneration
-from trimtab.searches.passes.inputs import TweakInputs
 from trimtab.searches.passes.search import FRAME_GROWTH, Earnings, FunctionSearch, carried_over
 from trimtab.searches.search import TRIALS_A_ROUND, Asking, Context, Reserve, Search, Steps
 from trimtab.searches.space import generation_of, users_of
@@ -30,8 +26,6 @@ class TweakSearch(Search):
         self._base: Trial | None = None
         """The best, as it was when the search was last opened on it."""
         self._search: FunctionSearch | None = None
-        self._model = context.models.get(self.NAME) if self.space.machine else None
-        self._inputs: TweakInputs | None = None
         self._chosen = CodeGeneration()
         for earlier in context.earlier:
             users = {tweak: sorted(users_of(tweak, earlier.generation)) for tweak in self._tweaks}
@@ -61,10 +55,7 @@ class TweakSearch(Search):
             assert search
             choices = search.propose(width)
             trials = yield self._propose(best, list(map(search.generation, choices)))
-            outcomes = [(own, one.functions) for own, one in zip(choices, trials, strict=True) if one.functions]
-            for flips in search.take(outcomes):
-                if self._model and self._inputs:
-                    self._model.lessons.append(self._inputs.lesson(self.NAME, flips, len(self._model.lessons)))
+            search.take([(own, one.functions) for own, one in zip(choices, trials, strict=True) if one.functions])
             self._chosen = search.best()
         return best
 
@@ -86,12 +77,7 @@ class TweakSearch(Search):
             return None
         self._openings += 1
         seed, frame_growth = self.context.seed + self._openings, 0 if self.space.limits_stack else FRAME_GROWTH
-        suitability: NDArray[np.float64] | float = 1.0
-        if self._model:
-            functions = [group[0] for group in groups]
-            self._inputs = TweakInputs(self._tweaks, functions, own.functions, whole.ir, self.space.machine)
-            suitability = self._inputs.suitability(self._model.network)
-        search = FunctionSearch(self._tweaks, own.functions, groups, self._earnings, seed, frame_growth, suitability)
+        search = FunctionSearch(self._tweaks, own.functions, groups, self._earnings, seed, frame_growth)
         for trial in (trial for trial in with_chosen if trial.functions):
             search.offer(search.choices_of(carried), trial.functions)
         if self._search:

@@ -1,4 +1,4 @@
-"""What the model is told about a tweak in a function. Only an LTO link has IR to tell of."""
+"""What a model is told about a tweak in a function. Only an LTO link has IR to tell of."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from trimtab.collect.episode import Episode
 from trimtab.learning import savings
 from trimtab.objects.ir import FunctionIr
 from trimtab.runtime.inference.policy import Policy
-from trimtab.searches.passes.search import Costs, Flips
+from trimtab.searches.passes.search import Choices, Costs
 from trimtab.searches.space import Tweak
 
 _OPCODES = (
@@ -39,16 +39,19 @@ class TweakInputs:
         ]
         self._functions = np.array(rows, np.float32)
         of_a_function = "bytes", "frame", "instructions", *_OPCODES, f"is_{machine.lower()}"
-        self._features = *of_a_function, "flipped_together", "tweaks_before", *map(_feature_of, tweaks)
+        self._features = *of_a_function, "flipped_together", *map(_feature_of, tweaks)
 
-    def _rows(self, groups: ArrayLike, tweaks: ArrayLike, *of_the_trial: ArrayLike) -> NDArray[np.float32]:
-        group, tweak, *others = np.broadcast_arrays(groups, tweaks, *of_the_trial)
-        return np.column_stack([self._functions[group], *others, np.eye(len(self._tweaks))[tweak]]).astype(np.float32)
+    def _rows(self, groups: ArrayLike, tweaks: ArrayLike, together: ArrayLike) -> NDArray[np.float32]:
+        group, tweak, count = np.broadcast_arrays(groups, tweaks, together)
+        return np.column_stack([self._functions[group], count, np.eye(len(self._tweaks))[tweak]]).astype(np.float32)
 
-    def lesson(self, program: str, flips: Flips, seed: int) -> Episode:
-        drawn = np.random.default_rng(seed).permutation(len(flips.saved))[:_LONGEST_LESSON]
-        *described, saved = (column[drawn] for column in flips)
-        return savings.lesson(program, self._features, self._rows(*described), saved.tolist())
+    def lesson(self, program: str, choices: Choices, gain: NDArray[np.int64]) -> Episode:
+        """Of one trial. A function's tweaks share what it gained."""
+        entries = np.argwhere(choices)
+        groups, tweaks = entries[np.random.default_rng(0).permutation(len(entries))[:_LONGEST_LESSON]].T
+        together = choices.sum(axis=1)[groups]
+        rows = self._rows(groups, tweaks, together)
+        return savings.lesson(program, self._features, rows, (gain[groups] / together).tolist())
 
     def suitability(self, model: Policy) -> NDArray[np.float64]:
         """[group, tweak]: a tweak's share of what the model expects in a function, over its share of the promises.
@@ -57,7 +60,7 @@ class TweakInputs:
         """
         groups, found = np.arange(len(self._functions)), np.ones((len(self._functions), len(self._tweaks)))
         if known := [place for place, tweak in enumerate(self._tweaks) if _feature_of(tweak) in model.features]:
-            alone = (self._rows(groups, place, 1, 0) for place in known)
+            alone = (self._rows(groups, place, 1) for place in known)
             worth = np.column_stack([savings.worth(model, self._features, rows) for rows in alone]) + 1e-9
             promises = np.array([self._tweaks[place].promise for place in known])
             found[:, known] = worth / worth.sum(axis=1, keepdims=True) / (promises / promises.sum())

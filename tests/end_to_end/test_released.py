@@ -82,8 +82,8 @@ def test_commands_flow_parameters_and_python_modules_are_still_there(release):
     started = start("flows.cli", "released", PYTHONPATH=str(release.folder)), start("trimtab.cli.main", "today")
     then, now = (set(json.loads(process.communicate()[0])) for process in started)
     assert len(then) > 200
-    # The default now depends on --build, which the release lacks.
-    assert {line for line in then - now if not line.endswith("problem = inlining")} == set()
+    # The first default now depends on --build, which the release lacks. The changelog has the second.
+    assert {line for line in then - now if not line.endswith(("problem = inlining", "agent = ppo"))} == set()
     assert OptimizeSettings.of(source="build", workspace="w").problems == ("inlining",)
 
 

@@ -61,7 +61,14 @@ def test_each_kind_of_run_has_the_same_stages(tmp_path, server, kind):
     assert (["link option sections", "1"] in [row[1:] for row in rows]) == (kind != "SOURCE")
 
 
-@pytest.mark.parametrize(("compiler", "denied"), [("clang++-22", ()), ("clang++-22", ["lto"]), ("g++", ())])
+@pytest.mark.parametrize(
+    ("compiler", "denied"),
+    [
+        ("clang++-22", ()),
+        pytest.param("clang++-22", ["lto"], marks=pytest.mark.long),
+        pytest.param("g++", (), marks=pytest.mark.long),
+    ],
+)
 def test_the_search_of_the_architecture_page_works_on_each_kind_of_unit(tmp_path, monkeypatch, compiler, denied):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "architecture.md").read_text(), re.DOTALL)
     exec(example, defined := {})

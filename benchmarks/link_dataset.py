@@ -6,7 +6,7 @@ import functools
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks.common import WORK
@@ -45,13 +45,10 @@ def _path(kind: str, subject: Subject) -> Path:
 @contextmanager
 def _linked(subject: Subject) -> Iterator[tuple[Advice, Callable[[Proposal], Sequence[Trial]]]]:
     """The settings that a run would start from, and what measures its trials on one core."""
-    unit, pool = subject.build(FOLDER / "programs" / subject.name), Pool(1)
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            trials = LinkTrials(unit, Collector(pool, Progress(), _TIME_LIMIT), Path(scratch))
-            yield subject.target.settings(unit).likely(), functools.partial(trials.measure, budget=Budget())
-    finally:
-        pool.close()
+    unit = subject.build(FOLDER / "programs" / subject.name)
+    with closing(Pool(1)) as pool, tempfile.TemporaryDirectory() as scratch:
+        trials = LinkTrials(unit, Collector(pool, Progress(), _TIME_LIMIT), Path(scratch))
+        yield subject.target.settings(unit).likely(), functools.partial(trials.measure, budget=Budget())
 
 
 def collect_moves(kind: str, subject: Subject, rounds: int, policy: Path | None = None) -> list[Episode]:

@@ -17,22 +17,15 @@ from trimtab.collect.episode import Episode
 from trimtab.collect.trial import Detail, Proposal, Trial
 from trimtab.objects.function_costs import FunctionCost, function_costs
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.files import write_atomically
 from trimtab.searches.passes.gcc import gcc_tweaks
 from trimtab.searches.passes.search import Choices
 from trimtab.searches.search import Asking
-from trimtab.searches.space import Tweak, generation_of
+from trimtab.searches.space import Tweak, generation_of, with_tweaks
 
 _FUNCTIONS_TO_COMPILE, _FEWEST_TRIALS, _MOST_TRIALS = 2500, 3, 6
 _TWEAKS_A_FUNCTION = 2
 """On average. More would find more gains, but could not tell whose they are."""
-
-
-def with_tweaks(advice: Advice, tweaks: CodeGeneration) -> Advice:
-    shared = advice.generation
-    generation = dataclasses.replace(tweaks, options=shared.options, passes=shared.passes)
-    return dataclasses.replace(advice, generation=generation)
 
 
 def measured_tweaks(subject: Subject, tweaks: Sequence[Tweak], start: Advice) -> Asking[list[Episode]]:

@@ -13,7 +13,7 @@ from benchmarks.common import WORK, print_table
 from benchmarks.link_dataset import stored
 from benchmarks.link_search import TrialsInTurn, link_of
 from benchmarks.link_training import train_model
-from benchmarks.measured_tweaks import GccProgram, with_tweaks
+from benchmarks.measured_tweaks import GccProgram
 from benchmarks.pretrain_links import TWEAKS
 from benchmarks.subjects import SUBJECTS, Subject
 from benchmarks.targets import X86_64
@@ -24,7 +24,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.inference.policy import Policy
 from trimtab.searches.passes.search import Earnings, FunctionSearch
 from trimtab.searches.search import TRIALS_A_ROUND
-from trimtab.searches.space import generation_of
+from trimtab.searches.space import generation_of, with_tweaks
 from trimtab.settings.models import cores
 
 _CASES = (("fastText", "clang"), ("Lua", "clang"), ("Lua", "GCC"))

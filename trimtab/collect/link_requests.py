@@ -76,7 +76,9 @@ class MeasureLink(Request[Trial]):
             keeping = f"--lto-obj-path={scratch}/generated", *self._words_to_keep_bitcode()
             program, transcript = _run(self.unit, self.advice, time_limit, scratch, *keeping, names_calls=is_traced)
             generated = [path.read_bytes() for path in sorted(Path(scratch).glob("generated*"))]
-            bitcode, ir = _inlined_code(self.unit, scratch, time_limit)
+            partitions = list(Path(scratch).glob("*.precodegen.bc"))
+            bitcode = partitions[0].read_bytes() if len(partitions) == 1 else b""
+            ir = _read_ir(self.unit, partitions[0], scratch, time_limit) if bitcode and is_traced else {}
         violation = demands.violation_in(demands.examine(program)) if demands else None
         graph = read_link(generated, program, violation)
         advice, episode = dataclasses.replace(self.advice, generation=transcript.generation), Episode.silent("")
@@ -96,16 +98,12 @@ class MeasureLink(Request[Trial]):
         return ["--save-temps=precodegen", *([f"-mllvm={_KEEP_USE_LISTS}"] if keeps_use_lists else [])]
 
 
-def _inlined_code(unit: LinkUnit, scratch: str, time_limit: float) -> tuple[bytes, dict[str, FunctionIr]]:
-    """A search can do without the IR, and then only takes longer."""
-    partitions = list(Path(scratch).glob("*.precodegen.bc"))
-    if len(partitions) != 1:
-        return b"", {}
-    (path,) = partitions
+def _read_ir(unit: LinkUnit, bitcode: Path, scratch: str, time_limit: float) -> dict[str, FunctionIr]:
+    """A search can do without it, and then only takes longer."""
     try:
-        return path.read_bytes(), IrConverter(unit.clang, path, scratch, time_limit).read().functions()
+        return IrConverter(unit.clang, bitcode, scratch, time_limit).read().functions()
     except CompileError:
-        return path.read_bytes(), {}
+        return {}
 
 
 def _departures(episode: Episode) -> dict[int, int]:

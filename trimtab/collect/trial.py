@@ -84,7 +84,7 @@ class Trial:
     bitcode: bytes = b""
     """Of a full LTO link, after inlining. Trials of its functions and of slices start from that."""
     ir: Mapping[str, FunctionIr] = dataclasses.field(default_factory=dict)
-    """Of the functions in that bitcode."""
+    """Of the functions in that bitcode, if the trial is a whole one."""
     saved_by_call: Mapping[Call, int] = dataclasses.field(default_factory=dict)
     made: Mapping[str, Compiled] = dataclasses.field(default_factory=dict)
     """All its new compiles, where it has several parts."""

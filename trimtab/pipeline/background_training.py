@@ -29,7 +29,7 @@ class BackgroundTraining:
     def is_ready(self) -> bool:
         return not self.is_busy and not self._stop.is_set()
 
-    def start(self, training: AnyTraining, detail: str, then: Callable[[Trained, float], None] | None = None) -> None:
+    def start(self, training: AnyTraining, detail: str, then: Callable[[Trained, float], None]) -> None:
         """`then` is also given the seconds that it took."""
         self._running = in_background(lambda: self._train(training, detail, then))
 
@@ -49,7 +49,7 @@ class BackgroundTraining:
         if self._running:
             self._running.result()
 
-    def _train(self, training: AnyTraining, detail: str, then: Callable[[Trained, float], None] | None) -> None:
+    def _train(self, training: AnyTraining, detail: str, then: Callable[[Trained, float], None]) -> None:
         """A failure here costs only the new weights."""
         services, started = self._services, time.monotonic()
         try:
@@ -64,5 +64,4 @@ class BackgroundTraining:
             return
         for sentence in (*trained.damage, *trained.faults):
             services.progress.note(sentence)
-        if then:
-            then(trained, seconds)
+        then(trained, seconds)

@@ -66,6 +66,13 @@ def generation_of(chosen: Mapping[Tweak, Sequence[str]]) -> CodeGeneration:
     return CodeGeneration(attributes=attributes, added_passes=added, skipped_passes=skipped)
 
 
+def with_tweaks(advice: Advice, tweaks: CodeGeneration) -> Advice:
+    """In the place of those that it has."""
+    shared = advice.generation
+    generation = dataclasses.replace(tweaks, options=shared.options, passes=shared.passes)
+    return dataclasses.replace(advice, generation=generation)
+
+
 def users_of(tweak: Tweak, generation: CodeGeneration) -> frozenset[str]:
     return frozenset(getattr(generation, tweak.kind).get(tweak.text, ()))
 

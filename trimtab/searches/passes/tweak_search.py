@@ -1,6 +1,5 @@
 """Choose a unit's tweaks by function. They join the best only in the end, since they suit a function's final body."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from trimtab.collect.trial import Detail, Proposal, State, Trial, cheapest
@@ -8,7 +7,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED, CodeGeneration
 from trimtab.searches.passes.search import FRAME_GROWTH, Earnings, FunctionSearch, carried_over
 from trimtab.searches.search import TRIALS_A_ROUND, Asking, Context, Reserve, Search, Steps
-from trimtab.searches.space import generation_of, users_of
+from trimtab.searches.space import generation_of, users_of, with_tweaks
 
 _TRIALS_TO_FINISH = 5.3
 """To measure the tweaks once more on what the other searches have left, and to build with them."""
@@ -40,14 +39,11 @@ class TweakSearch(Search):
         """By the functions' own costs, when they were last measured."""
         return self._search.saved_bytes if self._search else 0
 
-    def on_top_of(self, advice: Advice, tweaks: CodeGeneration | None = None) -> Advice:
-        shared, own = advice.generation, self._chosen if tweaks is None else tweaks
-        return dataclasses.replace(
-            advice, generation=dataclasses.replace(own, options=shared.options, passes=shared.passes)
-        )
+    def on_top_of(self, advice: Advice) -> Advice:
+        return with_tweaks(advice, self._chosen)
 
     def _propose(self, best: Trial, tweaks: Sequence[CodeGeneration], detail: Detail = Detail.FUNCTIONS) -> Proposal:
-        return Proposal([self.on_top_of(best.advice, one) for one in tweaks], detail)
+        return Proposal([with_tweaks(best.advice, one) for one in tweaks], detail)
 
     def round(self, best: Trial, room: float) -> Steps:
         search, width = (yield from self._open_on(best)), self.width

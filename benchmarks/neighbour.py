@@ -14,7 +14,7 @@ from benchmarks.slowdown import slowdown_of
 from trimtab.errors import UserError
 from trimtab.pipeline.host import Host
 from trimtab.pipeline.optimize import optimize
-from trimtab.settings.models import USUAL_SLOWDOWN, OptimizeSettings
+from trimtab.settings.optimize import USUAL_SLOWDOWN, OptimizeSettings
 
 _STAGES = 4
 _STAGE = """

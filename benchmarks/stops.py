@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 from benchmarks.common import TRIMTAB, WORK, print_table
 from trimtab.build.tree_lock import folders_built_in, locked
-from trimtab.settings.models import OptimizeSettings, cores
+from trimtab.settings.models import cores
+from trimtab.settings.optimize import OptimizeSettings
 
 _SOURCES = {
     "main.c": "#include <stdio.h>\nint part(int), made(void);\n"

@@ -4,7 +4,7 @@ from tasks.declare import flow_of
 from tasks.host import prefect_host
 from trimtab.pipeline import optimize as pipeline
 from trimtab.report.models import Report
-from trimtab.settings.models import OptimizeSettings
+from trimtab.settings.optimize import OptimizeSettings
 
 
 @flow_of(OptimizeSettings, name="optimize")

@@ -9,7 +9,8 @@ from tasks.declare import flow_of
 from tasks.host import caller, prefect_host
 from trimtab.pipeline.pooling import train_on_corpora
 from trimtab.report.models import Withdrawn
-from trimtab.settings.models import OptimizeSettings, TrainSettings
+from trimtab.settings.models import TrainSettings
+from trimtab.settings.optimize import OptimizeSettings
 
 
 def _search(settings: OptimizeSettings) -> None:

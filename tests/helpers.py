@@ -22,7 +22,8 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Explore
 from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
-from trimtab.settings.models import FlagSettings, OptimizeSettings
+from trimtab.settings.models import FlagSettings
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 from trimtab.workspace.publish import Choice, Result, publish
 from trimtab.workspace.state import SavedState

@@ -14,7 +14,7 @@ from helpers import ROOT, Crowded, in_process, link_and_check
 from scenarios import script, size_of
 from whole_builds import Whole
 
-from trimtab.settings.models import OptimizeSettings
+from trimtab.settings.optimize import OptimizeSettings
 
 FIRST, WITH_BUILD = "a6e43a4", "0cd7d58"
 # Prints an interface as JSON. It runs on the released code and on today's.

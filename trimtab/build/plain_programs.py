@@ -11,7 +11,7 @@ from trimtab.runtime.builds.findings import Findings, LinkedObject
 from trimtab.runtime.builds.journal import Step
 from trimtab.runtime.safeguards.comparison import Comparison
 from trimtab.runtime.sizes.measure import Sizes, ram_of, source_name
-from trimtab.settings.models import IMAGE_STACK_GROWTH
+from trimtab.settings.optimize import IMAGE_STACK_GROWTH
 
 
 @dataclasses.dataclass(frozen=True)

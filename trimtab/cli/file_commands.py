@@ -20,7 +20,8 @@ from trimtab.pipeline.failures import failed_compile
 from trimtab.pipeline.host import read_source
 from trimtab.pipeline.inputs import run_options
 from trimtab.results.best import BestTrajectories, merge_files
-from trimtab.settings.models import OptimizeSettings, cores
+from trimtab.settings.models import cores
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.rollback import lacks_the_limit, roll_back
 
 app = typer.Typer()

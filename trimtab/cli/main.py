@@ -31,15 +31,8 @@ from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.encoder import Encoder
 from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import WORKSPACE_FILE
-from trimtab.settings.models import (
-    EncoderSettings,
-    FlagSettings,
-    OptimizeSettings,
-    RunOptions,
-    Settings,
-    TrainSettings,
-    cores,
-)
+from trimtab.settings.models import EncoderSettings, FlagSettings, RunOptions, Settings, TrainSettings, cores
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 from trimtab.workspace.results import refuse_result_of_build, sound_current
 

@@ -10,7 +10,8 @@ import typer
 from pydantic.fields import FieldInfo
 
 from trimtab.settings.fields import OnCommandLine
-from trimtab.settings.models import OptimizeSettings, Settings
+from trimtab.settings.models import Settings
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 
 Command = Callable[..., None]

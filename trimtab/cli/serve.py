@@ -22,7 +22,7 @@ from trimtab.cli.session import prefect_api
 from trimtab.cli.terminal import errors
 from trimtab.errors import Busy, UserError, first_error
 from trimtab.runtime.process import tethered
-from trimtab.settings.models import OptimizeSettings
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from trimtab.runtime.inference import PRETRAINED_POLICY
 from trimtab.runtime.inference.policy import Policy
 from trimtab.settings.choices import Problem
 from trimtab.settings.fields import PRETRAINED, SCRATCH
-from trimtab.settings.models import EncoderSettings, OptimizeSettings, RunOptions
+from trimtab.settings.models import EncoderSettings, RunOptions
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.results import sound_current
 
 

@@ -13,7 +13,8 @@ from trimtab.runtime.inference.encoder import Encoder
 from trimtab.searches.registry import SEARCHES
 from trimtab.settings.choices import Problem
 from trimtab.settings.fields import SCRATCH
-from trimtab.settings.models import OptimizeSettings, RunOptions
+from trimtab.settings.models import RunOptions
+from trimtab.settings.optimize import OptimizeSettings
 
 
 def optimize(settings: OptimizeSettings, host: Host) -> Report:

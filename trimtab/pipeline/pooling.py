@@ -20,7 +20,8 @@ from trimtab.runtime.inference.policy import Policy
 from trimtab.runtime.published import WORKSPACE_FILE
 from trimtab.runtime.questions.inlining import DEFAULT, IS_CXX, NAME
 from trimtab.settings.choices import Agent
-from trimtab.settings.models import OptimizeSettings, RunOptions, TrainSettings
+from trimtab.settings.models import RunOptions, TrainSettings
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 from trimtab.workspace.problem_files import ProblemFiles
 

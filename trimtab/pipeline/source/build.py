@@ -30,7 +30,8 @@ from trimtab.runtime.inference.policy import Policy
 from trimtab.searches.allocation.allocation_search import AllocationSearch
 from trimtab.searches.search import Search
 from trimtab.settings.choices import Objective, Problem
-from trimtab.settings.models import OptimizeSettings, RunOptions
+from trimtab.settings.models import RunOptions
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.current import withdraw
 
 

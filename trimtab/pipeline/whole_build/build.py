@@ -38,7 +38,8 @@ from trimtab.runtime.advice import Advice
 from trimtab.searches.options.permissions import without_unusable_lto
 from trimtab.searches.options.standing import size_of
 from trimtab.settings.choices import Group, Problem
-from trimtab.settings.models import OptimizeSettings, RunOptions
+from trimtab.settings.models import RunOptions
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.current import withdraw
 
 _MOST_FOR_EXTRAS = 0.25

@@ -31,7 +31,8 @@ from trimtab.runtime.safeguards.groups import UNSAFE
 from trimtab.runtime.safeguards.kept import ON_OFFER
 from trimtab.searches.options.standing import size_of
 from trimtab.settings.choices import Group
-from trimtab.settings.models import OptimizeSettings, RunOptions
+from trimtab.settings.models import RunOptions
+from trimtab.settings.optimize import OptimizeSettings
 
 _LEAST_SHARE = 0.02
 """Of the bytes. Less, such as a start-up file beside an LTO link, is not worth a turn."""

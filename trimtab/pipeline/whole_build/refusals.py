@@ -9,7 +9,7 @@ from trimtab.errors import UserError
 from trimtab.searches.options.permissions import Permissions, stock_choices
 from trimtab.settings.choices import Agent, Problem
 from trimtab.settings.fields import PRETRAINED, SCRATCH
-from trimtab.settings.models import OptimizeSettings
+from trimtab.settings.optimize import OptimizeSettings
 
 
 def refuse_what_is_ignored(settings: OptimizeSettings, build: RecordedBuild, permissions: Permissions) -> None:

@@ -47,7 +47,8 @@ from trimtab.runtime.published import MAX_SLOWDOWN, Published
 from trimtab.runtime.safeguards.kept import ON_OFFER
 from trimtab.searches.options.permissions import Permissions
 from trimtab.settings.choices import FOR_ONE_RUN
-from trimtab.settings.models import USUAL_SLOWDOWN, OptimizeSettings, RunOptions, cores
+from trimtab.settings.models import RunOptions, cores
+from trimtab.settings.optimize import USUAL_SLOWDOWN, OptimizeSettings
 from trimtab.workspace.rejections import Rejections
 from trimtab.workspace.results import sound_current, was_checked
 

@@ -26,7 +26,7 @@ from trimtab.runtime.published import MAX_SLOWDOWN
 from trimtab.searches.search import Context
 from trimtab.searches.space import Space
 from trimtab.settings.choices import Problem
-from trimtab.settings.models import OptimizeSettings
+from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.folder import Workspace
 
 Opener = Callable[[], tuple[Space, UnitTrials]]

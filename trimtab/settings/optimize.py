@@ -1,0 +1,186 @@
+"""The settings of `optimize`. The fields are the flow's parameters, in order, so a new one goes last."""
+
+import shlex
+from typing import Annotated, Self
+
+import pydantic
+
+from trimtab.settings.choices import (
+    WITH_A_SOURCE_TOO,
+    Agent,
+    Group,
+    Objective,
+    Problem,
+)
+from trimtab.settings.fields import (
+    ARGUMENT,
+    COMMAND,
+    PRETRAINED,
+    SOURCE_HELP,
+    Check,
+    CompileTimeLimit,
+    Directory,
+    Duration,
+    Jobs,
+    Keep,
+    Link,
+    Objects,
+    OnCommandLine,
+    Rounds,
+    Scheduler,
+    Seed,
+    Start,
+    WorkspaceFolder,
+    option,
+)
+from trimtab.settings.models import RunOptions, Settings
+
+IMAGE_STACK_GROWTH = 16
+"""In bytes. With none at all, one more saved register anywhere on the deepest chain would cost all that -Oz gains."""
+USUAL_SLOWDOWN = 5.0
+
+_IN_TURN = {
+    Problem.ALLOCATION: (Problem.PRIORITY, Problem.EVICTION),
+    Problem.ALL: (Problem.INLINING, Problem.PRIORITY, Problem.EVICTION),
+    Problem.EVERYTHING: (Problem.INLINING, Problem.FLAGS, Problem.PASSES, Problem.PRIORITY, Problem.EVICTION),
+}
+
+
+class OptimizeSettings(Settings):
+    source: Annotated[str | None, option(f"{SOURCE_HELP} Not with --build.", min_length=1), ARGUMENT] = None
+    workspace: WorkspaceFolder
+    budget: Duration = RunOptions.budget
+    link: Link = None
+    check: Check = None
+    problem: Annotated[
+        Problem | None,
+        option(
+            "What to search. 'allocation' is priority and eviction, 'all' adds inlining, and 'everything' adds flags"
+            " and passes. The default is everything with --build, and inlining with a SOURCE."
+        ),
+    ] = None
+    agent: Annotated[
+        Agent, option("What learns beside the search; es only for inlining. With bc, what the search measures teaches.")
+    ] = Agent.BC
+    start: Start = PRETRAINED
+    jobs: Jobs = None
+    seed: Seed = 0
+    compile_time_limit: CompileTimeLimit = RunOptions.compile_time_limit
+    scheduler: Scheduler = None
+    directory: Directory = None
+    objective: Annotated[
+        Objective, option("What register allocation lowers: each function's size or, for speed, its allocation score.")
+    ] = Objective.SIZE
+    encoder: Annotated[
+        bool,
+        option("Give the eviction policy the encodings of the encoder that `trimtab encoder` left in the workspace."),
+    ] = False
+    objects: Objects = ()
+    rounds: Rounds = None
+    build: Annotated[
+        str | None,
+        option("A shell command that rebuilds everything, with trimtab-cc in front of the compiler for links too."),
+        COMMAND,
+    ] = None
+    program: Annotated[
+        tuple[str, ...],
+        option("With --build, a file that is shipped. The default is all that is linked and stays."),
+        OnCommandLine("PATH"),
+    ] = ()
+    allow: Annotated[tuple[Group, ...], option("A group of changes that has a price. Most need --build.")] = ()
+    deny: Annotated[tuple[Group, ...], option("With --build, a group of options to leave as the build has it.")] = ()
+    max_stack_growth: Annotated[
+        int | None,
+        option(
+            "With --build, how many bytes the stack may grow by."
+            f" The default is {IMAGE_STACK_GROWTH} under a linker script, and otherwise no limit.",
+            ge=0,
+        ),
+        OnCommandLine("BYTES"),
+    ] = None
+    keep: Keep = ()
+    try_flags: Annotated[
+        tuple[str, ...],
+        option("With --build, flags of your own to price and never to publish, such as -DNDEBUG."),
+        OnCommandLine("FLAGS", name="try"),
+    ] = ()
+    benchmark: Annotated[
+        str | None,
+        option(
+            "With --build, a shell command whose CPU time must not grow too much. If it has {cost}, the number that it"
+            " writes to that file counts instead."
+        ),
+        COMMAND,
+    ] = None
+    max_slowdown: Annotated[
+        float | None,
+        option(
+            f"By what percent the benchmark's cost may grow. The default is the last given, or {USUAL_SLOWDOWN:g}.",
+            ge=0,
+            allow_inf_nan=False,
+        ),
+        OnCommandLine("PERCENT"),
+    ] = None
+
+    @pydantic.model_validator(mode="after")
+    def _can_be_timed(self) -> Self:
+        if self.max_slowdown is not None and not self.benchmark:
+            raise ValueError("Bad --max-slowdown: it needs --benchmark, a command to time")
+        if self.benchmark and Group.SLOWDOWN in self.allow:
+            raise ValueError("--allow slowdown lifts the limit that --benchmark sets. Leave one of them out")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _tries_flags(self) -> Self:
+        for text in self.try_flags:
+            try:
+                words = shlex.split(text)
+            except ValueError as error:
+                raise ValueError(f"Bad --try: {text!r} has a quote or a backslash that does not end") from error
+            if not (words and words[0].startswith("-")):
+                raise ValueError(f"Bad --try: {text!r} is no flag. Give it as the compiler takes it, such as -DNDEBUG")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        with_source = [name for name in ("source", "link", "objects") if getattr(self, name)]
+        with_build = [name for name in ("program", "deny") if getattr(self, name)]
+        with_build += [f"allow {group}" for group in self.allow if group not in WITH_A_SOURCE_TOO]
+        with_build += ["max-stack-growth"] if self.max_stack_growth is not None else []
+        with_build += ["try"] if self.try_flags else []
+        with_build += ["benchmark"] if self.benchmark else []
+        if self.build and with_source:
+            named = "SOURCE" if self.source else f"--{with_source[0]}"
+            raise ValueError(f"--build sees every compile and link for itself, so it takes no {named}")
+        if not (self.build or self.source):
+            raise ValueError("Give --build, a command that rebuilds your programs through trimtab-cc, or a SOURCE")
+        if with_build and not self.build:
+            raise ValueError(f"Bad --{with_build[0]}: it needs --build")
+        if both := sorted(set(self.allow) & set(self.deny)):
+            raise ValueError(f"--allow and --deny both name {both[0]}")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _suits_its_problems(self) -> Self:
+        if self.agent is Agent.DQN and self.problem is Problem.PRIORITY:
+            raise ValueError("Bad --agent: dqn needs a choice of actions, and a priority is a number. Use ppo or bc")
+        if self.agent is Agent.DQN and self.problem in (Problem.FLAGS, Problem.PASSES):
+            raise ValueError(f"Bad --agent: nothing is trained with --problem {self.problem}. Leave it out")
+        if self.agent is Agent.ES and Problem.INLINING not in self.problems:
+            raise ValueError("Bad --agent: es evolves only the inlining policy. Use ppo, dqn or bc")
+        if self.objective is Objective.SCORE and not {Problem.PRIORITY, Problem.EVICTION} & set(self.problems):
+            raise ValueError("Bad --objective: only register allocation has a score. Add --problem allocation")
+        if self.objective is Objective.SCORE and self.build:
+            raise ValueError("Bad --objective: a run with --build publishes only what is smaller. Give score a SOURCE")
+        if not self.problems:
+            raise ValueError(f"Bad --problem: --deny code-generation turns {self.problem} off")
+        if self.encoder and Problem.EVICTION not in self.problems:
+            raise ValueError("Bad --encoder: only the eviction policy reads encodings. Add --problem eviction")
+        return self
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """In the order of their turns."""
+        named = self.problem or (Problem.EVERYTHING if self.build else Problem.INLINING)
+        denied = (Problem.FLAGS, Problem.PASSES) if Group.CODE_GENERATION in self.deny else ()
+        return tuple(problem for problem in _IN_TURN.get(named, (named,)) if problem not in denied)

@@ -8,6 +8,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from benchmarks import programs
 from benchmarks.common import WORK, print_table
 from benchmarks.link_dataset import stored
@@ -31,6 +34,12 @@ _CASES = (("fastText", "clang"), ("Lua", "clang"), ("Lua", "GCC"))
 _SEEDS = 3
 
 
+class SteeredSearch(FunctionSearch):
+    def steer(self, interest: NDArray[np.float64] | float) -> None:
+        """By each group's interest in each tweak."""
+        self._interest *= interest
+
+
 def saved(name: str, compiler: str, model: Policy | None) -> list[int]:
     """With each seed."""
     unit, found = link_of(name), []
@@ -49,7 +58,8 @@ def saved(name: str, compiler: str, model: Policy | None) -> list[int]:
         inputs = TweakInputs(tweaks, [group[0] for group in groups], own.functions, best.ir, X86_64.machine)
         interest = inputs.suitability(model) if model else 1.0
         for seed in range(_SEEDS):
-            search = FunctionSearch(tweaks, own.functions, groups, Earnings(), seed, interest=interest)
+            search = SteeredSearch(tweaks, own.functions, groups, Earnings(), seed)
+            search.steer(interest)
             for _ in range(0, TRIALS_A_ROUND, trials.width):
                 choices = search.propose(trials.width)
                 advice = [with_tweaks(best.advice, search.generation(one)) for one in choices]

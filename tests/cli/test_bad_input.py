@@ -48,6 +48,7 @@ def test_bad_database(tmp_path, text, cause):
         (["--budget", "soon"], "not a duration"),
         (["--link", "cc *.o"], "{objects}"),
         (["--check", "true"], "without --link"),
+        (["--problem", "flags", "--agent", "dqn"], "nothing is trained with --problem flags"),
         (["--problem", "priority", "--agent", "dqn"], "a priority is a number"),
         (["--problem", "allocation", "--agent", "es"], "only the inlining policy"),
         (["--objective", "score"], "only register allocation"),

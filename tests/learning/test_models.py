@@ -11,7 +11,7 @@ from trimtab.learning.fine_tuning import fine_tuned, improvements
 from trimtab.learning.policies import untrained_model
 from trimtab.pipeline.host import Host, held
 from trimtab.pipeline.learner import LearningOptions
-from trimtab.pipeline.learners import Learners
+from trimtab.pipeline.model_learner import ModelLearner
 from trimtab.settings.choices import Agent
 from trimtab.settings.models import RunOptions
 
@@ -45,11 +45,11 @@ def test_a_night_fine_tunes_on_all_the_sound_lessons_of_earlier_ones(tmp_path):
 
         def night(number):
             """Each has about a hundred gains."""
-            learners = Learners(["inlining"], LearningOptions(), run.services)
-            learners.finish(Budget())
-            learners.model.lessons.append(lessons(number, ours)[0])
-            learners.store(number)
-            return learners.model.network
+            learner = ModelLearner(LearningOptions(), run.services)
+            learner.training.wait(Budget())
+            learner.model.lessons.append(lessons(number, ours)[0])
+            learner.store(number)
+            return learner.model.network
 
         shipped, after_one, *_ = map(night, (1, 2, 3))
         assert after_one.identity == shipped.identity

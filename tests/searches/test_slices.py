@@ -1,5 +1,7 @@
 """Slices of an LTO link against the real link, and what is read from its IR."""
 
+import dataclasses
+
 import pytest
 from links import Link
 
@@ -120,6 +122,15 @@ def test_a_link_whose_ir_cannot_be_read_is_searched_whole(tmp_path, pool, lto, c
     best = drive(search.round(base, 100), lambda proposal: proposals.append(proposal) or measure(proposal))
     assert any(proposal.detail is Detail.SLICE for proposal in proposals) == has_slices
     assert best.size < base.size
+
+
+def test_a_slice_that_fails_is_told_of_and_whole_links_go_on(tmp_path, pool):
+    link = Link(tmp_path, source=SOURCE, flags=("-fwrapv",))
+    measure = link.measuring(pool)
+    search = CallSearch(Context(Space(inlined_parts=(LINK,), is_inlined_as_one=True), link.trials))
+    base = traced(measure)
+    assert drive(search.round(dataclasses.replace(base, bitcode=b"cut"), 100), measure).size < base.size
+    assert "a slice failed: the link's bitcode cannot be read" in search.facts.notes[0]
 
 
 def test_a_callee_whose_address_is_taken_does_not_go_away(tmp_path, pool):

@@ -165,6 +165,7 @@ class Cluster:
                 if stop.is_set():  # with no worker left, no answer would ever come
                     raise CancelledError
             reply = future.result()
+            future.release()
             if isinstance(reply, _Missing):
                 self.sent.append((reply.worker, unit.name))
                 parcel = _Parcel(parcel.request, parcel.time_limit, unit.files)

@@ -45,6 +45,9 @@ class BackgroundTraining:
     def finish(self, budget: Budget) -> None:
         """As far as the budget allows. The next run tries what it gives."""
         self.wait(budget)
+        self.stop()
+
+    def stop(self) -> None:
         self._stop.set()
         if self._running:
             self._running.result()

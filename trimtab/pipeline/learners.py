@@ -15,16 +15,23 @@ from trimtab.workspace.problem_files import ProblemFiles
 
 class Learners:
     def __init__(self, problems: Collection[str], options: LearningOptions, services: Services) -> None:
-        self._services = services
+        self._options, self._services = options, services
         self.by_problem = {one: Learner(one, options, services) for one in POLICY_FILES if one in problems}
-        self._of_the_model = (
-            ModelLearner(options, services) if options.has_model and Problem.INLINING in problems else None
-        )
-        self._all: list[Learner | ModelLearner] = [*self.by_problem.values(), *filter(None, [self._of_the_model])]
+        self._has_model = options.has_model and Problem.INLINING in problems
+        self._of_the_model: ModelLearner | None = None
 
-    @property
     def model(self) -> DecisionModel | None:
+        """The first to ask for it starts its fine-tuning."""
+        if self._has_model and not self._of_the_model:
+            self._of_the_model = ModelLearner(self._options, self._services)
         return self._of_the_model.model if self._of_the_model else None
+
+    def end_searches(self) -> None:
+        """The policies go on training beside the builds that end the run. Nothing would use the model any more."""
+        if self._of_the_model:
+            self._of_the_model.training.stop()
+        for learner in self.by_problem.values():
+            learner.train_on_the_rest()
 
     @property
     def policies(self) -> dict[str, Policies]:
@@ -41,8 +48,10 @@ class Learners:
         return list(dict.fromkeys(project for network in networks for project in network.trained_on))
 
     def store(self, number: int) -> None:
-        for learner in self._all:
+        for learner in self.by_problem.values():
             learner.store(number)
+        if self._of_the_model:
+            self._of_the_model.store(number)
 
     def refresh(self) -> None:
         """Tell the searches which of them are free to train."""
@@ -57,15 +66,10 @@ class Learners:
         """Says whether a training has ended."""
         return any(one.training.wait(budget) for problem, one in self.by_problem.items() if problem in problems)
 
-    def train_on_the_rest(self) -> None:
-        """It goes on beside the builds that end the run."""
-        for learner in self.by_problem.values():
-            learner.train_on_the_rest()
-
     def finish(self, budget: Budget) -> None:
         def finish() -> None:
-            for learner in self._all:
+            for learner in self.by_problem.values():
                 learner.training.finish(budget)
 
-        is_busy = any(learner.training.is_busy for learner in self._all)
+        is_busy = any(learner.training.is_busy for learner in self.by_problem.values())
         self._services.runner.stage("train", finish, "to its end" if is_busy else "has nothing left to learn from")

@@ -30,7 +30,7 @@ def improve(build: Build, plan: SearchPlan, learning: LearningOptions) -> Report
     units = stage("resume", lambda: build.units(plan.problems, searching))
     learners = Learners(plan.problems, learning, services)
     loops = Turns(plan, learners, build.rejections, services, log).play(units, searching)
-    learners.train_on_the_rest()
+    learners.end_searches()
     if build.is_timed:
         learners.finish(searching)
 

@@ -103,7 +103,7 @@ class Turns:
             seed=plan.seed + services.state.get("rounds", 0),
             memory=lambda search: path.read_bytes() if (path := store.memory_file(search)).is_file() else b"",
             policies=self.learners.policies,
-            model=self.learners.model,
+            model=self.learners.model() if context.space.is_inlined_as_one else None,
         )
         searches = [make(context) for make in plan.searches]
 

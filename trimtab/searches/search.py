@@ -47,6 +47,7 @@ class Context:
     policies: Mapping[str, Policies] = dataclasses.field(default_factory=dict)
     """For each problem of this run that has a policy."""
     model: DecisionModel | None = None
+    """Only a link has one."""
     default: Program | None = None
     """With the compiler's own decisions, where the launcher asks a policy about new code."""
     published: Mapping[str, Compiled] = dataclasses.field(default_factory=dict)

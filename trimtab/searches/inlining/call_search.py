@@ -61,10 +61,7 @@ class CallSearch(Search):
         super().__init__(context)
         self._memory, self._rounds, self._barren_rounds = Memory(context.memory(NAME)), 0, 0
         self._policies = context.policies.get(NAME, Policies())
-        self._model = context.model if self.space.is_inlined_as_one else None
-        self._inputs: Inputs | None = None
-        """Of the round's moves, for the model."""
-        self._can_slice = True
+        self._model, self._can_slice = context.model, True
         self._attribute = attribute_in_link if self.space.is_inlined_as_one else attribute
 
     @property
@@ -101,7 +98,9 @@ class CallSearch(Search):
                 self._barren_rounds = self.PATIENCE
                 return best
             best, room = traced, room - _CLOSING_TRIALS
-        moves = self._memory.open_moves(self._simple_moves(best, names), self.context.seed + self._rounds)
+        simple = self._simple_moves(best, names)
+        inputs = self._ask_the_model(best, simple)
+        moves = self._memory.open_moves(simple, self.context.seed + self._rounds)
         losers, fewest_trials = dict[Move, float](), _FEWEST_TRIALS
         if best.ir and self._can_slice and not best.violation and room > 2 + _CLOSING_TRIALS:
             losers = yield from self._sift(best, moves)
@@ -112,7 +111,7 @@ class CallSearch(Search):
         sets = pack(moves, self.width * max(math.floor(in_a_row), 1), {name: parts.effort([name]) for name in names})
 
         gains = yield from self._measure(best, sets)
-        self._learn(best, losers | gains)
+        self._learn(best, losers | gains, inputs)
         won = winners(gains)
         self.facts.scalars[SEARCH] = {"open": len(moves), "measured": len(gains), "made": len(won)}
 
@@ -127,30 +126,38 @@ class CallSearch(Search):
         slicer = Slicer(best)
         slices = slicer.slices(moves, self.width)
         trials = yield Proposal([best.advice] * len(slices), Detail.SLICE, slices=slices, base=best)
-        self._can_slice = not any(trial.state is State.FAILED for trial in trials)
+        if failed := next((trial for trial in trials if trial.state is State.FAILED), None):
+            self._can_slice = False
+            self.facts.notes.append(
+                f"Inlining is searched with whole links alone, as a slice failed: {failed.failure}."
+            )
         gains = slicer.gains(moves, {call: saved for trial in trials for call, saved in trial.saved_by_call.items()})
         for move, gain in gains.items():
             move.expected = max(gain, 0) + _WORTH_OF_NOISE
         return {move: gain for move, gain in gains.items() if gain <= -_NOISE}
 
     def _simple_moves(self, best: Trial, names: Sequence[str]) -> list[Move]:
-        """Each with what the model promises of it or, in modules, with the latest policy's opinion."""
+        """In modules, each has the latest policy's opinion."""
         latest = None if self.space.is_inlined_as_one else self._policies.latest
         ranking = latest if latest and not latest.is_untrained else None
-        moves = list(filter(self._is_allowed, list_moves(best.parts, names, ranking)))
-        if moves and self._model:
-            network = self._model.network
-            self._inputs = inputs = Inputs(best, self.space.machine, self._memory.history, network.encoder)
-            promises = savings.worth(network, inputs.features, inputs.rows(moves))
-            for move, promise in zip(moves, promises.tolist(), strict=True):
-                move.promise = promise
-        return moves
+        return list(filter(self._is_allowed, list_moves(best.parts, names, ranking)))
 
-    def _learn(self, best: Trial, gains: Mapping[Move, float]) -> None:
+    def _ask_the_model(self, best: Trial, moves: Sequence[Move]) -> Inputs | None:
+        """Fills in what it promises of each move, and gives what it was told."""
+        if not (moves and self._model):
+            return None
+        network = self._model.network
+        inputs = Inputs(best, self.space.machine, self._memory.history, network.encoder)
+        promises = savings.worth(network, inputs.features, inputs.rows(moves))
+        for move, promise in zip(moves, promises.tolist(), strict=True):
+            move.promise = promise
+        return inputs
+
+    def _learn(self, best: Trial, gains: Mapping[Move, float], inputs: Inputs | None) -> None:
         """A link teaches the model, and modules teach their policy."""
         simple = {move: gain for move, gain in gains.items() if not move.parts}
-        if simple and self._model and self._inputs:
-            self._model.lessons.append(self._inputs.lesson(best.parts[LINK].episode.module, simple))
+        if simple and self._model and inputs:
+            self._model.lessons.append(inputs.lesson(best.parts[LINK].episode.module, simple))
         if not self.space.is_inlined_as_one:
             trained_on = {*self.space.inlined_parts}.difference(self.space.held_out)
             self._policies.lessons += lessons.from_effects(simple, best.parts, trained_on)

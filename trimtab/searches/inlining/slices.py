@@ -4,6 +4,7 @@ A whole link measures one move in each function, however little it promises ther
 moves that promise most for the code that they take, with any number of them in one function. They can only inline.
 """
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -21,9 +22,10 @@ class Slicer:
     def __init__(self, linked: Trial) -> None:
         self._ir, self._atom = linked.ir, linked.parts.image.graphs[0].function
         self._folded = linked.parts.image.folded
+        self.calls_of = functools.cache(self._find_calls)
         self._callers = Counter(callee for function in self._ir.values() for callee in function.calls)
 
-    def calls_of(self, move: Move) -> list[Call]:
+    def _find_calls(self, move: Move) -> list[Call]:
         """Empty if no slice can measure it."""
         if not move.action or move.kind not in ("callee", "caller") or not self._can_be_copied(move.callee):
             return []

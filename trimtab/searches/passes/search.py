@@ -63,18 +63,14 @@ class FunctionSearch:
         earnings: Earnings,
         seed: int,
         frame_growth: int = FRAME_GROWTH,
-        interest: NDArray[np.float64] | float = 1.0,
     ) -> None:
-        """`own` are the costs with no tweaks. The functions of a group are folded into one, and must stay alike.
-
-        `interest` is each group's in each tweak, to begin with.
-        """
+        """`own` are the costs with no tweaks. The functions of a group are folded into one, and must stay alike."""
         self._tweaks, self._groups, self._earnings, self._chance = tweaks, groups, earnings, np.random.default_rng(seed)
         self._own_sizes = np.array([own[group[0]].size for group in groups], np.int64)
         self._largest_frames = np.array([own[group[0]].frame + frame_growth for group in groups], np.int64)
         self._classes = np.searchsorted(_CLASS_LIMITS, self._own_sizes)
         self._sizes, self._best = self._own_sizes.copy(), np.zeros((len(groups), len(tweaks)), bool)
-        self._interest, self._flips = interest * np.ones(self._best.shape), np.array(_FIRST_FLIPS, float)[self._classes]
+        self._interest, self._flips = np.ones(self._best.shape), np.array(_FIRST_FLIPS, float)[self._classes]
 
     @property
     def saved_bytes(self) -> int:

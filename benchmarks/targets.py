@@ -92,8 +92,9 @@ class Target(NamedTuple):
     def settings(self, unit: LinkUnit) -> Space:
         return space_of(unit, self.machine, Permit())
 
-    def tweaks(self) -> tuple[Tweak, ...]:
-        return tweaks_for(self.machine, list(TweakKind), WITHOUT_FRAME_POINTER if self.is_hosted else None)
+    def tweaks(self, *, has_priorities: bool = False) -> tuple[Tweak, ...]:
+        kinds = [kind for kind in TweakKind if has_priorities or kind is not TweakKind.PRIORITY]
+        return tweaks_for(self.machine, kinds, WITHOUT_FRAME_POINTER if self.is_hosted else None)
 
 
 X86_64 = Target("x86-64", "EM_X86_64", ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"), ("gcc-12",))

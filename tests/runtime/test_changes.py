@@ -19,6 +19,7 @@ KINDS = {
     TweakKind.ATTRIBUTE: ChangeKind.ATTRIBUTE,
     TweakKind.ADD: ChangeKind.LLVM_PASS,
     TweakKind.SKIP: ChangeKind.SKIPPED_PASS,
+    TweakKind.PRIORITY: ChangeKind.PRIORITY,
 }
 
 

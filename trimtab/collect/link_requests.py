@@ -3,7 +3,7 @@
 import dataclasses
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from trimtab.build.link_units import InlinedLink, LinkUnit
@@ -23,13 +23,14 @@ from trimtab.objects.function_costs import function_costs
 from trimtab.objects.ir import Call, FunctionIr, saved_in_slice
 from trimtab.objects.link_graph import read_link
 from trimtab.runtime.advice import Advice
-from trimtab.runtime.channel import converse
+from trimtab.runtime.channel import Start, converse
 from trimtab.runtime.code_generation import can_be_named
 from trimtab.runtime.compile import Transcript
 from trimtab.runtime.elf import Elf
 from trimtab.runtime.files import digest
 from trimtab.runtime.link import LinkInvocation, link_with, pipeline_word
 from trimtab.runtime.pass_switches import Attempt, Switches, run_switched, without_chatter
+from trimtab.runtime.priorities import priority_channel
 from trimtab.runtime.questions.inlining import DEFAULT
 from trimtab.runtime.sizes.measure import loadable_of
 
@@ -123,11 +124,13 @@ def _folded_together(graph: ObjectGraph) -> list[list[str]]:
     return [sorted(names) for names in groups.values()]
 
 
-def _generate(unit: Unit, words: Sequence[str], output: Path, time_limit: float) -> tuple[int, bytes]:
+def _generate(
+    unit: Unit, words: Sequence[str], output: Path, time_limit: float, channels: Mapping[Path, Start]
+) -> tuple[int, bytes]:
     """Have lld make an object of an `InlinedLink`. Gives its status, and what it printed."""
     with tempfile.TemporaryFile() as log:
         argv = [unit.compiler.path, *unit.arguments(), *words, "-o", str(output)]
-        status = converse(argv, {}, log=log, time_limit=time_limit)
+        status = converse(argv, channels, log=log, time_limit=time_limit)
         log.seek(0)
         return status, log.read()
 
@@ -150,7 +153,7 @@ class MeasureSlice(Request[Trial]):
             sliced = self.unit.changed(files=(converter.assemble(converter.read().slice(calls)),))
             passes = pipeline_word(["always-inline", "globaldce", f"function({_AFTER_INLINING})"])
             words = [passes, *(f"-mllvm={option}" for option in generation.options), NO_OUTLINER]
-            _require_success(*_generate(sliced, words, output, time_limit), scratch)
+            _require_success(*_generate(sliced, words, output, time_limit, {}), scratch)
             return Trial(self.advice, saved_by_call=saved_in_slice(calls, function_costs(output.read_bytes())))
 
 
@@ -167,10 +170,11 @@ class MeasureLinkFunctions(Request[Trial]):
         code_name = digest(self.unit.identity, *generation.options, *generation.added_passes, *measuring)
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
             output = Path(scratch, "generated.o")
+            asking, channels = priority_channel(generation.priorities, Path(scratch))
 
             def attempt(switches: Switches) -> Attempt[tuple[int, bytes]]:
-                words = [pipeline_word(switches.pipeline()), *switches.flags(Path(scratch)), *measuring]
-                status, printed = _generate(self.unit, words, output, time_limit)
+                words = [pipeline_word(switches.pipeline()), *switches.flags(Path(scratch)), *measuring, *asking]
+                status, printed = _generate(self.unit, words, output, time_limit, channels)
                 return Attempt((status, printed), status, printed)
 
             switched = run_switched(generation, attempt, NUMBERINGS.get(code_name))

@@ -14,7 +14,7 @@ ByFunction = Mapping[str, tuple[str, ...]]
 
 WITH_FRAME_POINTER, WITHOUT_FRAME_POINTER = "frame-pointer=non-leaf", "frame-pointer=none"
 OUTLINED = "OUTLINED_FUNCTION"
-_BY_FUNCTION = ("attributes", "added_passes", "skipped_passes")
+_BY_FUNCTION = ("attributes", "added_passes", "skipped_passes", "priorities")
 
 
 def can_be_named(function: str) -> bool:
@@ -35,8 +35,10 @@ class CodeGeneration:
     """They run last, in this order. A key is one function pass, or several with commas between them."""
     skipped_passes: ByFunction = dataclasses.field(default_factory=dict)
     """Optional passes of the code generator."""
+    priorities: ByFunction = dataclasses.field(default_factory=dict)
+    """The rules of priorities.py. If one is listed, even with no function, all functions are allocated otherwise."""
     intervals: str = dataclasses.field(default="", compare=False, repr=False)
-    """What -opt-bisect last needed for those two. It saves a run for as long as the code stays alike."""
+    """What -opt-bisect last needed for the passes. It saves a run for as long as the code stays alike."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> CodeGeneration:
@@ -80,14 +82,14 @@ class CodeGeneration:
         return bool(self.added_passes or self.skipped_passes)
 
     def tweaks(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Each attribute, added pass and skipped pass, with the functions that have it."""
-        return [*self.attributes.items(), *self.added_passes.items(), *self.skipped_passes.items()]
+        """Each attribute, added pass, skipped pass and priority rule, with the functions that have it."""
+        return [tweak for kind in _BY_FUNCTION for tweak in getattr(self, kind).items()]
 
     def for_all_functions(self) -> CodeGeneration:
         return CodeGeneration(self.options, self.passes)
 
-    def with_attributes_alone(self) -> CodeGeneration:
-        return CodeGeneration(self.options, self.passes, self.attributes)
+    def without_switched_passes(self) -> CodeGeneration:
+        return CodeGeneration(self.options, self.passes, self.attributes, priorities=self.priorities)
 
     def llvm_options(self, scratch: Path) -> list[str]:
         """They may name a file that this writes into `scratch`."""

@@ -13,11 +13,12 @@ from typing import NamedTuple
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.advisors import Advisor, Default
 from trimtab.runtime.builds.rules import Lto
-from trimtab.runtime.channel import Answerer, Header, converse
+from trimtab.runtime.channel import Answerer, Header, Start, converse
 from trimtab.runtime.commands.command import with_flags
 from trimtab.runtime.commands.links import for_linker
 from trimtab.runtime.compile import InliningSteps, Transcript, answer_inlining
 from trimtab.runtime.pass_switches import Attempt, Switches, run_switched, without_chatter
+from trimtab.runtime.priorities import priority_channel
 from trimtab.runtime.questions import inlining
 from trimtab.runtime.sites import read_record
 
@@ -99,7 +100,8 @@ def _link(
     ):
         channel, record = Path(scratch, "channel"), Path(scratch, "record")
         words = [*_pipeline_words(lto, switches), *switches.flags(Path(scratch))]
-        words += inlining.channel_flags(channel)
+        asking, for_priorities = priority_channel(switches.generation.priorities, Path(scratch))
+        words += [*inlining.channel_flags(channel), *asking]
         words += ["-mllvm", "-pass-remarks-missed=^inline$"] if names_sites else []
         words += ["--opt-remarks-filename", str(record), "--opt-remarks-passes", "^inline-ml$"] if names_calls else []
 
@@ -110,7 +112,8 @@ def _link(
 
         argv = with_flags(invocation.argv, for_linker(words, is_bare=invocation.is_bare))
         options = {"cwd": invocation.directory, "stdout": remarks}
-        status = converse(argv, {channel: start}, log=log, time_limit=invocation.time_limit, **options)
+        starts: dict[Path, Start] = {channel: start, **for_priorities}
+        status = converse(argv, starts, log=log, time_limit=invocation.time_limit, **options)
         records = sorted(Path(scratch).glob("record*"), key=lambda path: (len(path.name), path.name))
         calls = read_record(records, len(steps.actions)) if records else ([], [])
         log.seek(0)

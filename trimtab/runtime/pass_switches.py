@@ -170,4 +170,4 @@ def run_switched(
             intervals = ""  # the compiler's own passes were hit, so the numbers after them mean nothing
         elif (intervals := numbering.intervals(generation)) == switches.intervals and not switches.has_stand_ins:
             return Switched(value, dataclasses.replace(generation, intervals=intervals), numbering)
-    return run_switched(generation.with_attributes_alone(), attempt)
+    return run_switched(generation.without_switched_passes(), attempt)

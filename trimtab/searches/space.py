@@ -46,6 +46,7 @@ class TweakKind(enum.StrEnum):
     ATTRIBUTE = "attributes"
     ADD = "added_passes"
     SKIP = "skipped_passes"
+    PRIORITY = "priorities"
 
 
 class Tweak(NamedTuple):
@@ -56,14 +57,18 @@ class Tweak(NamedTuple):
     machines: tuple[str, ...] = ()
     """Empty for all."""
 
+    def is_rival_of(self, other: "Tweak") -> bool:
+        """Whether they are two values of one thing, of which a function can have only one."""
+        return self != other and "=" in self.text and self.text.partition("=")[0] == other.text.partition("=")[0]
+
 
 def generation_of(chosen: Mapping[Tweak, Sequence[str]]) -> CodeGeneration:
     """`chosen` gives the functions that have each tweak."""
-    attributes, added, skipped = (
+    attributes, added, skipped, priorities = (
         {tweak.text: tuple(functions) for tweak, functions in chosen.items() if tweak.kind is kind}
         for kind in TweakKind
     )
-    return CodeGeneration(attributes=attributes, added_passes=added, skipped_passes=skipped)
+    return CodeGeneration(attributes=attributes, added_passes=added, skipped_passes=skipped, priorities=priorities)
 
 
 def with_tweaks(advice: Advice, tweaks: CodeGeneration) -> Advice:

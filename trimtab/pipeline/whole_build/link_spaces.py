@@ -1,6 +1,7 @@
 """The settings and tweaks that a link may get, by its commands and by what the user allows."""
 
 import dataclasses
+from collections.abc import Iterator
 
 from trimtab.build.link_options import FRAME_POINTER
 from trimtab.build.link_units import LinkUnit
@@ -10,6 +11,7 @@ from trimtab.collect.trial import LINK
 from trimtab.pipeline.whole_build.options import ChosenOptions
 from trimtab.pipeline.whole_build.start import Start
 from trimtab.runtime import pass_switches
+from trimtab.runtime.questions import priority
 from trimtab.runtime.safeguards.changes import Permit
 from trimtab.searches.flags.llvm_settings import space_of
 from trimtab.searches.passes.frame_pointer import opposite_attribute
@@ -60,7 +62,17 @@ def _allowed_tweaks(start: Start, chosen: ChosenOptions, program: Shipped, unit:
     )
     in_lto = [one for one in program.compiles if start.builder.rule_maker.has_lto(one, chosen.best[component].options)]
     attribute = opposite_attribute(in_lto, chosen.best[component].options) if may_choose else None
-    can_switch = pass_switches.OPTION in listed_options(unit.compiler)
-    tweaks = tweaks_for(machine, list(TweakKind) if can_switch else [TweakKind.ATTRIBUTE], attribute)
+    tweaks = tweaks_for(machine, list(_kinds_of_tweaks(start, program, unit)), attribute)
     is_tuned = any(one.command.last(r"-mtune=.*") for one in program.compiles)
     return tuple(tweak for tweak in tweaks if not (is_tuned and tweak.text.startswith("tune-cpu")))
+
+
+def _kinds_of_tweaks(start: Start, program: Shipped, unit: LinkUnit) -> Iterator[TweakKind]:
+    """Priorities change every function, so they cannot spare a hot one, or one whose frame must not grow."""
+    open_to_us = listed_options(unit.compiler).keys() - unit.own_llvm_options()
+    must_spare_some = start.builder.rule_maker.hot.guarded or start.builder.programs[program].demands.limits_stack
+    yield TweakKind.ATTRIBUTE
+    if pass_switches.OPTION in open_to_us:
+        yield from (TweakKind.ADD, TweakKind.SKIP)
+    if open_to_us.issuperset(priority.OPTIONS) and not must_spare_some:
+        yield TweakKind.PRIORITY

@@ -13,7 +13,7 @@ from trimtab.settings.optimize import OptimizeSettings
 
 
 def refuse_what_is_ignored(settings: OptimizeSettings, build: RecordedBuild, permissions: Permissions) -> None:
-    """Registers are allocated only in what clang compiles without LTO. In a link, an agent has only the model."""
+    """Priority and eviction are for what clang compiles without LTO. In a link, an agent has only the model."""
     has_clang = any(one.compiler.default_slot for component in build.components for one in component.compiles)
     agent = {f"--agent {settings.agent}": settings.agent in (Agent.DQN, Agent.ES)}
     for_modules = {

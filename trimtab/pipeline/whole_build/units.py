@@ -68,8 +68,9 @@ class UnitsOfBuild:
         for program in start.build.programs:
             if cause := why_left_alone(start, program, has_lto=bool(rules[program.link].lto)):
                 note(f"The link of {program.name} is not advised, as {cause}.")
-        if ltos and self.settings.problem and {Problem.PRIORITY, Problem.EVICTION} & set(problems):
-            note("Register allocation is searched only in what is compiled without LTO.")
+        asks_for_allocation = self.settings.problem and {Problem.PRIORITY, Problem.EVICTION} & set(problems)
+        if ltos and asks_for_allocation and Problem.PASSES not in problems:
+            note("In an LTO link, register allocation is searched only with the passes.")
         try:
             replicas = start.builder.build_keeping_links(recipe, budget).link_replicas if ltos else {}
         except OutOfTime:

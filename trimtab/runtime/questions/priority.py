@@ -22,7 +22,8 @@ LOWEST, HIGHEST = 0.0, 31.0
 CENTRE, SPREAD = 16.0, 4.0
 """A network's two outputs are the action's mean, in these units, and the logarithm of its deviation."""
 LOG_SCALES = (-3.0, 2.0)
-_SPLIT_STAGE = 2
+OPTIONS = _ADVISOR, _CHANNEL = "-regalloc-enable-priority-advisor", "-regalloc-priority-interactive-channel-base"
+SPLIT_STAGE = 2
 _EXACT = 1 << 15
 
 
@@ -47,9 +48,7 @@ class Priority(AllocationLayout):
 
     @staticmethod
     def channel_flags(base: Path) -> list[str]:
-        return llvm_flags(
-            "-regalloc-enable-priority-advisor=release", f"-regalloc-priority-interactive-channel-base={base}"
-        )
+        return llvm_flags(f"{_ADVISOR}=release", f"{_CHANNEL}={base}")
 
     def begin(self) -> None:
         self._given = []
@@ -58,7 +57,7 @@ class Priority(AllocationLayout):
         if note := self.note(observation):
             return _to_action(int(note))
         # Like LLVM: long ranges first, and last those that wait to be split.
-        waits = self._stage(observation)[0] == _SPLIT_STAGE
+        waits = self._stage(observation)[0] == SPLIT_STAGE
         return _to_action(min(self._size(observation)[0], 0xFFFFFF) | (0 if waits else 1 << 31))
 
     def make_legal(self, observation: bytes, action: Action) -> Action:

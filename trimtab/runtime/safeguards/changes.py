@@ -12,6 +12,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from trimtab.runtime import priorities
 from trimtab.runtime.safeguards.groups import group_of
 
 
@@ -22,6 +23,7 @@ class ChangeKind(enum.Enum):
     LLVM_PASS = "a pass that LLVM is made to run"
     ATTRIBUTE = "an attribute that a function is given"
     SKIPPED_PASS = "an optional pass of LLVM's that a function does without"
+    PRIORITY = "the order in which LLVM gives a function's live ranges their registers"
     SKIPPED_GCC_PASS = "the same in GCC, without its instance's number"
     REWRITE = "what is done to the assembly that GCC writes"
 
@@ -177,6 +179,7 @@ TABLE = (
             """),
         ),
     ),
+    TableEntry(ChangeKind.PRIORITY, priorities.RULES),
     # GCC's passes that one of its standard levels runs, and that no later pass depends on.
     TableEntry(
         ChangeKind.FLAG,

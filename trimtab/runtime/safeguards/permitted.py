@@ -56,6 +56,7 @@ class Sieve:
             by_function(ChangeKind.ATTRIBUTE, generation.attributes),
             by_function(ChangeKind.LLVM_PASS, generation.added_passes),
             by_function(ChangeKind.SKIPPED_PASS, generation.skipped_passes),
+            by_function(ChangeKind.PRIORITY, generation.priorities),
         )
         return dataclasses.replace(admitted, intervals=generation.intervals) if admitted == generation else admitted
 

@@ -66,6 +66,7 @@ class FunctionSearch:
     ) -> None:
         """`own` are the costs with no tweaks. The functions of a group are folded into one, and must stay alike."""
         self._tweaks, self._groups, self._earnings, self._chance = tweaks, groups, earnings, np.random.default_rng(seed)
+        self._rivals = np.array([[one.is_rival_of(other) for other in tweaks] for one in tweaks], bool)
         self._own_sizes = np.array([own[group[0]].size for group in groups], np.int64)
         self._largest_frames = np.array([own[group[0]].frame + frame_growth for group in groups], np.int64)
         self._classes = np.searchsorted(_CLASS_LIMITS, self._own_sizes)
@@ -115,7 +116,8 @@ class FunctionSearch:
             counts = np.floor(self._flips + self._chance.random(len(self._flips)))
             flips = np.argsort(order, axis=1) < counts[:, None]
             weights = np.where(flips, weights * _TRIED, weights)
-            trials.append(self._best ^ flips)
+            displaced = self._best & ((flips & ~self._best) @ self._rivals)
+            trials.append((self._best ^ flips) & ~displaced)
         return trials
 
     def take(self, outcomes: Sequence[tuple[Choices, Costs]]) -> None:

@@ -7,7 +7,7 @@ from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED, CodeGeneration
 from trimtab.searches.passes.search import FRAME_GROWTH, Earnings, FunctionSearch, carried_over
 from trimtab.searches.search import TRIALS_A_ROUND, Asking, Context, Reserve, Search, Steps
-from trimtab.searches.space import generation_of, users_of, with_tweaks
+from trimtab.searches.space import TweakKind, generation_of, users_of, with_tweaks
 
 _TRIALS_TO_FINISH = 5.3
 """To measure the tweaks once more on what the other searches have left, and to build with them."""
@@ -67,6 +67,9 @@ class TweakSearch(Search):
         own, *with_chosen = trials = yield self._propose(best, [untouched, *([carried] if self._chosen else [])])
         if any(trial.state is State.CUT for trial in (whole, *trials)):
             return None
+        if own.state is State.FAILED and untouched.priorities:  # which change every function, and may be the cause
+            self._tweaks = tuple(tweak for tweak in self._tweaks if tweak.kind is not TweakKind.PRIORITY)
+            return (yield from self._open_on(best))
         unguarded = (group for group in whole.groups if self.space.guarded_functions.isdisjoint(group))
         if not (groups := [group for group in unguarded if group[0] in own.functions]):
             self._tweaks, self._search, self._chosen = (), None, CodeGeneration()

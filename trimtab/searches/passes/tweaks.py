@@ -51,6 +51,11 @@ TWEAKS = (
     Tweak(TweakKind.SKIP, "arm-prera-ldst-opt", 0.2, _ARM),
     Tweak(TweakKind.SKIP, "if-converter", 0.14, _ARM),
     Tweak(TweakKind.SKIP, "postmisched", 0.06, _ARM),
+    Tweak(TweakKind.PRIORITY, "priority=shortest", 0.5),
+    Tweak(TweakKind.PRIORITY, "priority=latest", 0.5),
+    Tweak(TweakKind.PRIORITY, "priority=longest", 0.3),
+    Tweak(TweakKind.PRIORITY, "priority=earliest", 0.3),
+    Tweak(TweakKind.PRIORITY, "priority=densest", 0.2),
 )
 _FRAME_POINTER_PROMISE = 3.0
 

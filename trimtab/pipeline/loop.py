@@ -137,6 +137,8 @@ class Loop:
         return self.trials.seconds if reserve.changes_flags else self.trials.seconds_with_the_same_flags
 
     def _budget_for(self, search: Search, searches: Sequence[Search], budget: Budget) -> Budget:
+        """No time is kept for another search that has found nothing to finish."""
+        searches = [one for one in searches if one is search or one.finishing_round(self.best)]
         later = (one for one in searches[searches.index(search) + 1 :] if one.NAME in self.problems)
         reserves = (one.reserve(self.best) for one in later)
         last_words = sum(reserve.last_word * self._seconds_a_trial(reserve) for reserve in reserves)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from trimtab.build.changes import MODULES, changes_in
@@ -42,8 +43,8 @@ from trimtab.settings.models import RunOptions
 from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.current import withdraw
 
-_MOST_FOR_EXTRAS = 0.25
-"""Of the budget, for the build in plain flags and the closing plain one."""
+_MOST_FOR_EXTRAS = 1 / 3
+"""Of the time that the searches could have, for the builds that make no program smaller."""
 _MOST_BUILDS = 5
 _SLOWER = 1.5
 """How much longer than the plain build one with a switch of the user's may take."""
@@ -70,8 +71,14 @@ class CommandBuild(Build):
 
     @property
     def seconds_afterwards(self) -> float:
-        for_extras = min(self.seconds_to_confirm + self.plain.seconds, _MOST_FOR_EXTRAS * self.budget.total)
-        return for_extras + self._options.later_seconds + len(self.settings.try_flags) * self.plain.seconds * _SLOWER
+        """Of the extras, in their order, it keeps time only for those that fit whole. The menu can use any rest."""
+        confirming, plain = self.seconds_to_confirm, self.plain.seconds
+        room = _MOST_FOR_EXTRAS * max(self.budget.left - confirming, 0)
+        sums = list(itertools.accumulate([self._options.later_stock_seconds, confirming, plain]))
+        for_extras = max((seconds for seconds in sums if seconds <= room), default=0.0)
+        if sums[-1] <= room:
+            for_extras = min(for_extras + self._options.menu_seconds, room)
+        return for_extras + len(self.settings.try_flags) * plain * _SLOWER
 
     def units(self, problems: Collection[str], budget: Budget) -> Sequence[UnitToOpen]:
         self._modules = ModulesOfBuild(

@@ -32,6 +32,8 @@ _SPEED_SHARE, _MOST_SPEED_SHARE = 0.55, 0.8
 """Of what the link options leave. The second is for as long as no choice of fast functions holds."""
 _TO_CONFIRM_EARLY = 3
 """The times that the budget must still allow a build and a check."""
+_QUICKEST_BUILD = 0.8
+"""Of the longest so far. With less time than that, a build would only be cut."""
 _SLOW_BUILD = 0.01
 """If a build takes more of the budget than this, the driver's flags are first tried together."""
 
@@ -159,18 +161,23 @@ class OptionsTurn:
             self._shares = {flags_of(name): share for name, share in shares.items()}
 
     @property
-    def later_seconds(self) -> float:
-        """What `with_later_stock` and `with_menu` need."""
-        one_build = self._builder.longest_seconds
+    def later_stock_seconds(self) -> float:
+        return len(self._later_stock_steps) * self._builder.longest_seconds
+
+    @property
+    def menu_seconds(self) -> float:
         items = len(self._search.withheld()) + len(self._causes_to_price())
-        return len(self._later_stock_steps) * one_build + min(_MENU_SHARE * self._budget.total, items * one_build)
+        return min(_MENU_SHARE * self._budget.total, items * self._builder.longest_seconds)
 
     def _causes_to_price(self) -> list[str]:
         return sorted(self._builder.rule_maker.kept.causes())
 
     def with_later_stock(self) -> ChosenOptions:
         for step in self._later_stock_steps:
-            self._search.try_stock(step)
+            if self._search.budget.left > _QUICKEST_BUILD * self._builder.longest_seconds:
+                self._search.try_stock(step)
+            else:
+                self._note("The budget left no time for the stock build with ThinLTO, which is seldom the smallest.")
         self._later_stock_steps = []
         return self._chosen()
 

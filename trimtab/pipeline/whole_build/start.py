@@ -40,6 +40,7 @@ from trimtab.pipeline.whole_build.incumbent import judge_incumbent, why_denied
 from trimtab.pipeline.whole_build.refusals import refuse_a_short_budget, refuse_what_is_ignored
 from trimtab.pipeline.whole_build.speed_limit import SpeedLimit
 from trimtab.runtime.builds.journal import Journal
+from trimtab.runtime.builds.object_cache import has_other_side_files
 from trimtab.runtime.builds.regions import lack_of
 from trimtab.runtime.files import digest
 from trimtab.runtime.process import PATIENT_SECONDS
@@ -82,7 +83,14 @@ class Start:
     @property
     def seconds_to_build(self) -> float:
         """A candidate, in the tree."""
-        return self.evaluator.longest_seconds or self.builder.plain.seconds + self.builder.longest_seconds
+        return self.evaluator.longest_seconds or self._seconds_with_the_cache + self.builder.longest_seconds
+
+    @property
+    def _seconds_with_the_cache(self) -> float:
+        """Of the plain build, now that the run has the objects of its compiles."""
+        compiles = (one for one in self.build.commands if not (one.step.is_link or has_other_side_files(one.command)))
+        recorded = self.builder.plain.seconds
+        return recorded - _REPLAYED_SHARE * min(sum(one.step.seconds for one in compiles) / cores(), recorded)
 
     @property
     def seconds_to_confirm(self) -> float:

@@ -6,11 +6,13 @@ from trimtab.collect.trial import Detail, Proposal, State, Trial, cheapest
 from trimtab.runtime.advice import Advice
 from trimtab.runtime.code_generation import OUTLINED, CodeGeneration
 from trimtab.searches.passes.search import FRAME_GROWTH, Earnings, FunctionSearch, carried_over
-from trimtab.searches.search import TRIALS_A_ROUND, Asking, Context, Reserve, Search, Steps
+from trimtab.searches.search import TRIALS_A_ROUND, Asking, Context, Play, Reserve, Search, Steps
 from trimtab.searches.space import TweakKind, generation_of, users_of, with_tweaks
 
 _TRIALS_TO_FINISH = 5.3
 """To measure the tweaks once more on what the other searches have left, and to build with them."""
+_TRIALS_TO_BEGIN = 3
+"""Fewer would not earn the time that finishing then takes from the other searches."""
 _LAST_WORD, _LAST_WORD_AFTER_FLAGS = 18, 60
 """In whole trials, of which one of these costs about half. A compiler's flags change more than a link's settings."""
 
@@ -44,6 +46,9 @@ class TweakSearch(Search):
 
     def _propose(self, best: Trial, tweaks: Sequence[CodeGeneration], detail: Detail = Detail.FUNCTIONS) -> Proposal:
         return Proposal([with_tweaks(best.advice, one) for one in tweaks], detail)
+
+    def plays(self, room: float) -> list[Play]:
+        return super().plays(room) if self._chosen or room > _TRIALS_TO_BEGIN else []
 
     def round(self, best: Trial, room: float) -> Steps:
         search, width = (yield from self._open_on(best)), self.width

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from benchmarks import programs
 from benchmarks.common import print_table, trimtab
 from benchmarks.link_search import Reached, link_of, searched
+from benchmarks.no_run import stock_bytes
 from trimtab.report.models import Report
 from trimtab.runtime.inference.policy import Policy
 from trimtab.searches.inlining import MODEL
@@ -24,7 +25,8 @@ def _until(most_links: int, reached: Iterable[Reached]) -> Iterator[Reached]:
 def in_a_link(name: str, most_links: int) -> list[str]:
     unit, model = link_of(name), Policy.load(MODEL)
     from_scratch = list(_until(most_links, searched(unit, None)))
-    return [name, *_compared(from_scratch[0].size, from_scratch, _until(2 * most_links, searched(unit, model)))]
+    stock, with_the_weights = stock_bytes(name), _until(2 * most_links, searched(unit, model))
+    return [name, f"{stock:,}", *_compared(stock, from_scratch, with_the_weights)]
 
 
 def in_modules(name: str, rounds: int) -> list[str]:
@@ -60,7 +62,9 @@ def main() -> None:
         rows = [in_modules(name, arguments.rounds) for name in arguments.only]
         print_table(["program", "size", "compiles from scratch", "compiles with the shipped weights"], rows)
     rows = [in_a_link(name, arguments.links) for name in arguments.only]
-    print_table(["program", "size", "links from scratch", "links with the shipped weights"], rows)
+    print_table(
+        ["program", "stock, with full LTO", "size", "links from scratch", "links with the shipped weights"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -91,7 +91,8 @@ class OptionsTurn:
         if speed := self._start.speed:  # no stock options can be confirmed before the fast code is known
             self._try_the_rest()
             self._play("speed", functools.partial(self._keep_fast, speed))
-        may_confirm = speed or not has_incumbent
+        leaves_time_for_the_rest = self._has_time(builds=2, after=self._start.seconds_to_confirm)
+        may_confirm = speed or (leaves_time_for_the_rest and not has_incumbent)
         if may_confirm and self._confirmation.has_time_for(_TO_CONFIRM_EARLY * self._start.seconds_to_confirm):
             self._services.runner.stage("evaluate", self._confirm_early, "the stock options")
         if self._is_outdated:
@@ -216,8 +217,9 @@ class OptionsTurn:
 
         self._log.record(LINK_OPTIONS, kind, play)
 
-    def _has_time(self, builds: int = 1) -> bool:
-        return self._budget.elapsed + builds * self._builder.longest_seconds < _OPTIONS_SHARE * self._budget.total
+    def _has_time(self, builds: int = 1, after: float = 0.0) -> bool:
+        ends = self._budget.elapsed + after + builds * self._builder.longest_seconds
+        return ends < _OPTIONS_SHARE * self._budget.total
 
 
 def _what_was_left(start: Start) -> Iterator[str]:

@@ -5,6 +5,7 @@ import enum
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from trimtab.runtime import priorities
 from trimtab.runtime.advice import Advice
 
 MODULES = "the modules"
@@ -38,12 +39,17 @@ class Change(NamedTuple):
         return f"the {self.layer} {self.text}".strip() + ("" if self.program == MODULES else f" in {self.program}")
 
 
+def change_of_tweak(text: str) -> str:
+    """All priorities are one change, since any of them has every function allocated otherwise."""
+    return "priority" if text in priorities.RULES else text
+
+
 def changes_in(advice: Advice, program: str = "") -> Iterator[Change]:
     generation = advice.generation
     texts = {
         Layer.FLAG: (*advice.flags_by_source, *generation.options, *generation.passes),
         Layer.CALL: tuple(map(str, advice.sites)),
-        Layer.TWEAK: tuple(text for text, functions in generation.tweaks() if functions),
+        Layer.TWEAK: tuple(dict.fromkeys(change_of_tweak(text) for text, own in generation.tweaks() if own)),
         Layer.OUTLINING: ("",) if advice.outlines else (),
     }
     return (Change(layer, text, program) for layer, own in texts.items() for text in own)
@@ -60,7 +66,9 @@ def with_only(advice: Advice, program: str, is_kept: Callable[[Change], bool]) -
     options, passes = (
         tuple(text for text in texts if keeps(Layer.FLAG, text)) for texts in (generation.options, generation.passes)
     )
-    tweaked = generation.with_only([text for text, _ in generation.tweaks() if keeps(Layer.TWEAK, text)])
+    tweaked = generation.with_only(
+        [text for text, _ in generation.tweaks() if keeps(Layer.TWEAK, change_of_tweak(text))]
+    )
     sites = {site: action for site, action in advice.sites.items() if keeps(Layer.CALL, str(site))}
     has_all_calls = len(sites) == len(advice.sites)  # without one, other questions come up
     return dataclasses.replace(

@@ -46,11 +46,12 @@ class BackgroundTraining:
         """As far as the budget allows. The next run tries what it gives."""
         self.wait(budget)
         self.stop()
-
-    def stop(self) -> None:
-        self._stop.set()
         if self._running:
             self._running.result()
+
+    def stop(self) -> None:
+        """It does not wait, as its training may be queued behind another."""
+        self._stop.set()
 
     def _train(self, training: AnyTraining, detail: str, then: Callable[[Trained, float], None]) -> None:
         """A failure here costs only the new weights."""

@@ -70,6 +70,8 @@ class Learners:
         def finish() -> None:
             for learner in self.by_problem.values():
                 learner.training.finish(budget)
+            if self._of_the_model:
+                self._of_the_model.training.finish(budget)
 
         is_busy = any(learner.training.is_busy for learner in self.by_problem.values())
         self._services.runner.stage("train", finish, "to its end" if is_busy else "has nothing left to learn from")

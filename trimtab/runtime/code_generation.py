@@ -88,6 +88,9 @@ class CodeGeneration:
     def for_all_functions(self) -> CodeGeneration:
         return CodeGeneration(self.options, self.passes)
 
+    def without_priorities(self) -> CodeGeneration:
+        return dataclasses.replace(self, priorities={})
+
     def without_switched_passes(self) -> CodeGeneration:
         return CodeGeneration(self.options, self.passes, self.attributes, priorities=self.priorities)
 

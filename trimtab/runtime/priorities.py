@@ -42,7 +42,7 @@ def priority_channel(priorities: ByFunction, scratch: Path) -> tuple[list[str], 
         return [], {}
     rules = {function: RULES[name] for name, functions in priorities.items() for function in functions}
     base = scratch / "priority"
-    words = [*Priority.channel_flags(base), "--lto-partitions=1"]  # several would all ask at once
+    words = [*Priority.channel_flags(base), "--lto-partitions=1", "--thinlto-jobs=1"]  # or several ask at once
     return words, {base: lambda header: _answerer(header, rules.get(header.context, _most_used))}
 
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from trimtab.build.changes import Change, Layer
+from trimtab.build.changes import Change, Layer, change_of_tweak
 from trimtab.runtime.advice import EVERY_FILE, Advice
 from trimtab.runtime.code_generation import CodeGeneration
 from trimtab.runtime.commands.command import is_level
@@ -57,9 +57,10 @@ class Tweak(NamedTuple):
     machines: tuple[str, ...] = ()
     """Empty for all."""
 
-    def is_rival_of(self, other: "Tweak") -> bool:
-        """Whether they are two values of one thing, of which a function can have only one."""
-        return self != other and "=" in self.text and self.text.partition("=")[0] == other.text.partition("=")[0]
+    @property
+    def name(self) -> str:
+        """Tweaks of one name are values of one thing, and a function can have only one of them."""
+        return self.text.partition("=")[0]
 
 
 def generation_of(chosen: Mapping[Tweak, Sequence[str]]) -> CodeGeneration:
@@ -129,7 +130,7 @@ class Space:
             self,
             known=tuple(setting for setting in self.known if flags.isdisjoint(setting.words)),
             listed=tuple(setting for setting in self.listed if flags.isdisjoint(setting.words)),
-            tweaks=tuple(tweak for tweak in self.tweaks if tweak.text not in tweaks),
+            tweaks=tuple(tweak for tweak in self.tweaks if change_of_tweak(tweak.text) not in tweaks),
             can_be_outlined=self.can_be_outlined and not texts(Layer.OUTLINING),
             barred_calls=frozenset(map(int, texts(Layer.CALL))),
             inlined_parts=tuple(name for name in self.inlined_parts if name not in inlined),

@@ -88,7 +88,7 @@ class LinkStep:
             if loss.reason != OUT_OF_REACH and plan.blame(loss, is_late=2 * number >= _MOST_ATTEMPTS):
                 continue
             # A run must learn that its options do not hold. Any other build takes what is left of them.
-            if self.linking.measures or not (lesser := _without_an_option(rule)):
+            if self.linking.measures or not (lesser := _without_an_option(rule, has_failed=bool(attempted.status))):
                 break
             rule, dropped = lesser
             say(f"warning: {self._output} is linked without {dropped}, as with it {loss.reason}.")
@@ -148,10 +148,13 @@ def _is_outlined(attempted: Attempted) -> bool:
     return bool(attempted.with_symbols and has_stubs(LinkedFile(attempted.with_symbols)))
 
 
-def _without_an_option(rule: Rule) -> tuple[Rule, str] | None:
+def _without_an_option(rule: Rule, *, has_failed: bool) -> tuple[Rule, str] | None:
     """The rule without the option that is likeliest to be at fault where no file is, and that option."""
     if rule.outlines:
         return dataclasses.replace(rule, outlines=False), "outlining"
+    if has_failed and rule.lto and rule.lto.generation.priorities:
+        lto = dataclasses.replace(rule.lto, generation=rule.lto.generation.without_priorities())
+        return dataclasses.replace(rule, lto=lto), "its priorities"
     flags = list(rule.link_flags)
     if (word := next((word for word in _DROPS_OR_MERGES if word in flags), None)) is None:
         return None

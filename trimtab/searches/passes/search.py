@@ -4,6 +4,7 @@ Most tweaks leave most functions as they are. A trial therefore flips several at
 nothing, and fewer where it did harm. Tweaks are drawn by what they have earned in functions of about the same size.
 """
 
+from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
@@ -66,7 +67,8 @@ class FunctionSearch:
     ) -> None:
         """`own` are the costs with no tweaks. The functions of a group are folded into one, and must stay alike."""
         self._tweaks, self._groups, self._earnings, self._chance = tweaks, groups, earnings, np.random.default_rng(seed)
-        self._rivals = np.array([[one.is_rival_of(other) for other in tweaks] for one in tweaks], bool)
+        names = np.array([tweak.name for tweak in tweaks])
+        self._rivals = [names == name for name, count in Counter(names.tolist()).items() if count > 1]
         self._own_sizes = np.array([own[group[0]].size for group in groups], np.int64)
         self._largest_frames = np.array([own[group[0]].frame + frame_growth for group in groups], np.int64)
         self._classes = np.searchsorted(_CLASS_LIMITS, self._own_sizes)
@@ -113,12 +115,18 @@ class FunctionSearch:
         weights, trials = odds * self._interest, []
         for _ in range(count):
             order = np.argsort(self._chance.exponential(size=weights.shape) / weights, axis=1)
-            counts = np.floor(self._flips + self._chance.random(len(self._flips)))
-            flips = np.argsort(order, axis=1) < counts[:, None]
-            weights = np.where(flips, weights * _TRIED, weights)
-            displaced = self._best & ((flips & ~self._best) @ self._rivals)
-            trials.append((self._best ^ flips) & ~displaced)
+            counts, ranks = np.floor(self._flips + self._chance.random(len(self._flips))), np.argsort(order, axis=1)
+            trial = self._without_rivals(self._best ^ (ranks < counts[:, None]), ranks)
+            weights = np.where(trial ^ self._best, weights * _TRIED, weights)
+            trials.append(trial)
         return trials
+
+    def _without_rivals(self, trial: Choices, ranks: NDArray[np.intp]) -> Choices:
+        """Of a function's tweaks of one name, only the one that was drawn first stays."""
+        for rivals in self._rivals:
+            own_ranks = np.where(trial & rivals, ranks, len(self._tweaks))
+            trial = trial & (~rivals | (own_ranks == own_ranks.min(axis=1, keepdims=True)))
+        return trial
 
     def take(self, outcomes: Sequence[tuple[Choices, Costs]]) -> None:
         """Learn from the trials of one `propose`, and keep each function's winner."""

@@ -11,10 +11,18 @@ from trimtab.searches.space import TweakKind, generation_of, users_of, with_twea
 
 _TRIALS_TO_FINISH = 5.3
 """To measure the tweaks once more on what the other searches have left, and to build with them."""
+_PRIORITIES_MAY_COST = 0.002
+"""Of the code, before any is chosen. The first round earns more than that."""
 _TRIALS_TO_BEGIN = 3
 """Fewer would not earn the time that finishing then takes from the other searches."""
 _LAST_WORD, _LAST_WORD_AFTER_FLAGS = 18, 60
 """In whole trials, of which one of these costs about half. A compiler's flags change more than a link's settings."""
+
+
+def _are_priorities_affordable(with_them: Trial, in_llvms_order: Trial) -> bool:
+    """Both have no tweaks, so the first has the order that a function with no rule gets. That may even fail."""
+    ours, llvms = (sum(cost.size for cost in trial.functions.values()) for trial in (with_them, in_llvms_order))
+    return with_them.is_measured and ours <= (1 + _PRIORITIES_MAY_COST) * llvms
 
 
 class TweakSearch(Search):
@@ -65,14 +73,13 @@ class TweakSearch(Search):
         if self._base is best:
             return self._search
         (whole,) = [best] if best.groups else (yield Proposal([best.advice], Detail.WHOLE))
-        untouched, carried = (
-            generation_of(dict.fromkeys(self._tweaks, ())),
-            carried_over(self._chosen, self._tweaks, whole.groups),
-        )
-        own, *with_chosen = trials = yield self._propose(best, [untouched, *([carried] if self._chosen else [])])
+        untouched = generation_of(dict.fromkeys(self._tweaks, ()))
+        carried = [carried_over(self._chosen, self._tweaks, whole.groups)] if self._chosen else []
+        in_llvms_order = [untouched.without_priorities()] if untouched.priorities and not self._openings else []
+        own, *others = trials = yield self._propose(best, [untouched, *carried, *in_llvms_order])
         if any(trial.state is State.CUT for trial in (whole, *trials)):
             return None
-        if own.state is State.FAILED and untouched.priorities:  # which change every function, and may be the cause
+        if in_llvms_order and not _are_priorities_affordable(own, others[-1]):
             self._tweaks = tuple(tweak for tweak in self._tweaks if tweak.kind is not TweakKind.PRIORITY)
             return (yield from self._open_on(best))
         unguarded = (group for group in whole.groups if self.space.guarded_functions.isdisjoint(group))
@@ -82,8 +89,8 @@ class TweakSearch(Search):
         self._openings += 1
         seed, frame_growth = self.context.seed + self._openings, 0 if self.space.limits_stack else FRAME_GROWTH
         search = FunctionSearch(self._tweaks, own.functions, groups, self._earnings, seed, frame_growth)
-        for trial in (trial for trial in with_chosen if trial.functions):
-            search.offer(search.choices_of(carried), trial.functions)
+        if carried and others[0].functions:
+            search.offer(search.choices_of(*carried), others[0].functions)
         if self._search:
             search.go_on_from(self._search)
         self._base, self._search, self._chosen = best, search, search.best()
@@ -107,6 +114,8 @@ class TweakSearch(Search):
             sizes = {name: cost.size for name, cost in own.functions.items()}
             gaining = {name for name, cost in tweaked.functions.items() if cost.size < sizes.get(name, 0)}
             choices = [search.best(only=gaining), *choices][: self.width] if gaining else choices
+        if self._chosen.priorities and len(choices) < self.width:
+            choices.append(self._chosen.without_priorities())
         found = cheapest(*(yield self._propose(best, choices, Detail.SIZE)))
         innocent = {name for group in found.groups for name in group}
         # Outlining can deepen the stack though no frame has grown. The chain at fault then does without tweaks.

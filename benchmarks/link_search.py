@@ -41,7 +41,7 @@ def cpu_seconds() -> float:
 
 def link_of(name: str) -> LinkUnit:
     project, more_sources, _ = programs.described(name)
-    return Subject(project, X86_64).build(WORK / "links" / name, *more_sources)
+    return Subject(project.with_flags("-Oz"), X86_64).build(WORK / "links" / name, *more_sources)
 
 
 class TrialsInTurn(LinkTrials):

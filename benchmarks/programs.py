@@ -58,6 +58,7 @@ HIGHS = Project(
     ("src/*/**/*.cpp", "src/ipm/**/*.cc", "src/*/**/*.c", "extern/filereaderlp/reader.cpp", "!src/interfaces/*"),
     ("-Isrc", "-Iextern"),
     "-pthread",
+    "-O3",  # as its own release build has it
 )
 _HIGHS_CONFIGURATION = {
     **dict.fromkeys(("FAST_BUILD", "CUPDLP_CPU", "HIGHS_HAVE_MM_PAUSE", "HIGHS_HAVE_BUILTIN_CLZ"), ""),

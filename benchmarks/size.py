@@ -174,7 +174,7 @@ def show(outcomes: dict[str, Outcome]) -> None:
         columns = zip(*(_shares(outcomes[name].report) for name in programs.CXX_NAMES), strict=True)
         rows.append(["C++ geometric mean", *[""] * 5, *_changes(list(map(statistics.geometric_mean, columns))), ""])
     earners = ["link options", "settings", "inlining", "passes", "in five minutes"]
-    columns_of_sizes = "GCC's stock best", "`-Oz`", "stock best", "trimtab", "beyond stock"
+    columns_of_sizes = "GCC's stock best", "as built", "stock best", "trimtab", "beyond stock"
     print_table(["program", "minutes", *columns_of_sizes, *earners], rows)
     print_table(
         ["program", "built again", "gain left after edits", "build time", "after edits", "run time"], later_rows

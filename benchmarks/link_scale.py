@@ -20,8 +20,8 @@ class Scale(NamedTuple):
     size: float
     link_seconds: float
     round_seconds: float
-    linker_megabytes: float
-    search_megabytes: float
+    megabytes: float
+    """The peak of the largest process, which is a linker or the search."""
 
     def cells(self) -> list[str]:
         return [f"{self.size / 1e6:.2f} MB", *(f"{value:,.0f}" for value in self[1:])]
@@ -33,7 +33,7 @@ def measure(name: str) -> tuple[Scale, float]:
     steps = [(reached.size, cpu_seconds()) for reached in itertools.islice(searched(unit, model), 3)]
     (first, linked), (begun, round_began), (last, round_ended) = steps
     peaks = (resource.getrusage(whose).ru_maxrss / 1024 for whose in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF))
-    return Scale(first, linked - started, round_ended - round_began, *peaks), last / begun - 1
+    return Scale(first, linked - started, round_ended - round_began, max(peaks)), last / begun - 1
 
 
 def main() -> None:
@@ -47,8 +47,8 @@ def main() -> None:
     rows = [[name, *scale.cells(), f"{change:+.1%}"] for name, (scale, change) in measured.items()]
     largest = max(scale for scale, _ in measured.values())
     rows.append(["in proportion", *Scale(*(value * _FORESEEN_BYTES / largest.size for value in largest)).cells(), ""])
-    times, peaks = ("a link, CPU s", "the first round, CPU s"), ("the linker, MB", "the search, MB")
-    print_table(["program", "size", *times, *peaks, "by that round"], rows)
+    times = "a link, CPU s", "the first round, CPU s"
+    print_table(["program", "size", *times, "the largest process, MB", "by that round"], rows)
 
 
 if __name__ == "__main__":

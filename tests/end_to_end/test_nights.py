@@ -142,6 +142,7 @@ def test_compile_of_published_flags_that_times_out_once_takes_nothing_away(tmp_p
     assert (second["flags"], project.build(link="gcc")) == (first["flags"], first["optimized_bytes"])
 
 
+@pytest.mark.long
 def test_module_that_is_too_slow_is_skipped_linked_and_reported(tmp_path):
     compiler = script(
         tmp_path / "clang++", 'case "$*" in *-frandom-seed=slow*" -c "*) sleep 6;; esac\nexec clang++-22 "$@"'

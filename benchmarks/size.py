@@ -16,6 +16,7 @@ import pydantic
 
 from benchmarks import programs
 from benchmarks.common import STOCK_LINK, TRIMTAB, WORK, print_table, trimtab
+from benchmarks.memory import sampled_memory
 from trimtab.build.projects import Project
 from trimtab.build.survey import usable_clang
 from trimtab.objects.linked import loadable_size
@@ -48,7 +49,9 @@ class Later(pydantic.BaseModel):
 class Outcome(pydantic.BaseModel):
     report: BuildReport
     later: Later | None = None
-    gcc_stock_bytes: int | None = None
+    gcc_stock_bytes: int
+    peak_memory: int
+    """Bytes, of all the run's processes together."""
 
 
 def _shell(command: str, **variables: str) -> None:
@@ -162,20 +165,19 @@ def show(outcomes: dict[str, Outcome]) -> None:
     rows, later_rows = [], []
     for name, outcome in outcomes.items():
         report, later = outcome.report, outcome.later
-        sizes = (f"{size:,}" for size in (report.baseline_bytes, report.stock_bytes, report.optimized_bytes))
-        by_gcc = f"{outcome.gcc_stock_bytes:,}" if outcome.gcc_stock_bytes else ""
-        minutes = f"{report.seconds / 60:.0f}"
-        rows.append([name, minutes, by_gcc, *sizes, *_changes(_shares(report)), _early_share(report)])
+        sizes = outcome.gcc_stock_bytes, report.baseline_bytes, report.stock_bytes, report.optimized_bytes
+        costs = f"{report.seconds / 60:.0f}", f"{outcome.peak_memory / 1e9:.1f}"
+        rows.append([name, *costs, *(f"{size:,}" for size in sizes), *_changes(_shares(report)), _early_share(report)])
         if later:
             left = (later.edited_stock_bytes - later.edited_bytes) / (report.stock_bytes - report.optimized_bytes)
             times = (f"{ratio:.2f}" for ratio in (later.build_time, later.edited_build_time, later.run_time))
             later_rows.append([name, f"{later.built_bytes:,}", f"{left:.0%}", *times])
     if outcomes.keys() >= set(programs.CXX_NAMES):
         columns = zip(*(_shares(outcomes[name].report) for name in programs.CXX_NAMES), strict=True)
-        rows.append(["C++ geometric mean", *[""] * 5, *_changes(list(map(statistics.geometric_mean, columns))), ""])
+        rows.append(["C++ geometric mean", *[""] * 6, *_changes(list(map(statistics.geometric_mean, columns))), ""])
     earners = ["link options", "settings", "inlining", "passes", "in five minutes"]
     columns_of_sizes = "GCC's stock best", "as built", "stock best", "trimtab", "beyond stock"
-    print_table(["program", "minutes", *columns_of_sizes, *earners], rows)
+    print_table(["program", "minutes", "GB", *columns_of_sizes, *earners], rows)
     print_table(
         ["program", "built again", "gain left after edits", "build time", "after edits", "run time"], later_rows
     )
@@ -194,11 +196,12 @@ def main() -> None:
     files = {name: WORK / "size" / f"{name}.json" for name in programs.ALL_NAMES}
     for name in programs.WHOLE_BUILD_NAMES if arguments.only is None else arguments.only:
         if arguments.later_alone:
-            report = Outcome.model_validate_json(files[name].read_bytes()).report
+            outcome = Outcome.model_validate_json(files[name].read_bytes())
         else:
-            report = measure_run(name, arguments.budget)
-        later = None if arguments.sizes_alone else measure_later(name)
-        outcome = Outcome(report=report, later=later, gcc_stock_bytes=measure_gcc(name))
+            with sampled_memory() as memory:
+                report = measure_run(name, arguments.budget)
+            outcome = Outcome(report=report, gcc_stock_bytes=measure_gcc(name), peak_memory=max(memory))
+        outcome.later = None if arguments.sizes_alone else measure_later(name)
         write_atomically(files[name], outcome.model_dump_json().encode())
     show({name: Outcome.model_validate_json(path.read_bytes()) for name, path in files.items() if path.exists()})
 

@@ -15,6 +15,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from trimtab.cli.server_database import make_writers_wait
+
 
 def _only_from(origins: list[str], app: ASGIApp) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,6 +36,7 @@ def main() -> None:
     parser.add_argument("title", help="what a list of processes calls this one")
     parser.add_argument("--port", type=int, required=True)
     port, settings = parser.parse_args().port, get_current_settings().server
+    make_writers_wait()
     config = uvicorn.Config(
         _only_from(settings.api.cors_allowed_origins.split(","), create_app(final=True)),
         log_level=settings.logging_level.lower(),

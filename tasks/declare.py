@@ -2,36 +2,28 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-import pydantic
 from prefect import Flow, flow
 from prefect.runtime import deployment
 from prefect.states import Cancelled, Completed, Failed
 
+from tasks import form
 from tasks.logs import tidy_logs
 from tasks.runs import wait_for_server
 from trimtab.errors import Busy, UserError
 from trimtab.report.models import EncoderReport, Report, Withdrawn
-from trimtab.settings.fields import OnCommandLine
 from trimtab.settings.models import Settings
 
 Model = TypeVar("Model", bound=Settings)
 
 
-def _parameters(model: type[Settings]) -> list[inspect.Parameter]:
-    parameters: list[inspect.Parameter] = []
-    for name, field in model.model_fields.items():
-        limits = [limit for limit in field.metadata if not isinstance(limit, OnCommandLine)]
-        described = pydantic.Field(description=field.description, json_schema_extra=field.json_schema_extra)
-        annotation = Annotated[field.annotation, described, *limits]  # type: ignore[name-defined]
-        default = inspect.Parameter.empty if field.is_required() else field.default
-        if field.is_required() and any(earlier.default is not earlier.empty for earlier in parameters):
-            default = ""  # Python wants one here, and the model refuses it
-        parameters.append(
-            inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
-        )
-    return parameters
+def _settings(model: type[Model], given: dict[str, Any]) -> Model:
+    """Whoever starts a deployment has seen the form's names, and not the command line's."""
+    try:
+        return model.of(**given)
+    except UserError as error:
+        raise UserError(form.in_form_terms(str(error), model) if deployment.id else str(error)) from error
 
 
 def _final_state(body: Callable[[], object]) -> object:
@@ -44,18 +36,19 @@ def _final_state(body: Callable[[], object]) -> object:
         if deployment.id:
             wait_for_server()
         overlaps = isinstance(error, Busy) and deployment.id
-        return (Cancelled if overlaps else Failed)(message=str(error), data=error)
+        message = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        return (Cancelled if overlaps else Failed)(message=message, data=error)
     return Completed(message=result.verdict(), data=result) if isinstance(result, Report | EncoderReport) else result
 
 
 def flow_of(model: type[Model], name: str) -> Callable[[Callable[[Model], object]], Flow[..., Any]]:
     def declare(body: Callable[[Model], object]) -> Flow[..., Any]:
-        signature = inspect.Signature(_parameters(model))
+        signature = inspect.Signature(form.parameters(model))
 
         def run(*arguments: Any, **named: Any) -> object:
             tidy_logs()
             given = signature.bind(*arguments, **named).arguments
-            return _final_state(lambda: body(model.of(**given)))
+            return _final_state(lambda: body(_settings(model, given)))
 
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(run, attribute, getattr(body, attribute))

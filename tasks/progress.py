@@ -11,8 +11,8 @@ from prefect.events import emit_event
 from prefect.runtime import deployment, flow_run
 
 from tasks import runs
-from tasks.countdown import Countdown
-from trimtab.collect.progress import Artifact, Progress
+from tasks.status import RunStatus
+from trimtab.collect.progress import Artifact, Progress, Stage
 
 
 class PrefectProgress(Progress):
@@ -20,7 +20,7 @@ class PrefectProgress(Progress):
         super().__init__()
         self._logger, self._terminal = get_run_logger(), terminal
         self._resource: dict[str, str] = {}
-        self._saved_bytes = 0
+        self._status = RunStatus()
         self.run_name = flow_run.name
 
     def say(self, message: str) -> None:
@@ -45,11 +45,17 @@ class PrefectProgress(Progress):
 
     @contextlib.contextmanager
     def counting_down(self, budget_seconds: float, started: float | None) -> Iterator[None]:
-        with Countdown(budget_seconds, started, lambda: self._saved_bytes):
+        with self._status.shown(budget_seconds, started):
             yield
 
-    def saved_so_far(self, saved_bytes: int) -> None:
-        self._saved_bytes = saved_bytes
+    def enter(self, stage: Stage, detail: str = "") -> None:
+        self._status.stage, self._status.detail = stage, detail
+
+    def saved_so_far(self, saved_bytes: int, *, is_further: bool) -> None:
+        self._status.saved_bytes, self._status.has_published_result = saved_bytes, is_further
+
+    def conclude(self, headline: str) -> None:
+        self._status.headline = headline
 
     def show(self, artifacts: Iterable[Artifact]) -> None:
         if deployment.id:  # nobody waits at a terminal, and the report has nowhere else to go

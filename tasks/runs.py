@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -17,6 +17,8 @@ from prefect.states import Crashed
 from trimtab.runtime.files import digest
 
 DIED = "Its process ended without a word, or while the server was away. The workspace is whole."
+STATUS_MARK = "» "
+"""It begins the tags that tell of a run's progress, and so sets them apart from the user's own."""
 _UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 _LONGEST_OUTAGE = 3600
 _POLL_SECONDS = 3
@@ -33,7 +35,14 @@ def end(client: SyncPrefectClient, runs: Iterable[UUID], state: State[Any]) -> N
         tasks = TaskRunFilter.model_validate({"state": _UNFINISHED, "flow_run_id": {"any_": [run]}})
         for task in client.read_task_runs(task_run_filter=tasks):
             client.set_task_run_state(task.id, state.fresh_copy(), force=True)
+        set_status_tags(client, run, ())
         client.set_flow_run_state(run, state.fresh_copy(), force=True)
+
+
+def set_status_tags(client: SyncPrefectClient, run: UUID, tags: Sequence[str]) -> None:
+    """They go first, since a run's page has room for three. Its other tags stay."""
+    others = [tag for tag in client.read_flow_run(run).tags if not tag.startswith(STATUS_MARK)]
+    client.update_flow_run(run, tags=[*(STATUS_MARK + tag for tag in tags), *others])
 
 
 def workspace_tag(workspace: Path) -> str:

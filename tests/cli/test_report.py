@@ -10,7 +10,7 @@ import pytest
 from command_line import trimtab
 from helpers import Sample, checked, eventually
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
+from served import PHONE, browser_page, cut_off
 
 from trimtab.report.history import Night, comparable
 from trimtab.report.pages import Part, html_page
@@ -47,8 +47,9 @@ def test_one_summary_is_in_all_three_places_and_training_is_apart(first_night, s
     assert artifacts.keys() == {"trimtab-progress", "trimtab-summary", "trimtab-training"}
     saved = report["baseline_bytes"] - report["optimized_bytes"]
     wanted = (
-        f"Run {report['run']}, of {report['finished'][:10]}",
-        f"saved {saved:,} bytes. The total is {saved:,}.",
+        f"This is run {report['run']} of {report['finished'][:10]}",
+        f"This run saved {saved:,} bytes.",
+        f"Result 1 is in force, and saves {saved:,} bytes in all",
         f"{report['optimized_bytes']:,}",
         *("It passed the check", "What earned the bytes", "The modules that shrank most", "start.s"),
     )
@@ -69,11 +70,10 @@ def test_progress_belongs_to_no_task_and_the_log_says_how_long_is_left(first_nig
 def test_the_page_fits_a_phone_and_breaks_no_number(first_night):
     lines_of_each = """cells => cells.map(cell => {
         const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length })"""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 390, "height": 800}, is_mobile=True)
+    with browser_page() as page:
+        page.set_viewport_size(PHONE)
         page.goto((first_night[1] / "report.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert cut_off(page) == []
         assert set(page.locator("td", has_text=re.compile(r"^[-+\d,.%]+$")).evaluate_all(lines_of_each)) == {1}
 
 
@@ -82,7 +82,10 @@ def test_a_failed_night_says_so_on_the_page_and_logs_no_traceback(first_night, t
     assert night(sample, workspace, server, "--link", sample.link, "--check", "false {output}").returncode == 2
     page = (workspace / "report.html").read_text()
     assert ("It passed the check" in page, "--check command exited with status 1" in page) == (False, True)
-    name = re.search(r"Run (\S+), of \d{4}-\d\d-\d\d .* failed", page)[1]
+    assert re.search(r"This run failed.*Result 1 is in force.*bytes saved", page, re.DOTALL)
+    name = re.search(r"This is run (\S+) of \d{4}-\d\d-\d\d", page)[1]
+    (summary,) = (one for one in of_run(server, name, "artifacts") if one["key"] == "trimtab-summary")
+    assert summary["data"].startswith("### Result\n\nThis run failed")
     assert eventually(lambda: any("state Failed" in line["message"] for line in of_run(server, name, "logs")))
     assert not [line for line in of_run(server, name, "logs") if "Traceback" in line["message"]]
 

@@ -1,96 +1,38 @@
 """`trimtab serve`: its schedule and UI, and what becomes of a run when it is stopped or the server goes away."""
 
-import contextlib
 import http.server
 import json
-import os
 import shutil
 import signal
 import threading
-import uuid
 
 import httpx
-import psutil
 import pytest
 from command_line import ran, run
-from helpers import eventually, free_port
-from playwright.sync_api import expect, sync_playwright
+from helpers import eventually
+from playwright.sync_api import expect
 from scenarios import TEMPLATES, Project
+from served import NEVER, PATIENCE, Served, logged_in
 
-from benchmarks.faults import marked
 from trimtab.cli.private import CLIENT_PASSWORD
-from trimtab.runtime.process import tethered
 
-PATIENCE = 300
 # The check waits for as long as a file is there, which holds a run for as long as a test needs.
 HOLD = "if [ -e hold ]; then touch waiting; while [ -e hold ]; do sleep 0.2; done; rm waiting; fi"
 CHECK = f"env > environment; {HOLD}; {{output}}"
 
 
-class Served(contextlib.ExitStack):
+class ServedSource(Served):
     def __init__(self, folder, chosen_password=None):
-        super().__init__()
-        self.chosen_password, self.log = chosen_password, folder / "serve.log"
-        self.project, self.port = Project(folder, "clang++-22 -Oz -ffunction-sections", TEMPLATES), free_port()
-        self.api, self.mark, self.home = f"http://127.0.0.1:{self.port}/api", f"serve-{self.port}", folder / "prefect"
+        self.project = Project(folder, "clang++-22 -Oz -ffunction-sections", TEMPLATES)
+        super().__init__(folder, self.project.folder, chosen_password)
         (self.project.folder / "flows").mkdir()
         (self.project.folder / "flows" / "__init__.py").write_text(
             "raise SystemExit('a file of the project was imported')"
         )
 
-    @property
-    def password(self):
-        return self.chosen_password or (self.home / "trimtab" / "password").read_text().strip()
-
-    @property
-    def login(self):
-        return tuple(self.password.split(":"))
-
     def start(self, cron):
-        options = ["--link", "clang++-22 {objects} -Wl,--gc-sections -o {output}", "--check", CHECK, "--agent", "bc"]
-        options += [
-            "--workspace",
-            "../workspace",
-            "--budget",
-            "1h",
-            "--rounds",
-            "1",
-            "--cron",
-            cron,
-            "--port",
-            str(self.port),
-        ]
-        environment = os.environ | {"TRIMTAB_FAULT_MARK": self.mark, "PREFECT_HOME": str(self.home)}
-        del environment[CLIENT_PASSWORD]
-        log = self.enter_context(self.log.open("w"))
-        argv = ["trimtab", "serve", ".", *options]
-        self.process = self.enter_context(
-            tethered(argv, cwd=self.project.folder, env=environment, stdout=log, stderr=log)
-        )
-        assert eventually(lambda: "Ctrl-C" in self.log.read_text(), PATIENCE), self.log.read_text()
-        assert eventually(
-            lambda: (self.ask("GET", "deployments/name/optimize/nightly") or {}).get("status") == "READY", PATIENCE
-        )
-        self.deployment = self.ask("GET", "deployments/name/optimize/nightly")
-
-    def ask(self, method, path, **body):
-        with contextlib.suppress(httpx.HTTPError):
-            return (
-                httpx.request(method, f"{self.api}/{path}", json=body, auth=self.login, timeout=30)
-                .raise_for_status()
-                .json()
-            )
-        return None
-
-    def runs(self, *states):
-        return self.ask("POST", "flow_runs/filter", flow_runs={"state": {"type": {"any_": states}}}) or []
-
-    def new_run(self):
-        """A busy server answers 503, which Prefect's own client would retry too."""
-        path, key = f"deployments/{self.deployment['id']}/create_flow_run", uuid.uuid4().hex
-        answers = []
-        assert eventually(lambda: answers.append(self.ask("POST", path, idempotency_key=key)) or answers[-1], PATIENCE)
-        return answers[-1]["id"]
+        commands = "--link", "clang++-22 {objects} -Wl,--gc-sections -o {output}", "--check", CHECK
+        self.serve(".", *commands, "--workspace", "../workspace", "--budget", "1h", "--rounds", "1", "--cron", cron)
 
     def held_run(self):
         (self.project.folder / "waiting").unlink(missing_ok=True)
@@ -99,32 +41,10 @@ class Served(contextlib.ExitStack):
         assert eventually((self.project.folder / "waiting").exists, PATIENCE), self.ask("GET", f"flow_runs/{started}")
         return started
 
-    def becomes(self, flow_run, state):
-        return eventually(lambda: flow_run in [found["id"] for found in self.runs(state)], PATIENCE)
-
-    def processes(self, word):
-        found = []
-        for process in marked(self.mark):
-            with contextlib.suppress(psutil.Error):
-                found += [process] if word in process.cmdline() else []
-        return found
-
-
-@contextlib.contextmanager
-def logged_in(served, host="127.0.0.1"):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.route(lambda url: "127.0.0.1" not in url and host not in url, lambda route: route.abort())
-        page.goto(f"http://{host}:{served.port}/deployments")
-        page.locator("input[type=password]").fill(served.password, timeout=120_000)
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("nightly").first).to_be_visible(timeout=120_000)
-        yield page
-
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("served")) as started:
+    with ServedSource(tmp_path_factory.mktemp("served")) as started:
         started.start("* * * * *")
         yield started
 
@@ -137,7 +57,7 @@ def test_run_comes_on_schedule_and_shows_its_summary(served):
     assert eventually(lambda: served.runs("COMPLETED"), PATIENCE)
     (scheduled,) = served.runs("COMPLETED")
     assert scheduled["auto_scheduled"]
-    assert scheduled["state"]["message"].startswith("Published a result")
+    assert scheduled["state"]["message"].startswith("This run saved")
     assert all(
         field.get("description") for field in served.deployment["parameter_openapi_schema"]["properties"].values()
     )
@@ -203,13 +123,12 @@ def test_killed_run_is_crashed_and_ctrl_c_cancels_and_the_next_start_goes_on(ser
     killed = served.held_run()
     served.processes("prefect.engine")[0].kill()
     assert served.becomes(killed, "CRASHED")
+    assert [tag.split("-")[0] for tag in served.ask("GET", f"flow_runs/{killed}")["tags"]] == ["workspace"]
 
     stopped = served.held_run()
-    served.process.send_signal(signal.SIGINT)
-    assert served.process.wait(PATIENCE) == 0
-    assert eventually(lambda: not marked(served.mark))
+    served.stop()
     (served.project.folder / "hold").unlink()
-    served.start("0 2 29 2 *")
+    served.start(NEVER)
     assert served.becomes(stopped, "CANCELLED")
     assert served.becomes(served.new_run(), "COMPLETED")
     assert served.runs("RUNNING", "PENDING") == []
@@ -229,8 +148,8 @@ def test_an_automation_acts_on_a_published_result(served):
 @pytest.mark.long
 def test_password_of_the_users_settings_stands(tmp_path, monkeypatch):
     monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", "admin:secret")
-    with Served(tmp_path, "admin:secret") as guarded:
-        guarded.start("0 2 29 2 *")
+    with ServedSource(tmp_path, "admin:secret") as guarded:
+        guarded.start(NEVER)
         assert httpx.post(f"{guarded.api}/flow_runs/filter").status_code == 401
         assert guarded.becomes(guarded.new_run(), "COMPLETED")
         assert "admin:secret" not in (guarded.project.folder / "environment").read_text() + guarded.log.read_text()

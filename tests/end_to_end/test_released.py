@@ -20,6 +20,7 @@ FIRST, WITH_BUILD = "a6e43a4", "0cd7d58"
 # Prints an interface as JSON. It runs on the released code and on today's.
 INTERFACE = """
 import enum, importlib, inspect, json, sys, typer, typing
+from prefect.utilities.callables import get_parameter_defaults
 command = typer.main.get_command(importlib.import_module(sys.argv[1]).app)
 found = []
 is_ours = lambda member: inspect.isfunction(member) or inspect.ismethod(member)
@@ -38,7 +39,7 @@ for name in ("optimize", "tune_flags", "pretrain_encoder", "train"):
     flow = getattr(importlib.import_module(f"flows.{name}"), name)
     parameters = inspect.signature(flow.fn).parameters.values()
     found.extend(f"{flow.name} {i} {p.name}" for i, p in enumerate(parameters))
-    found.extend(f"{flow.name} {p.name} = {p.default}" for p in parameters if p.default is not p.empty)
+    found.extend(f"{flow.name} {name} = {default}" for name, default in get_parameter_defaults(flow.fn).items())
 for name in ("collect.episode", "learning.records", "learning.reader", "results.best"):
     module = importlib.import_module(f"trimtab.{name}")
     for key, value in vars(module).items():

@@ -19,7 +19,7 @@ from trimtab.build.demo import prepare_demo_build
 from trimtab.build.projects import FASTTEXT
 from trimtab.build.source import Source
 from trimtab.cli import file_commands, terminal
-from trimtab.cli.options import AsJson, stated, with_options, workspace_in
+from trimtab.cli.options import AsJson, stated, typed, with_options, workspace_in
 from trimtab.cli.session import ServerLost, prefect_session
 from trimtab.errors import UserError
 from trimtab.pipeline.benchmarks import KNOWN, list_benchmarks
@@ -119,6 +119,7 @@ def optimize(as_json: AsJson = False, **given: Any) -> None:
 @app.command()
 @with_options(OptimizeSettings)
 def serve(
+    context: typer.Context,
     cron: Annotated[str, typer.Option(help="When to run, in UTC.", metavar="EXPR")] = "0 2 * * *",
     port: Annotated[int, typer.Option(help="For the server, unless one is configured.", min=1, max=65535)] = 4200,
     **given: Any,
@@ -127,7 +128,8 @@ def serve(
     from trimtab.cli.serve import serve_nightly
 
     settings = OptimizeSettings.of(**stated(given), directory=str(Path.cwd()))
-    serve_nightly(settings, _vet_optimize(settings).folder, cron, port)
+    _vet_optimize(settings)
+    serve_nightly(settings.model_dump(mode="json", include={"directory", *typed(context, given)}), cron, port)
 
 
 @app.command()

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic.fields import FieldInfo
 
 from trimtab.settings.fields import OnCommandLine
 from trimtab.settings.models import Settings
@@ -18,7 +17,8 @@ Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
-def _parameter(name: str, field: FieldInfo, *, is_optional: bool) -> inspect.Parameter | None:
+def _parameter(model: type[Settings], name: str, *, is_optional: bool) -> inspect.Parameter | None:
+    field = model.model_fields[name]
     form = next((item for item in field.metadata if isinstance(item, OnCommandLine)), OnCommandLine())
     if not form.is_offered:
         return None
@@ -28,7 +28,7 @@ def _parameter(name: str, field: FieldInfo, *, is_optional: bool) -> inspect.Par
         kind, is_optional, text = list[typing.get_args(kind)[0]], True, f"{text} Repeat it for each."  # type: ignore[misc]
     if is_optional:
         kind, default = kind | None, None
-    flags = [*filter(None, [form.short]), f"--{form.name or name.replace('_', '-')}"]
+    flags = [*filter(None, [form.short]), model.flag_of(name)]
     described = typer.Argument(help=text) if form.is_argument else typer.Option(*flags, help=text, metavar=form.metavar)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, described]
@@ -41,8 +41,8 @@ def with_options(
     """Give a command the model's options, before its own. They arrive in its `**given`, and None means not given."""
 
     def declare(command: Command) -> Command:
-        fields = {name: field for name, field in model.model_fields.items() if name in only or not only}
-        made = (_parameter(name, field, is_optional=name in optional) for name, field in fields.items())
+        names = (name for name in model.model_fields if name in only or not only)
+        made = (_parameter(model, name, is_optional=name in optional) for name in names)
         shared = [one.replace(default=defaults.get(one.name, one.default)) for one in made if one]
         own = inspect.signature(command).parameters.values()
         parameters = shared + [one.replace(kind=one.KEYWORD_ONLY) for one in own if one.kind is not one.VAR_KEYWORD]
@@ -55,6 +55,12 @@ def with_options(
 
 def stated(given: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
+
+
+def typed(context: typer.Context, given: dict[str, Any]) -> list[str]:
+    """The options that the user gave, even with their default values."""
+    sources = {name: context.get_parameter_source(name) for name in given}
+    return [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
 
 
 with_workspace = with_options(OptimizeSettings, only=["workspace"])

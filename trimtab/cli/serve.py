@@ -10,6 +10,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -17,18 +18,23 @@ from uuid import UUID
 import httpx
 
 from trimtab.cli.private import CLIENT_PASSWORD, Password
+from trimtab.cli.saved_options import Options
 from trimtab.cli.server import NO_TELEMETRY
 from trimtab.cli.session import prefect_api
 from trimtab.cli.terminal import errors
 from trimtab.errors import Busy, UserError, first_error
 from trimtab.runtime.process import tethered
-from trimtab.settings.optimize import OptimizeSettings
+from trimtab.settings.models import RunOptions
 from trimtab.workspace.folder import Workspace
 
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient
+    from prefect.client.schemas.objects import FlowRun
+    from prefect.client.schemas.responses import FlowRunResponse
 
 _POLL_SECONDS = 2
+_SIGN_OF_LIFE_SECONDS = 20
+"""Prefect shows a deployment as not ready after a minute without one."""
 
 
 class _Supervisor(contextlib.ExitStack):
@@ -38,6 +44,7 @@ class _Supervisor(contextlib.ExitStack):
         super().__init__()
         self._client, self._deployment, self._environment = client, deployment, environment
         self._running: tuple[UUID, subprocess.Popen[bytes]] | None = None
+        self._next_sign_of_life = 0.0
 
     def poll(self) -> None:
         """If the server does not answer, nothing is forgotten, and the next poll does it all again."""
@@ -59,8 +66,7 @@ class _Supervisor(contextlib.ExitStack):
                 self._running = None
             elif not runs.unfinished(client, id={"any_": [run]}):
                 return  # it has its final state and is about to exit, so a run that is due waits for the next poll
-        now = datetime.datetime.now(datetime.UTC)
-        for due in client.get_scheduled_flow_runs_for_deployments([self._deployment], now):
+        for due in self._due_runs():
             if self._running:
                 client.set_flow_run_state(due.id, Cancelled(message="An earlier run was still going."), force=True)
             elif client.set_flow_run_state(due.id, Pending()).status.value == "ACCEPT":
@@ -68,6 +74,25 @@ class _Supervisor(contextlib.ExitStack):
                 argv = [sys.executable, "-P", "-m", "trimtab.cli.run_process", "prefect.engine", str(due.id)]
                 process = self.enter_context(tethered(argv, cwd="/", env=self._environment, stdin=subprocess.DEVNULL))
                 self._running = due.id, process
+
+    def _due_runs(self) -> "Sequence[FlowRun | FlowRunResponse]":
+        """Prefect's own request for them also writes a sign of life to the database, which most polls need not."""
+        from prefect.client.schemas.filters import FlowRunFilter
+        from prefect.client.schemas.sorting import FlowRunSort
+
+        now = datetime.datetime.now(datetime.UTC)
+        if time.monotonic() >= self._next_sign_of_life:
+            due = self._client.get_scheduled_flow_runs_for_deployments([self._deployment], now)
+            self._next_sign_of_life = time.monotonic() + _SIGN_OF_LIFE_SECONDS
+            return due
+        is_due = {
+            "deployment_id": {"any_": [self._deployment]},
+            "state": {"type": {"any_": ["SCHEDULED"]}},
+            "next_scheduled_start_time": {"before_": now},
+        }
+        return self._client.read_flow_runs(
+            flow_run_filter=FlowRunFilter.model_validate(is_due), sort=FlowRunSort.NEXT_SCHEDULED_START_TIME_ASC
+        )
 
     def end_run(self, message: str) -> None:
         """A run may be killed at any moment, and loses only its round."""
@@ -82,35 +107,26 @@ class _Supervisor(contextlib.ExitStack):
             self._running = None
 
 
-def _register(client: "SyncPrefectClient", settings: OptimizeSettings, workspace: Path, cron: str) -> UUID:
+def _end_dead_runs(client: "SyncPrefectClient", deployment: UUID, workspace: Path) -> None:
     from prefect.states import Crashed
-    from prefect.types.entrypoint import EntrypointType
 
-    from flows.optimize import optimize
     from tasks import runs
 
-    parameters = settings.model_dump(mode="json")
-    nightly = optimize.to_deployment(
-        "nightly", cron=cron, parameters=parameters, entrypoint_type=EntrypointType.MODULE_PATH
-    )
-    deployment: UUID = nightly.apply()  # type: ignore[union-attr, assignment]
-    # The workspace's lock keeps runs apart. A concurrency limit would cancel a run when its lease cannot be renewed.
-    client.request("PATCH", "/deployments/{id}", path_params={"id": deployment}, json={"concurrency_limit": None})
-    client.resume_deployment(deployment)
     with contextlib.suppress(Busy):
         Workspace(workspace).require_idle()
         dead = runs.unfinished(client, deployment_id={"any_": [deployment]})
         runs.end(client, dead, Crashed(message=runs.DIED))
-    return deployment
 
 
-def serve_nightly(settings: OptimizeSettings, workspace: Path, cron: str, port: int) -> None:
+def serve_nightly(options: Options, cron: str, port: int) -> None:
     os.environ.update(NO_TELEMETRY | dict(os.environ))
     environment = dict(os.environ)
     from prefect import get_client
     from prefect.client.schemas.schedules import CronSchedule
     from prefect.exceptions import ObjectNotFound
     from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+    from trimtab.cli import nightly
 
     try:
         CronSchedule(cron=cron)
@@ -122,11 +138,16 @@ def serve_nightly(settings: OptimizeSettings, workspace: Path, cron: str, port: 
         get_client(sync_client=True) as client,
     ):
         try:
-            deployment = _register(client, settings, workspace, cron)
+            deployment, settings, has_own_schedule, sentences = nightly.register(
+                client, nightly.CommandLine(options, cron)
+            )
+            _end_dead_runs(client, deployment, settings.pick(RunOptions).folder)
         except httpx.HTTPError as error:
             cause = first_error(str(error))
             raise UserError(f"The Prefect server at {address} did not take the deployment: {cause}") from error
-        _welcome(address, password, cron)
+        for sentence in sentences:
+            errors.print(sentence)
+        _welcome(address, password, "as the UI says" if has_own_schedule else f"at '{cron}' UTC")
         environment |= {"PREFECT_API_URL": address} | ({CLIENT_PASSWORD: password.text} if password else {})
         with (
             temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),  # the next poll is the retry
@@ -137,11 +158,11 @@ def serve_nightly(settings: OptimizeSettings, workspace: Path, cron: str, port: 
             finally:
                 with contextlib.suppress(httpx.HTTPError, ObjectNotFound):  # the next start sets it right
                     supervisor.end_run("trimtab serve was stopped.")
-                    client.pause_deployment(deployment)
+                    nightly.pause(client, deployment)
 
 
-def _welcome(address: str, password: Password | None, cron: str) -> None:
-    errors.print(f"The UI is at {address.removesuffix('/api')}, and optimize/nightly runs at '{cron}' UTC.")
+def _welcome(address: str, password: Password | None, schedule: str) -> None:
+    errors.print(f"The UI is at {address.removesuffix('/api')}, and optimize/nightly runs {schedule}.")
     variables = f"PREFECT_API_URL={address}"
     if password and password.file:
         errors.print(f"Log in with the password in {password.file}: the whole line.")

@@ -1,7 +1,6 @@
 """What the command line shows. All of it goes to standard error, except a closing table or JSON."""
 
 import contextlib
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,12 +8,10 @@ import rich.progress
 from rich.console import Console
 from rich.table import Column, Table
 
-from trimtab.build.plain_flags import MAKEFILE
 from trimtab.collect.progress import Progress
-from trimtab.report.build_models import BuildReport
 from trimtab.report.models import EncoderReport, FlagsReport, Report
 from trimtab.report.sections import is_number
-from trimtab.report.summary import summary_sections
+from trimtab.report.summary import summary_sections, usage_section
 from trimtab.runtime.published import CURRENT
 
 _SKIPPED_SHOWN = 10
@@ -79,27 +76,13 @@ def show_flags(report: FlagsReport) -> None:
 
 def show_report(report: Report) -> None:
     result, *details = summary_sections(report)
-    for section in (*details, result):  # in a terminal, the end is what is read
+    for section in filter(None, (*details, result, usage_section(report))):  # in a terminal, the end is what is read
         output.print(f"\n{section.title}", style="bold")
         for sentence in section.text:
             output.print(sentence)
         _show_rows(section.header, section.rows)
         for command in section.commands:
             output.print(f"  {command}")
-    if report.optimized_bytes >= report.baseline_bytes or (isinstance(report, BuildReport) and not report.fits):
-        return
-    if isinstance(report, BuildReport):
-        output.print(f"\nTo use it, rebuild from clean:\n  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}")
-        output.print(f"  {report.build}\nFor a build that uses a bundle, `trimtab export` brings that up to date.")
-        if report.plain_flags and report.plain_flags.fits and report.plain_flags.bytes < report.baseline_bytes:
-            output.print(f"Or take the plain flags from {Path(report.workspace) / CURRENT / MAKEFILE}.")
-    else:
-        output.print(
-            "\nTo use it, build through trimtab-cc:\n"
-            f"  export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}\n"
-            "  cmake -DCMAKE_C_COMPILER_LAUNCHER=trimtab-cc -DCMAKE_CXX_COMPILER_LAUNCHER=trimtab-cc ...\n"
-            '  or: make CC="trimtab-cc $CC" CXX="trimtab-cc $CXX", with your own compilers'
-        )
 
 
 def show_policy(policy: Path) -> None:

@@ -1,6 +1,7 @@
 """How a run tells of its progress."""
 
 import contextlib
+import enum
 import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -9,6 +10,20 @@ from typing import NamedTuple
 
 def time_left(seconds: float) -> str:
     return f"at most {math.ceil(seconds / 60):,} min left" if seconds > 0 else "finishing"
+
+
+def saving(saved_bytes: int, *, is_further: bool) -> str:
+    return f"{saved_bytes:,} bytes {'more' if is_further else 'saved'}"
+
+
+class Stage(enum.Enum):
+    """The parts of a run as a person follows them, in order."""
+
+    MEASURE = "measuring"
+    OPTIONS = "choosing options"
+    SEARCH = "searching"
+    CHECK = "checking"
+    REPORT = "reporting"
 
 
 class Artifact(NamedTuple):
@@ -22,6 +37,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.to_do: list[str] = []
         self.run_name: str | None = None
 
     def say(self, message: str) -> None:
@@ -32,6 +48,11 @@ class Progress:
         if message not in self.notes:
             self.notes.append(message)
             self.say(message)
+
+    def ask_to_act(self, message: str) -> None:
+        """A note that the closing report leads with, since later runs gain nothing until the user acts on it."""
+        self.note(message)
+        self.to_do.append(message)
 
     def rejected(self, what: str, cause: str) -> None:
         self.note(f"Rejected {what}: {cause}.")
@@ -56,5 +77,11 @@ class Progress:
         """Show how long is left, while the block runs. `started` is when the budget began, if that was earlier."""
         yield
 
-    def saved_so_far(self, saved_bytes: int) -> None:
-        """Say how far the run has come."""
+    def enter(self, stage: Stage, detail: str = "") -> None:
+        """Say where the run is."""
+
+    def saved_so_far(self, saved_bytes: int, *, is_further: bool) -> None:
+        """Say what the run has found beyond the plain build or, if `is_further`, beyond a published result."""
+
+    def conclude(self, headline: str) -> None:
+        """Say in a few words what the run has changed."""

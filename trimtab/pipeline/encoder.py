@@ -14,7 +14,7 @@ from trimtab.collect.budget import Budget
 from trimtab.collect.collector import Collector
 from trimtab.collect.episode import write_episodes
 from trimtab.collect.functions import Recording
-from trimtab.collect.progress import Artifact
+from trimtab.collect.progress import Artifact, Stage
 from trimtab.collect.requests import Allocate
 from trimtab.errors import UserError
 from trimtab.learning.quiet import logged_to
@@ -137,6 +137,7 @@ def pretrain_encoder(settings: EncoderSettings, host: Host) -> EncoderReport:
 
             dataset_files.start_tensorflow()
 
+        services.progress.enter(Stage.SEARCH, "for weights")
         survey, folder = traces.survey, workspace.datasets
         training = make_dataset(traces.training, survey, seed, folder, host.runner, for_training=True)
         held = make_dataset(traces.held_out, survey, seed, folder, host.runner, for_training=False)
@@ -145,6 +146,7 @@ def pretrain_encoder(settings: EncoderSettings, host: Host) -> EncoderReport:
         trained = stage(
             "train encoder", lambda: _train(training, survey, seed, services, budget.less(_CLOSING_SECONDS))
         )
+        services.progress.enter(Stage.CHECK)
         metrics = stage("evaluate encoder", lambda: trained.measure(dataset_files.examples(held.shuffled, held.masks)))
 
         services.board.write(trained.steps, {"encoder held out": metrics})

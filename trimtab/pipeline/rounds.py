@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from trimtab.collect.budget import Budget
-from trimtab.collect.progress import time_left
+from trimtab.collect.progress import Stage, time_left
 from trimtab.pipeline.services import Services
 from trimtab.report.models import Round
 from trimtab.runtime.questions import inlining
@@ -13,9 +13,16 @@ LINK_OPTIONS = "link-options"
 
 
 class RoundLog:
-    def __init__(self, plain_size: int, services: Services, budget: Budget) -> None:
+    def __init__(self, plain_size: int, services: Services, budget: Budget, published_size: int | None = None) -> None:
         self._plain_size, self._services, self._budget = plain_size, services, budget
+        self._size_before = min(published_size or plain_size, plain_size)
         self.rounds: list[Round] = []
+        self._show_savings()
+
+    def _show_savings(self) -> None:
+        """The published result stays in force until the rounds pass it."""
+        saved_bytes = max(self._size_before - self.size, 0)
+        self._services.progress.saved_so_far(saved_bytes, is_further=self._size_before < self._plain_size)
 
     @property
     def size(self) -> int:
@@ -26,6 +33,8 @@ class RoundLog:
         """Run one round as a stage of its own. `play` is given its number, and gives the size that it leaves."""
         services, budget = self._services, self._budget
         number, started, tally = services.state.get("rounds", 0) + 1, budget.clock(), services.collector.tally.copy()
+        stage, detail = (Stage.OPTIONS, "") if problem == LINK_OPTIONS else (Stage.SEARCH, problem)
+        services.progress.enter(stage, detail)
         size, facts = services.runner.stage(f"{kind} round", lambda: play(number), f"{number}: {problem}")
         services.state.put(rounds=number)
         services.state.save()
@@ -54,7 +63,7 @@ class RoundLog:
         self._services.board.write(done.number, facts.scalars)
         for sentence in facts.notes:
             progress.note(sentence)
-        progress.saved_so_far(self._plain_size - done.estimated_bytes)
+        self._show_savings()
         is_plain_name = done.problem in (inlining.NAME, kind) or kind in ("follow", "stock", "options", "speed")
         work = f" with {done.compiles} compiles" if done.problem != LINK_OPTIONS else ""
         progress.say(

@@ -3,12 +3,13 @@
 import functools
 
 from trimtab.collect.budget import CLOSING_SECONDS
+from trimtab.collect.progress import Stage
 from trimtab.pipeline.build import Build, Verdict
 from trimtab.pipeline.confirmation import Confirmation
 from trimtab.pipeline.evaluate import evaluate, publish
 from trimtab.pipeline.learner import LearningOptions
 from trimtab.pipeline.learners import Learners
-from trimtab.pipeline.reporting import write_report
+from trimtab.pipeline.reporting import result_in, write_report
 from trimtab.pipeline.rounds import RoundLog
 from trimtab.pipeline.turns import SearchPlan, Turns
 from trimtab.report.models import Report, earned_by
@@ -21,12 +22,15 @@ _BOARD_RUNS_KEPT = 30
 
 def improve(build: Build, plan: SearchPlan, learning: LearningOptions) -> Report:
     services, budget, stage = build.run.services, build.budget, build.run.services.runner.stage
-    confirmation, log = Confirmation(build), RoundLog(build.plain.size, services, budget)
+    previous_result = result_in(services.folder)
+    published_size = build.incumbent.built.size if build.incumbent.built else None
+    confirmation, log = Confirmation(build), RoundLog(build.plain.size, services, budget, published_size)
     keep_newest(services.board.folder, "events.*", _BOARD_RUNS_KEPT)
     build.choose_options(confirmation, log)
 
     afterwards = build.seconds_to_confirm + max(build.seconds_afterwards, confirmation.seconds_to_bisect)
     searching, closing = budget.less(afterwards + CLOSING_SECONDS), budget.less(CLOSING_SECONDS)
+    services.progress.enter(Stage.SEARCH)
     units = stage("resume", lambda: build.units(plan.problems, searching))
     learners = Learners(plan.problems, learning, services)
     loops = Turns(plan, learners, build.rejections, services, log).play(units, searching)
@@ -34,14 +38,17 @@ def improve(build: Build, plan: SearchPlan, learning: LearningOptions) -> Report
     if build.is_timed:
         learners.finish(searching)
 
+    services.progress.enter(Stage.CHECK)
     best = stage("evaluate", functools.partial(evaluate, confirmation, *build.wanted(loops)))
     verdict = stage("publish", functools.partial(publish, build, best))
+    services.progress.enter(Stage.REPORT)
     build.close(verdict)
     learners.finish(closing)
     _merge_best(build, verdict)
 
     report = build.report(verdict, log)
     report.earned, report.pretrained_on = earned_by(log.rounds), learners.pretrained_on
+    report.previous_result = previous_result
     return stage("report", lambda: write_report(build.run, report))
 
 

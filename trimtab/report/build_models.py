@@ -4,7 +4,8 @@ from typing import Literal
 
 import pydantic
 
-from trimtab.report.models import Report
+from trimtab.report.models import News, Report
+from trimtab.report.program_models import RegionSizes
 from trimtab.report.speed_models import Speed
 
 
@@ -85,16 +86,24 @@ class BuildReport(Report):
     unguarded_level: str | None = None
     """The build's level, if that is for speed and the result in use was never timed."""
 
-    def verdict(self) -> str:
-        regions = [(program, region) for program in self.programs for region in program.regions]
-        if self.fits:
-            overflowed = any(region.baseline > region.size for _, region in regions)
-            overflowed |= any(program.size_checks for program in self.programs)
-            return "It now fits. " * overflowed + super().verdict() + (f" {self.wear}" if self.wear else "")
+    @property
+    def has_result(self) -> bool:
+        return self.fits and super().has_result
+
+    def news(self) -> News:
+        if not self.fits:
+            return News("result withdrawn" if self.withdrawal else "does not fit yet", self._what_lacks())
+        if self.previous_result and self.previous_bytes is None and not self.withdrawal:
+            dropped = f"Result {self.previous_result} is dropped, since it uses what this run was told to deny."
+            return News("result dropped", dropped + " A new result takes its place." * self.published)
+        return super().news()
+
+    def _what_lacks(self) -> str:
         lacks = (
             f"{region.name} of {program.path} still lacks {region.lacks:,} bytes"
             f" ({region.baseline - region.size:,} as built)"
-            for program, region in regions
+            for program in self.programs
+            for region in program.regions
             if region.lacks
         )
         failing = (
@@ -103,16 +112,25 @@ class BuildReport(Report):
             for check, passes in program.size_checks.items()
             if not passes
         )
-        has_progress = any(0 < region.lacks < region.baseline - region.size for _, region in regions)
+        return " ".join(filter(None, [self.withdrawal, f"It does not fit yet: {'; '.join((*lacks, *failing))}."]))
+
+    def standing(self) -> str:
+        if not self.fits:
+            return "Nothing new is published."
+        overflowed = any(region.baseline > region.size for region in self._regions())
+        overflowed |= any(program.size_checks for program in self.programs)
+        return super().standing() + " With it, the image fits." * overflowed + (f" {self.wear}" if self.wear else "")
+
+    def next_steps(self) -> list[str]:
+        if self.fits:
+            return super().next_steps()
+        has_progress = any(0 < region.lacks < region.baseline - region.size for region in self._regions())
         closing = " or ".join(f"--allow {item.allow}" for item in self.menu if item.closes_gap)
-        way_on = (
-            f"{closing} would close the gap." if closing else "No item of the menu was seen to close the gap alone."
-        )
-        sentences = (
-            self.withdrawal,
-            f"It does not fit yet: {'; '.join((*lacks, *failing))}.",
-            "Nothing new is published.",
-            "The workspace keeps the progress, so run again to go on." * has_progress,
-            way_on,
-        )
-        return " ".join(filter(None, sentences))
+        return [
+            *(["The workspace keeps the progress, so run again to go on."] if has_progress else []),
+            f"{closing} would close the gap." if closing else "No item of the menu was seen to close the gap alone.",
+            *self.to_do,
+        ]
+
+    def _regions(self) -> list[RegionSizes]:
+        return [region for program in self.programs for region in program.regions]

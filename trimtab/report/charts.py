@@ -12,11 +12,11 @@ from trimtab.report.history import Night, comparable
 from trimtab.report.models import Report
 from trimtab.report.speed_models import Speed
 
-_MOST_DATES = 5
+_MOST_DATES = 4
 
 
 def _axes(x_label: str) -> Axes:
-    axes = Figure(figsize=(7, 2.8), layout="constrained").subplots()
+    axes = Figure(figsize=(5.4, 2.6), layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel="bytes")
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.grid(alpha=0.3)
@@ -27,7 +27,7 @@ def _png(axes: Axes) -> bytes:
     axes.legend()
     figure, buffer = axes.get_figure(), io.BytesIO()
     assert isinstance(figure, Figure)
-    figure.savefig(buffer, format="png", dpi=100)
+    figure.savefig(buffer, format="png", dpi=120)
     return buffer.getvalue()
 
 

@@ -1,13 +1,17 @@
 """What a run reports."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import pydantic
 
+from trimtab.collect.progress import saving
 from trimtab.errors import UserError
 from trimtab.report.program_models import ProgramSizes
+
+NO_RESULT = "No result is in force for this build, so trimtab-cc compiles it plainly."
 
 
 class Skipped(pydantic.BaseModel):
@@ -53,6 +57,14 @@ def change(size: int, baseline: int) -> str:
     return f"{size / baseline - 1:+.2%}" if baseline else ""
 
 
+class News(NamedTuple):
+    """What a run changed."""
+
+    headline: str
+    """In a few words, for a list of runs."""
+    sentence: str
+
+
 class Report(pydantic.BaseModel):
     modules: int
     skipped: list[Skipped]
@@ -94,19 +106,63 @@ class Report(pydantic.BaseModel):
     finished: str | None = None
     """In ISO 8601, UTC."""
 
-    def verdict(self) -> str:
-        checked = "It passed the check." if self.check == "passed" else "It is unchecked: no --check was given."
-        if self.score_ratio is not None:
-            checked = f"The mean allocation score is {self.score_ratio:.1%} of the compiler's. {checked}"
-        news = f"Published a result {self.baseline_bytes - self.optimized_bytes:,} bytes smaller. {checked}"
+    previous_result: int | None = None
+    result: int | None = None
+    """The numbers of the workspace's result before the run, and after it."""
+    to_do: list[str] = []
+    """Those of the notes that the user must act on, or later runs gain nothing."""
+
+    @property
+    def size_before(self) -> int:
+        return min(self.previous_bytes or self.baseline_bytes, self.baseline_bytes)
+
+    @property
+    def has_result(self) -> bool:
+        """Whether trimtab-cc now does anything for this build. The workspace's result may be for other programs."""
+        return self.published or self.optimized_bytes < self.baseline_bytes or (self.score_ratio or 1) < 1
+
+    def news(self) -> News:
         if self.withdrawal:
-            now = news if self.published else "trimtab-cc now compiles plainly."
-            return f"{self.withdrawal} {now} `trimtab rollback` brings the withdrawn result back."
+            return News("result withdrawn", self.withdrawal + " A new result takes its place." * self.published)
+        saved, is_further = self.size_before - self.optimized_bytes, self.size_before < self.baseline_bytes
+        if self.published and saved > 0:
+            return News(saving(saved, is_further=is_further), f"This run saved {saved:,} bytes{' more' * is_further}.")
         if self.published:
-            return news
-        if self.optimized_bytes < self.baseline_bytes or (self.score_ratio or 1) < 1:
-            return f"No further gain, so the published result stays. {checked}"
-        return "No gain was found, so nothing is published and trimtab-cc compiles plainly."
+            return News("a new result", "This run published a new result, which is no smaller than the last.")
+        if self.has_result and self.result != self.previous_result:
+            reason = "to suit today's code and options"
+            return News(
+                "result revised", f"This run found no gain, but revised result {self.previous_result} {reason}."
+            )
+        return News("nothing new", "Nothing new: this run published no result.")
+
+    def standing(self) -> str:
+        """What is in force now."""
+        if not self.has_result:
+            return NO_RESULT
+        name = f"Result {self.result}" if self.result else "The result"
+        total = self.baseline_bytes - self.optimized_bytes
+        share = total / max(self.baseline_bytes, 1)
+        sentences = [f"{name} is in force, and saves {total:,} bytes in all ({share:.1%})."]
+        if self.score_ratio is not None:
+            sentences.append(f"The mean allocation score is {self.score_ratio:.1%} of the compiler's.")
+        no_check = "It is unchecked: no check was given." if self.published else "This run had no check."
+        return " ".join([*sentences, "It passed the check." if self.check == "passed" else no_check])
+
+    def next_steps(self) -> list[str]:
+        steps = []
+        if self.withdrawal or (self.previous_result and not self.result):
+            remedy = "export again" if self.has_result else "build without it"
+            steps.append(f"Rebuild from clean. If you have a bundle, it still holds the old result, so {remedy}.")
+        elif self.published or (self.has_result and self.result != self.previous_result):
+            steps.append("Rebuild to use it, and export again if you have a bundle.")
+        if self.withdrawal and self.previous_result:
+            rollback = ["trimtab", "rollback", "--workspace", self.workspace, "--to", str(self.previous_result)]
+            steps.append(f"If the fault is not the result's, `{shlex.join(rollback)}` brings it back.")
+        return [*steps, *self.to_do]
+
+    def verdict(self) -> str:
+        return " ".join([self.news().sentence, self.standing(), *self.next_steps()])
 
 
 class FlagsReport(Report):
@@ -148,6 +204,9 @@ def combine(reports: Mapping[str, FlagsReport], workspace: str) -> FlagsReport:
         | {name: [] for name in ("flags", "rounds", "notes")}
         | {name: {} for name in ("flag_bytes", "winners", "reproduce", "earned")}
         | {
+            "previous_result": None,
+            "result": None,
+            "to_do": [sentence for one in every for sentence in one.to_do],
             "previous_bytes": sum(one.previous_bytes or one.baseline_bytes for one in every),
             "skipped": [skipped for one in every for skipped in one.skipped],
             "measured": "linked" if all(one.measured == "linked" for one in every) else "estimated",

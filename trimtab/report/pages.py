@@ -5,23 +5,35 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trimtab.report.build_models import BuildReport
-from trimtab.report.history import Night
+from trimtab.report.history import Night, minute_of
 from trimtab.report.models import Report
 from trimtab.report.sections import ReportSection
-from trimtab.report.summary import run_label, summary_sections
+from trimtab.report.summary import run_label, summary_sections, usage_section
 from trimtab.report.training import training_sections
 
+_NIGHTS_SHOWN = 10
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
-body { font: 15px system-ui, sans-serif; max-width: 52rem; margin: 2rem auto; padding: 0 1rem }
-h1, p { overflow-wrap: anywhere }
+body { font: 15px system-ui, sans-serif; max-width: 52rem; margin: 1rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.3rem }
+h2 + h3 + p { font-size: 1.2rem; font-weight: 600 }
 img { max-width: 100% }
+pre { white-space: pre-wrap; background: #f4f4f4; padding: .5rem }
 table { border-collapse: collapse }
 td, th { border-bottom: 1px solid #ccc; padding: .3rem .5rem; text-align: left }
-td.words { overflow-wrap: anywhere; min-width: 6rem }
+.words { min-width: 5rem }
 .number { white-space: nowrap; text-align: right }
-.scrolls { overflow-x: auto }
+/* On a phone, each row of a table with many columns becomes a card. */
+@media (max-width: 44rem) {
+  .wide, .wide tbody, .wide tr { display: block }
+  .wide thead, .wide td:empty { display: none }
+  .wide tr { border-bottom: 1px solid #ccc; padding: .4rem 0 }
+  .wide td { display: flex; justify-content: space-between; gap: 1rem; border: 0; padding: .1rem 0; text-align: right }
+  .wide td::before { content: attr(data-label); color: #555; text-align: left; white-space: normal; flex: 0 0 40% }
+  .wide td:first-child { font-weight: 600; text-align: left }
+  .wide td:first-child::before { content: none }
+}
 </style>"""
 
 
@@ -38,8 +50,9 @@ def parts(report: Report, nights: Sequence[Night]) -> list[Part]:
     """Those that have something to show."""
     from trimtab.report import charts, treemap  # Matplotlib takes a second to load, which most commands are spared
 
-    both_charts = [charts.size_against_time(report), charts.size_across_nights(nights)]
-    summary = [*summary_sections(report), ReportSection("Size over this run, and across runs", charts=both_charts)]
+    result, *details = summary_sections(report)
+    summary = [result, *filter(None, [usage_section(report)]), *details, history_section(nights)]
+    summary.append(ReportSection("Size over this run", charts=[charts.size_against_time(report)]))
     if isinstance(report, BuildReport) and report.speed:
         trade = charts.size_against_speed(report.speed, report.optimized_bytes)
         summary.append(ReportSection("Size against speed, plotted", charts=[trade]))
@@ -50,13 +63,31 @@ def parts(report: Report, nights: Sequence[Night]) -> list[Part]:
     return [part for part in found if part.sections]
 
 
-def failure_part(run: str | None, ended: str, cause: str) -> Part:
-    text = [
-        f"{run_label(run, ended)} failed.",
-        *cause.splitlines(),
-        "Nothing is known about today's code. report.json in the workspace is of the last run that finished.",
+def history_section(nights: Sequence[Night]) -> ReportSection:
+    from trimtab.report import charts
+
+    rows = [
+        (
+            minute_of(night.finished),
+            night.headline,
+            str(night.result or ""),
+            f"{night.baseline_bytes:,}",
+            f"{night.optimized_bytes:,}",
+        )
+        for night in reversed(nights[-_NIGHTS_SHOWN:])
     ]
-    return Part("summary", "Summary", [ReportSection("The last run failed", text)])
+    header = "ended, UTC", "what it changed", "result in force", "as built", "through trimtab-cc"
+    return ReportSection("The last runs that finished", (), header, rows, charts=[charts.size_across_nights(nights)])
+
+
+def failure_part(run: str | None, ended: str, cause: str, standing: str, nights: Sequence[Night]) -> Part:
+    text = [
+        "This run failed.",
+        *cause.splitlines(),
+        standing,
+        f"This is {run_label(run, ended)}. report.json in the workspace is of the last run that finished.",
+    ]
+    return Part("summary", "Summary", [ReportSection("Result", text), *([history_section(nights)] if nights else [])])
 
 
 def html_page(title: str, shown: Sequence[Part]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from trimtab.runtime import markdown
 
+_COLUMNS_ON_A_PHONE = 2
 _NUMBER = re.compile(r"[-+]?[\d,.]+%?( to [\d,]+)?")
 
 
@@ -22,7 +23,6 @@ class ReportSection:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     commands: Sequence[str] = ()
-    """They stand apart from the table, where a long one can scroll."""
     charts: Sequence[bytes] = ()
 
     def markdown(self) -> str:
@@ -34,15 +34,22 @@ class ReportSection:
     def html(self) -> str:
         blocks = [f"<h3>{self.title}</h3>", *(f"<p>{html.escape(line)}</p>" for line in self.text)]
         if self.rows:
-            rows = _html_row("th", self.header), *(_html_row("td", cells) for cells in self.rows)
-            blocks.append(f'<div class="scrolls"><table>{"".join(rows)}</table></div>')
-        blocks += [f'<pre class="scrolls">{html.escape(command)}</pre>' for command in self.commands]
+            blocks.append(_html_table(self.header, self.rows))
+        blocks += [f"<pre>{html.escape(command)}</pre>" for command in self.commands]
         return "\n".join([*blocks, *(f'<p><img alt="{self.title}" src="{_data_url(c)}"></p>' for c in self.charts)])
 
 
-def _html_row(tag: str, cells: Sequence[str]) -> str:
-    opened = (f'<{tag} class="{"number" if is_number(cell) else "words"}">{html.escape(cell)}' for cell in cells)
-    return f"<tr>{''.join(f'{cell}</{tag}>' for cell in opened)}</tr>"
+def _html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Each cell names its column, for screens that are too narrow for the header."""
+
+    def cell(title: str, text: str) -> str:
+        kind = "number" if is_number(text) else "words"
+        return f'<td class="{kind}" data-label="{html.escape(title)}">{html.escape(text)}</td>'
+
+    head = "".join(f"<th>{html.escape(title)}</th>" for title in header)
+    body = "".join(f"<tr>{''.join(map(cell, header, row))}</tr>" for row in rows)
+    width = "wide" if len(header) > _COLUMNS_ON_A_PHONE else "narrow"
+    return f'<table class="{width}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
 
 
 def _data_url(png: bytes) -> str:

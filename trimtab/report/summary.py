@@ -1,15 +1,21 @@
 """The summary for the owner of the program. The terminal, the Prefect artifact and report.html all show this one."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
+from trimtab.build.plain_flags import MAKEFILE
 from trimtab.report.build_models import BuildReport, MenuItem
+from trimtab.report.history import minute_of
 from trimtab.report.models import FlagsReport, Report, change
 from trimtab.report.program_models import ProgramSizes
 from trimtab.report.sections import ReportSection
 from trimtab.report.speed_models import TimedBuild
+from trimtab.runtime.published import CURRENT
 
 _ROWS, _FUNCTIONS, _LONGEST_NAME = 20, 10, 120
+_USAGE = "To use the result"
 _SEARCHES = {
     "inlining": "Inlining",
     "flags": "Flags, and settings of the code generator",
@@ -40,7 +46,7 @@ def summary_sections(report: Report) -> list[ReportSection]:
 
 
 def run_label(run: str | None, ended: str) -> str:
-    return f"{f'Run {run},' if run else 'The run'} of {ended[:10]} {ended[11:16]} UTC{',' * bool(run)}"
+    return f"{f'run {run}' if run else 'the run'} of {minute_of(ended)} UTC"
 
 
 def _bytes(count: int | None) -> str:
@@ -61,11 +67,7 @@ def _result(report: Report) -> ReportSection:
         for label, size in sizes.items()
         if size is not None
     ]
-    text = [report.verdict()]
-    if report.finished:
-        total = report.baseline_bytes - report.optimized_bytes
-        own = (report.previous_bytes or report.baseline_bytes) - report.optimized_bytes
-        text.append(f"{run_label(report.run, report.finished)} saved {own:,} bytes. The total is {total:,}.")
+    text = [report.news().sentence, report.standing(), *report.next_steps()]
     if isinstance(report, BuildReport) and report.speed:
         text.append(str(report.speed))
     elif isinstance(report, BuildReport) and report.unguarded_level:
@@ -73,7 +75,23 @@ def _result(report: Report) -> ReportSection:
             f"The build is at {report.unguarded_level}, and speed was not guarded: the result may be much slower."
             " To guard it, give --benchmark with a command to time, and --max-slowdown."
         )
-    return ReportSection("Result", text, (f"{report.modules} modules", f"{report.measured} bytes", *bases), rows)
+    text += [f"This is {run_label(report.run, report.finished)}."] if report.finished else []
+    return ReportSection("Result", text, ("build", f"{report.measured} bytes", *bases), rows)
+
+
+def usage_section(report: Report) -> ReportSection | None:
+    """How to build with the result, if there is one."""
+    if not report.has_result:
+        return None
+    export = f"export TRIMTAB_WORKSPACE={shlex.quote(report.workspace)}"
+    if not isinstance(report, BuildReport):
+        text = ["Build through trimtab-cc: with CMake, or with Make and your own compilers."]
+        cmake = "cmake -DCMAKE_C_COMPILER_LAUNCHER=trimtab-cc -DCMAKE_CXX_COMPILER_LAUNCHER=trimtab-cc ..."
+        return ReportSection(_USAGE, text, commands=[export, cmake, 'make CC="trimtab-cc $CC" CXX="trimtab-cc $CXX"'])
+    text = ["Rebuild from clean, with the commands below. `trimtab export` brings a bundle up to date."]
+    if report.plain_flags and report.plain_flags.fits and report.plain_flags.bytes < report.baseline_bytes:
+        text.append(f"To do without the launcher, take the flags from {Path(report.workspace) / CURRENT / MAKEFILE}.")
+    return ReportSection(_USAGE, text, commands=[export, report.build])
 
 
 def _earnings(report: Report) -> ReportSection:

@@ -8,8 +8,6 @@ from pydantic import Field
 DEMO = "demo"
 PRETRAINED, SCRATCH = "pretrained", "scratch"
 _AMOUNT = r"(\d+(?:\.\d+)?) *(h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
-_HAS_UNITS = r"^\s*(\d+(\.\d+)? *[HMShms][A-Za-z]*\s*)+$"
-"""For Prefect's form and server, which can then refuse a bare number before there is a run."""
 _LONGEST_BUDGET = 14 * 86400
 
 
@@ -34,8 +32,17 @@ class OnCommandLine(NamedTuple):
     """Without the dashes."""
 
 
-def option(description: str, **limits: Any) -> Any:
-    return Field(description=description, **limits)
+def option(description: str, example: str | None = None, **limits: Any) -> Any:
+    """The example is what a person would type into Prefect's form."""
+    return Field(description=description, examples=[example] if example else None, **limits)
+
+
+def shaped(in_words: str, pattern: str) -> dict[str, Any]:
+    """JSON Schema with which Prefect's form and server refuse a value before there is a run.
+
+    Their message quotes the pattern, so it begins with the rule in words, as an alternative that matches nothing.
+    """
+    return {"pattern": f"{in_words} (?!)|{pattern}"}
 
 
 NUMBER, COMMAND = OnCommandLine("N"), OnCommandLine("CMD")
@@ -45,41 +52,58 @@ SOURCE_HELP = f"A compile_commands.json, a folder that holds one, a corpus, also
 Source = Annotated[str, option(SOURCE_HELP, min_length=1), ARGUMENT]
 WorkspaceFolder = Annotated[
     str,
-    option("The folder that keeps the corpus, the training state and the published result.", min_length=1),
+    option(
+        "The folder that keeps what runs have found, and the published result. Use the same one each time.",
+        "~/size/myapp",
+        min_length=1,
+    ),
     OnCommandLine("DIR"),
 ]
 Duration = Annotated[
     str,
     option(
-        "Wall time for the whole run, evaluation included, such as 90s, 20m or 1h30m.",
+        "Wall time for the whole run, such as 90s, 20m or 1h30m. Allow the time of twenty builds or more.",
         coerce_numbers_to_str=True,
-        json_schema_extra={"pattern": _HAS_UNITS},
+        json_schema_extra=shaped("a time such as 90s, 20m or 1h30m", rf"^(?=.*[1-9])\s*(?i:{_AMOUNT})+\s*$"),
     ),
     OnCommandLine("TIME"),
 ]
 Rounds = Annotated[
-    int | None, option("The most rounds for each problem. The default is as many as the budget allows.", ge=1), NUMBER
+    int | None,
+    option("The most rounds for each problem. The default is as many as the budget allows.", "3", ge=1),
+    NUMBER,
 ]
 Link = Annotated[
     str | None,
-    option("A shell command that links {objects} into {output}. Without it, sizes are estimates."),
+    option(
+        "With a SOURCE, a shell command that links {objects} into {output}. Without it, sizes are estimates.",
+        "clang++ {objects} -o {output}",
+        json_schema_extra=shaped("a command with both placeholders", r"^$|^(?=[\s\S]*\{objects\})[\s\S]*\{output\}"),
+    ),
     COMMAND,
 ]
 Check = Annotated[
     str | None,
-    option("A shell command that must succeed before a result is published. {output} is the program."),
+    option(
+        "A shell command that tests the program, and must succeed before a result is published. If it has {output},"
+        " that is the program's path.",
+        "ctest --test-dir build",
+    ),
     COMMAND,
 ]
 Objects = Annotated[
     tuple[str, ...],
-    option("Patterns for the sources or objects that are linked, if not all are. One with ! in front leaves out."),
+    option(
+        "Patterns for the sources or objects that are linked, if not all are. One with ! in front leaves out.", "!tests"
+    ),
     OnCommandLine("PATTERN"),
 ]
 Keep = Annotated[
     tuple[str, ...],
     option(
         "Sources to compile to the very bytes of the plain build, by path or base name, with wildcards."
-        " Later runs remember them, until one gives an empty pattern."
+        " Later runs remember them, until one gives an empty pattern.",
+        "drivers/*_isr.c",
     ),
     OnCommandLine("PATTERN"),
 ]
@@ -88,7 +112,9 @@ Start = Annotated[
     option(f"A new workspace's first policy: '{PRETRAINED}', '{SCRATCH}' (a clone of the default) or a file."),
     OnCommandLine("POLICY"),
 ]
-Jobs = Annotated[int | None, option("Compiles at a time. The default is one for each core.", ge=1, le=1024), NUMBER]
+Jobs = Annotated[
+    int | None, option("Compiles at a time. The default is one for each core.", "4", ge=1, le=1024), NUMBER
+]
 Scheduler = Annotated[
     str | None,
     option("The address of a Dask scheduler whose workers do the compiling, such as tcp://host:8786."),
@@ -96,10 +122,12 @@ Scheduler = Annotated[
 ]
 Directory = Annotated[
     str | None,
-    option("Where relative paths start, and the commands run. The default is where trimtab was started."),
+    option(
+        "Where relative paths start, and the commands run. The default is where trimtab was started.", "~/src/myapp"
+    ),
     OnCommandLine(is_offered=False),
 ]
-Seed = Annotated[int, option("Seeds sampling and training.", ge=0), NUMBER]
+Seed = Annotated[int, option("A whole number that seeds sampling and training.", ge=0), NUMBER]
 CompileTimeLimit = Annotated[
     float, option("Seconds after which one compile is killed.", gt=0, le=86400), OnCommandLine("SECONDS")
 ]

@@ -6,7 +6,7 @@ A model's fields are its flow's parameters, in order, so a new one goes last.
 import dataclasses
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import pydantic
 
@@ -45,6 +45,8 @@ class Settings(pydantic.BaseModel):
     """What all the flows' settings can do. Each declares its own fields, since their order is its flow's."""
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid")
+    FIRST_IN_THE_FORM: ClassVar[tuple[str, ...]] = ()
+    """The fields that most people need. The others follow in their own order."""
 
     @pydantic.field_validator("budget", check_fields=False)
     @classmethod
@@ -59,7 +61,7 @@ class Settings(pydantic.BaseModel):
             raise ValueError("it needs both {objects} and {output}, as in 'clang++ {objects} -o {output}'")
         return link or None
 
-    @pydantic.field_validator("check", "build", "benchmark", check_fields=False)
+    @pydantic.field_validator("check", "build", "benchmark", "scheduler", "directory", check_fields=False)
     @classmethod
     def _blank_is_none(cls, command: str | None) -> str | None:
         return command if command and command.strip() else None
@@ -72,6 +74,13 @@ class Settings(pydantic.BaseModel):
         return self
 
     @classmethod
+    def flag_of(cls, name: str) -> str:
+        """How a field is named on the command line."""
+        metadata = cls.model_fields[name].metadata if name in cls.model_fields else []
+        forms = (item for item in metadata if isinstance(item, OnCommandLine))
+        return f"--{next(forms, OnCommandLine()).name or name.replace('_', '-')}"
+
+    @classmethod
     def of(cls, **values: Any) -> Self:
         """Validate, with a message fit for the user."""
         try:
@@ -79,7 +88,7 @@ class Settings(pydantic.BaseModel):
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             cause = first["msg"].removeprefix("Value error, ")
-            option = f"Bad --{str(first['loc'][0]).replace('_', '-')}: " if first["loc"] else ""
+            option = f"Bad {cls.flag_of(str(first['loc'][0]))}: " if first["loc"] else ""
             raise UserError(f"{option}{cause}.") from error
 
     def pick(self, part: type[Part], **others: Any) -> Part:

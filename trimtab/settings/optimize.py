@@ -32,6 +32,7 @@ from trimtab.settings.fields import (
     Start,
     WorkspaceFolder,
     option,
+    shaped,
 )
 from trimtab.settings.models import RunOptions, Settings
 
@@ -46,8 +47,21 @@ _IN_TURN = {
 }
 
 
+NOT_WITH_BUILD = ("source", "link", "objects")
+ONLY_WITH_BUILD = ("program", "deny", "max_stack_growth", "try_flags", "benchmark")
+
+
 class OptimizeSettings(Settings):
-    source: Annotated[str | None, option(f"{SOURCE_HELP} Not with --build.", min_length=1), ARGUMENT] = None
+    FIRST_IN_THE_FORM = (
+        *("build", "check", "workspace", "budget", "directory", "program", "keep", "benchmark", "max_slowdown"),
+        *("allow", "deny", "max_stack_growth", "try_flags", "jobs", *NOT_WITH_BUILD),
+    )
+
+    source: Annotated[
+        str | None,
+        option(f"{SOURCE_HELP} Not with --build.", "build/compile_commands.json"),
+        ARGUMENT,
+    ] = None
     workspace: WorkspaceFolder
     budget: Duration = RunOptions.budget
     link: Link = None
@@ -79,21 +93,30 @@ class OptimizeSettings(Settings):
     rounds: Rounds = None
     build: Annotated[
         str | None,
-        option("A shell command that rebuilds everything, with trimtab-cc in front of the compiler for links too."),
+        option(
+            "A shell command that rebuilds everything, with trimtab-cc in front of the compiler for links too.",
+            "cmake --build build --clean-first",
+        ),
         COMMAND,
     ] = None
     program: Annotated[
         tuple[str, ...],
-        option("With --build, a file that is shipped. The default is all that is linked and stays."),
+        option("With --build, a file that is shipped. The default is all that is linked and stays.", "build/myapp"),
         OnCommandLine("PATH"),
     ] = ()
-    allow: Annotated[tuple[Group, ...], option("A group of changes that has a price. Most need --build.")] = ()
-    deny: Annotated[tuple[Group, ...], option("With --build, a group of options to leave as the build has it.")] = ()
+    allow: Annotated[
+        tuple[Group, ...],
+        option("A group of changes that gives something up. The report prices each. Most need --build.", "relocations"),
+    ] = ()
+    deny: Annotated[
+        tuple[Group, ...], option("With --build, a group of options to leave as the build has it.", "lto")
+    ] = ()
     max_stack_growth: Annotated[
         int | None,
         option(
             "With --build, how many bytes the stack may grow by."
             f" The default is {IMAGE_STACK_GROWTH} under a linker script, and otherwise no limit.",
+            "64",
             ge=0,
         ),
         OnCommandLine("BYTES"),
@@ -101,14 +124,18 @@ class OptimizeSettings(Settings):
     keep: Keep = ()
     try_flags: Annotated[
         tuple[str, ...],
-        option("With --build, flags of your own to price and never to publish, such as -DNDEBUG."),
+        option(
+            "With --build, flags of your own to price and never to publish, such as -DNDEBUG.",
+            json_schema_extra={"items": {"type": "string", **shaped("flags such as -DNDEBUG", r"""^\s*['"]?-""")}},
+        ),
         OnCommandLine("FLAGS", name="try"),
     ] = ()
     benchmark: Annotated[
         str | None,
         option(
             "With --build, a shell command whose CPU time must not grow too much. If it has {cost}, the number that it"
-            " writes to that file counts instead."
+            " writes to that file counts instead.",
+            "build/myapp sample.dat",
         ),
         COMMAND,
     ] = None
@@ -116,11 +143,17 @@ class OptimizeSettings(Settings):
         float | None,
         option(
             f"By what percent the benchmark's cost may grow. The default is the last given, or {USUAL_SLOWDOWN:g}.",
+            "2.5",
             ge=0,
             allow_inf_nan=False,
         ),
         OnCommandLine("PERCENT"),
     ] = None
+
+    @pydantic.field_validator("source")
+    @classmethod
+    def _no_source_is_none(cls, source: str | None) -> str | None:
+        return source or None
 
     @pydantic.model_validator(mode="after")
     def _can_be_timed(self) -> Self:
@@ -143,19 +176,16 @@ class OptimizeSettings(Settings):
 
     @pydantic.model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        with_source = [name for name in ("source", "link", "objects") if getattr(self, name)]
-        with_build = [name for name in ("program", "deny") if getattr(self, name)]
-        with_build += [f"allow {group}" for group in self.allow if group not in WITH_A_SOURCE_TOO]
-        with_build += ["max-stack-growth"] if self.max_stack_growth is not None else []
-        with_build += ["try"] if self.try_flags else []
-        with_build += ["benchmark"] if self.benchmark else []
+        with_source = [name for name in NOT_WITH_BUILD if getattr(self, name)]
+        with_build = [self.flag_of(name) for name in ONLY_WITH_BUILD if getattr(self, name) not in (None, ())]
+        with_build += [f"--allow {group}" for group in self.allow if group not in WITH_A_SOURCE_TOO]
         if self.build and with_source:
             named = "SOURCE" if self.source else f"--{with_source[0]}"
             raise ValueError(f"--build sees every compile and link for itself, so it takes no {named}")
         if not (self.build or self.source):
             raise ValueError("Give --build, a command that rebuilds your programs through trimtab-cc, or a SOURCE")
         if with_build and not self.build:
-            raise ValueError(f"Bad --{with_build[0]}: it needs --build")
+            raise ValueError(f"Bad {with_build[0]}: it needs --build")
         if both := sorted(set(self.allow) & set(self.deny)):
             raise ValueError(f"--allow and --deny both name {both[0]}")
         return self

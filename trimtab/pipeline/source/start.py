@@ -55,7 +55,7 @@ def measure_start(
     allowed, keep = frozenset({*earlier.allowed, *options.allow}), all_to_keep(options.keep, services.state)
     require_matches(keep, run.build.sources, services.state)
     checked = result if any(selection.is_checked for selection in earlier.own) else None
-    is_unchecked = holds_back(checked, options.check, allowed, services.progress.note)
+    is_unchecked = holds_back(checked, options.check, allowed, services.progress.ask_to_act)
     if is_unchecked and checked and set(keep) - set(checked.keep):
         raise refuse_to_drop_a_checked_result("--keep")
     script, is_for_bare_metal = LinkScript.of(options.link, options.path()), run.build.is_for_bare_metal

@@ -184,7 +184,7 @@ class CommandBuild(Build):
         assert isinstance(in_use, BuiltInTree)
         closest = min(in_use, verdict.best.built, key=lambda built: built.rank)
         if complaint := too_short_to_search(log.rounds, self.seconds_to_confirm, self.budget.total):
-            services.progress.note(complaint)
+            services.progress.ask_to_act(complaint)
         ending = Ending(verdict.publication, in_use, closest, self.incumbent.built)
         report = summarise(self.start, self.chosen, ending, log.rounds, services, self.budget)
         report.tried, report.speed = self.tried, speed_report(self.start, self._options.speed_turn, in_use, services)

@@ -110,14 +110,14 @@ def measure_start(run: Held, tree: BuildTree, settings: OptimizeSettings, budget
     services, stage = run.services, run.services.runner.stage
     earlier = sound_current(services.folder)
     checked = earlier if earlier and was_checked(earlier) else None
-    is_unchecked = holds_back(checked, settings.check, settings.allow, services.progress.note)
+    is_unchecked = holds_back(checked, settings.check, settings.allow, services.progress.ask_to_act)
     if is_unchecked and checked and why_denied(checked, settings.deny):
         raise refuse_to_drop_a_checked_result("--deny")
     if is_unchecked and checked and set(settings.keep) - set(checked.keep):
         raise refuse_to_drop_a_checked_result("--keep")
     limit = slowdown_limit(settings.max_slowdown, settings.allow, services.state, earlier)
     limit = USUAL_SLOWDOWN if settings.benchmark and limit is None else limit
-    is_untimed = holds_back_for_speed(limit, settings.benchmark, services.progress.note)
+    is_untimed = holds_back_for_speed(limit, settings.benchmark, services.progress.ask_to_act)
     if is_untimed and earlier and (why_denied(earlier, settings.deny) or set(settings.keep) - set(earlier.keep)):
         raise UserError(
             "--deny or --keep would change a result that has a limit on slowdown. Give --benchmark too, or --allow"

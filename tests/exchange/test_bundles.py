@@ -70,8 +70,9 @@ def test_an_export_repeats_its_bytes_and_writes_only_what_changed(sample, tmp_pa
 
 
 def test_the_manuals_ci_job_passes_a_small_change_and_fails_a_large_one(sample, bundle):
-    job = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)[-2]
-    job = job.replace("clang-22", "clang++-22")
+    _, job, with_make, *_ = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)
+    job = re.sub(r"(?s)cmake -B.*cmake --build[^\n]*\n", with_make.replace("clang-22", "clang++-22"), job)
+    job = job.replace("build/wordcount", "myapp")
     shutil.copytree(bundle, sample.folder / "size-bundle")
     compiles = "".join(f"\t$(CC) {' '.join(entry['arguments'][1:])}\n" for entry in sample.entries)
     sample.write("Makefile", f"myapp:\n{compiles}\t$(CC) *.o -o $@\n")

@@ -13,6 +13,7 @@ from prefect.types.entrypoint import EntrypointType
 from flows.optimize import optimize
 from tasks import form
 from trimtab.cli.saved_options import Options, merge
+from trimtab.settings.models import RunOptions
 from trimtab.settings.optimize import OptimizeSettings
 
 _NAME = "nightly"
@@ -55,7 +56,8 @@ def _has_only(deployment: DeploymentResponse, cron: str) -> bool:
 
 
 def _is_same_project(first: Options, second: Options) -> bool:
-    return any(first[name] == second[name] for name in ("directory", "workspace"))
+    workspaces = {RunOptions(None, one["workspace"], directory=one["directory"]).folder for one in (first, second)}
+    return first["directory"] == second["directory"] or len(workspaces) == 1
 
 
 def _create(client: SyncPrefectClient, command_line: CommandLine, earlier: DeploymentResponse | None) -> Registered:

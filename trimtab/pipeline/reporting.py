@@ -58,12 +58,11 @@ def _written(folder: Path) -> int | None:
 def _standing(folder: Path) -> str:
     """What is in force after a run that failed."""
     try:
-        result = sound_current(folder)
-    except UserError:
+        if not (result := sound_current(folder)):
+            return NO_RESULT
+        saved = result.facts["baseline_bytes"] - result.facts["optimized_bytes"]
+    except (UserError, KeyError):
         return "The published result cannot be read, so trimtab-cc may warn and compile plainly."
-    if not result:
-        return NO_RESULT
-    saved = result.facts["baseline_bytes"] - result.facts["optimized_bytes"]
     return f"Result {result.number} is in force. It saved {saved:,} bytes when it was published."
 
 

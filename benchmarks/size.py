@@ -153,7 +153,8 @@ def _shares(report: BuildReport) -> list[float]:
 def _early_share(report: BuildReport) -> str:
     """Of the gain beyond the stock best, by the rounds that had ended."""
     early = [done.estimated_bytes for done in report.rounds if done.ended <= _EARLY_SECONDS]
-    return f"{max(report.stock_bytes - min(early, default=report.stock_bytes), 0) / (report.stock_bytes - report.optimized_bytes):.0%}"
+    early_gain = report.stock_bytes - min([*early, report.stock_bytes])
+    return f"{early_gain / (report.stock_bytes - report.optimized_bytes):.0%}"
 
 
 def _changes(shares: Sequence[float]) -> list[str]:

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from trimtab.settings.fields import OnCommandLine
 from trimtab.settings.models import Settings
 from trimtab.settings.optimize import OptimizeSettings
 from trimtab.workspace.folder import Workspace
@@ -18,8 +17,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JS
 
 
 def _parameter(model: type[Settings], name: str, *, is_optional: bool) -> inspect.Parameter | None:
-    field = model.model_fields[name]
-    form = next((item for item in field.metadata if isinstance(item, OnCommandLine)), OnCommandLine())
+    field, form = model.model_fields[name], model.on_command_line(name)
     if not form.is_offered:
         return None
     kind: Any = field.annotation

@@ -121,6 +121,11 @@ class Report(pydantic.BaseModel):
         """Whether trimtab-cc now does anything for this build. The workspace's result may be for other programs."""
         return self.published or self.optimized_bytes < self.baseline_bytes or (self.score_ratio or 1) < 1
 
+    @property
+    def has_another_result(self) -> bool:
+        """Than before the run. It need not be smaller."""
+        return self.has_result and self.result != self.previous_result
+
     def news(self) -> News:
         if self.withdrawal:
             return News("result withdrawn", self.withdrawal + " A new result takes its place." * self.published)
@@ -129,7 +134,7 @@ class Report(pydantic.BaseModel):
             return News(saving(saved, is_further=is_further), f"This run saved {saved:,} bytes{' more' * is_further}.")
         if self.published:
             return News("a new result", "This run published a new result, which is no smaller than the last.")
-        if self.has_result and self.result != self.previous_result:
+        if self.has_another_result:
             reason = "to suit today's code and options"
             return News(
                 "result revised", f"This run found no gain, but revised result {self.previous_result} {reason}."
@@ -154,7 +159,7 @@ class Report(pydantic.BaseModel):
         if self.withdrawal or (self.previous_result and not self.result):
             remedy = "export again" if self.has_result else "build without it"
             steps.append(f"Rebuild from clean. If you have a bundle, it still holds the old result, so {remedy}.")
-        elif self.published or (self.has_result and self.result != self.previous_result):
+        elif self.published or self.has_another_result:
             steps.append("Rebuild to use it, and export again if you have a bundle.")
         if self.withdrawal and self.previous_result:
             rollback = ["trimtab", "rollback", "--workspace", self.workspace, "--to", str(self.previous_result)]

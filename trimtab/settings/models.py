@@ -74,11 +74,14 @@ class Settings(pydantic.BaseModel):
         return self
 
     @classmethod
+    def on_command_line(cls, name: str) -> OnCommandLine:
+        metadata = cls.model_fields[name].metadata if name in cls.model_fields else []
+        return next((item for item in metadata if isinstance(item, OnCommandLine)), OnCommandLine())
+
+    @classmethod
     def flag_of(cls, name: str) -> str:
         """How a field is named on the command line."""
-        metadata = cls.model_fields[name].metadata if name in cls.model_fields else []
-        forms = (item for item in metadata if isinstance(item, OnCommandLine))
-        return f"--{next(forms, OnCommandLine()).name or name.replace('_', '-')}"
+        return f"--{cls.on_command_line(name).name or name.replace('_', '-')}"
 
     @classmethod
     def of(cls, **values: Any) -> Self:

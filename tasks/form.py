@@ -2,18 +2,13 @@
 
 import inspect
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 import pydantic
 
-from trimtab.settings.choices import WITH_A_SOURCE_TOO, Group
-from trimtab.settings.fields import OnCommandLine, shaped
+from trimtab.settings.conflicts import Condition, Conflict, Schema
+from trimtab.settings.fields import OnCommandLine, refusal
 from trimtab.settings.models import Settings
-from trimtab.settings.optimize import NOT_WITH_BUILD, ONLY_WITH_BUILD
-
-Schema = dict[str, Any]
-_FILLED_IN: Schema = {"type": "string", "pattern": r"\S"}
-_BLANK: Schema = {"not": _FILLED_IN}
 
 
 def in_form_terms(text: str, model: type[Settings]) -> str:
@@ -42,53 +37,28 @@ def parameters(model: type[Settings]) -> list[inspect.Parameter]:
     return found
 
 
-def _left_empty(names: tuple[str, ...], reason: str) -> Schema:
-    """Each keyword applies only to values of its own type."""
-    empty = {"maxItems": 0, "not": {"type": "number"}, **shaped(f"nothing, since {reason}", r"^\s*$")}
-    return {"properties": dict.fromkeys(names, empty)}
+def _present(option: str, schema: Schema) -> Schema:
+    """It does without `required`, which Prefect ignores when a deployment is saved."""
+    return {"not": {"properties": {option: {"not": schema}}}}
 
 
-def _needed(name: str, reason: str) -> Schema:
-    """When a deployment is saved, Prefect ignores `required`. It holds to `dependentRequired`."""
+def _met(condition: Condition, model: type[Settings]) -> Schema:
+    """An option that is left out has its default."""
+    if condition.holds(model.model_fields[condition.option].default):
+        return {"properties": {condition.option: condition.schema}}
+    return _present(condition.option, condition.schema)
+
+
+def _rule(conflict: Conflict, model: type[Settings]) -> Schema:
+    """The message stands at the blamed field, or above the form if that is left out."""
+    blamed, cause = conflict.conditions[0].option, in_form_terms(conflict.message, model)
+    refused = refusal(f"{cause}. Another value")
     return {
-        "required": [name],
-        "dependentRequired": {"workspace": [name]},
-        "properties": {name: {"type": "string", **shaped(reason, r"\S")}},
+        "if": {"allOf": [_met(condition, model) for condition in conflict.conditions]},
+        "then": {"if": _present(blamed, {}), "then": {"properties": {blamed: refused}}, "else": refused},
     }
 
 
-def _without(group: Group) -> Schema:
-    return {"items": shaped("a group that is not denied", f"^(?!{group}$)")}
-
-
-def rules_of_optimize() -> Schema:
-    """Between its fields. A flow's signature cannot say them, so only a deployment of `trimtab serve` has them."""
-    return {
-        "allOf": [
-            {
-                "if": {"properties": {"build": _BLANK}},
-                "then": _left_empty(ONLY_WITH_BUILD, '"build" is empty'),
-                "else": _left_empty(NOT_WITH_BUILD, '"build" is given'),
-            },
-            {
-                "if": {"properties": {"source": _BLANK}},
-                "then": _needed("build", 'a command, since "source" is empty'),
-            },
-            {
-                "if": {"properties": {"max_slowdown": {"type": "null"}}},
-                "else": _needed("benchmark", 'a command, since "max_slowdown" is given'),
-            },
-            {
-                "if": {"properties": {"build": _BLANK, "link": _BLANK}},
-                "then": _left_empty(("check",), '"build" and "link" are empty'),
-            },
-            {
-                "if": {"properties": {"build": _BLANK}},
-                "then": {"properties": {"allow": {"items": {"enum": sorted(WITH_A_SOURCE_TOO)}}}},
-            },
-            *(
-                {"if": {"properties": {"deny": _without(group)}}, "else": {"properties": {"allow": _without(group)}}}
-                for group in Group
-            ),
-        ]
-    }
+def rules_between_fields(model: type[Settings]) -> Schema:
+    """A flow's signature cannot say them, so only a deployment of `trimtab serve` has them."""
+    return {"allOf": [_rule(conflict, model) for conflict in model.CONFLICTS]}

@@ -1,6 +1,7 @@
 """What the form refuses, and what a restart of `trimtab serve` makes of the values that it saved."""
 
 import concurrent.futures
+import random
 import uuid
 
 import httpx
@@ -8,12 +9,13 @@ import pytest
 from prefect.utilities.schema_tools import validate
 
 from flows.optimize import optimize
-from tasks.form import rules_of_optimize
+from tasks.form import rules_between_fields
 from trimtab.cli.saved_options import merge
 from trimtab.errors import UserError
+from trimtab.settings.choices import Agent, Problem
 from trimtab.settings.optimize import OptimizeSettings
 
-SCHEMA = optimize.parameters.model_dump_for_openapi() | rules_of_optimize()
+SCHEMA = optimize.parameters.model_dump_for_openapi() | rules_between_fields(OptimizeSettings)
 FIELDS = SCHEMA["properties"]
 GIVEN = {"build": "make -B", "workspace": "size"}
 UNTOUCHED = {name: field["default"] for name, field in FIELDS.items() if "default" in field}
@@ -51,6 +53,39 @@ def test_the_form_refuses_what_a_run_would(edit):
     for values in (GIVEN | edit, UNTOUCHED | GIVEN | edit):
         for is_being_saved in (False, True):
             assert (not validate(values, SCHEMA, ignore_required=is_being_saved)) == is_sound(values)
+
+
+def test_the_form_and_a_run_agree_on_options_that_do_not_go_together():
+    choices = {
+        "problem": [None, *map(str, Problem)],
+        "agent": list(map(str, Agent)),
+        "objective": ["size", "score"],
+        "encoder": [False, True],
+        "benchmark": ["", "./bench"],
+        "allow": [[], ["slowdown"], ["timing"]],
+        "deny": [[], ["code-generation"], ["timing"]],
+    }
+    draw, verdicts = random.Random(0), []
+    for _ in range(150):
+        values = draw.choice([GIVEN, {"source": ".", "workspace": "size"}])
+        values = values | {name: draw.choice(choices[name]) for name in draw.sample(sorted(choices), 3)}
+        verdicts.append(is_sound(values))
+        assert (not validate(values, SCHEMA, ignore_required=True)) == verdicts[-1], values
+    assert 30 < sum(verdicts) < 120
+
+
+@pytest.mark.parametrize(
+    ("values", "field", "words"),
+    [
+        (GIVEN | {"budget": "soon"}, ["budget"], "'A time such as 90s, 20m or 1h30m' was expected"),
+        (GIVEN | {"max_slowdown": 3}, ["max_slowdown"], 'it needs "benchmark"'),
+        ({"workspace": "size", "build": ""}, ["build"], 'Give "build"'),
+        ({"workspace": "size"}, [], 'Give "build"'),
+    ],
+)
+def test_a_refusal_stands_at_its_field_in_the_forms_words(values, field, words):
+    (error,) = validate(values, SCHEMA)
+    assert (list(error.path), words in error.message) == (field, True)
 
 
 def test_the_form_leads_with_what_most_people_need_and_names_no_flag():

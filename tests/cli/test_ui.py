@@ -153,12 +153,12 @@ def test_the_form_refuses_a_bad_budget_and_what_it_saves_outlasts_a_restart(serv
         labels = page.locator("h3:text('Parameters') ~ div label").all_inner_texts()
         assert [label.split()[0] for label in labels[:4]] == ["build", "check", "workspace", "budget"]
         save.click()
-        refusal = page.get_by_text(re.compile("^'soon' does not match 'a time such as 90s")).first
+        refusal = page.get_by_text(re.compile("^'A time such as 90s")).first
         refusal.scroll_into_view_if_needed()
         assert refusal.bounding_box()["x"] < size["width"]
         assert served.deployment["parameters"]["budget"] == "1h"
     budget.fill("2h")
-    expect(page.get_by_text(re.compile("^'soon' does not match"))).to_have_count(0)
+    expect(page.get_by_text(re.compile("^'A time such as 90s"))).to_have_count(0)
 
     def is_saved():
         """The UI ignores a click if its last check of the old value answers late."""
@@ -195,3 +195,20 @@ def test_twenty_runs_with_the_ui_open_meet_no_busy_server(served, page):
     statuses = re.findall(r'HTTP/1.1" (\d{3})', log)
     assert (len(statuses) > 1000, "503" in statuses, "database is locked" in log) == (True, False, False)
     assert "does not answer" not in served.log.read_text()
+
+
+def test_a_pause_outlasts_a_restart_and_another_project_inherits_nothing(served, nights, tmp_path):
+    deployment = f"deployments/{served.deployment['id']}"
+    served.ask("PATCH", deployment, parameters=served.deployment["parameters"] | {"keep": ["main.c"]})
+    served.ask("POST", f"{deployment}/pause_deployment")
+    served.stop()
+    served.serve(*nights.options, "--cron", NEVER)
+    assert "Kept from the UI: the deployment is paused" in served.log.read_text()
+    assert (served.deployment["paused"], served.deployment["parameters"]["keep"]) == (True, ["main.c"])
+
+    served.stop()
+    served.project_folder = tmp_path
+    served.serve("--build", "make -B", "--workspace", "size", "--cron", NEVER)
+    assert 'The command line replaces keep = ["main.c"]' in served.log.read_text()
+    now = served.deployment
+    assert (now["paused"], sorted(now["parameters"])) == (False, ["build", "directory", "workspace"])

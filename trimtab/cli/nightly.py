@@ -104,7 +104,7 @@ def register(client: SyncPrefectClient, command_line: CommandLine) -> Registered
         registered = _take_over(client, earlier, command_line, CommandLine(**last))
     else:
         registered = _create(client, command_line, earlier)
-    schema = optimize.parameters.model_dump_for_openapi() | form.rules_of_optimize()
+    schema = optimize.parameters.model_dump_for_openapi() | form.rules_between_fields(OptimizeSettings)
     _patch(
         client,
         registered.id,

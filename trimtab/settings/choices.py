@@ -20,6 +20,18 @@ class Problem(enum.StrEnum):
     PASSES = "passes"
     EVERYTHING = "everything"
 
+    @property
+    def in_turn(self) -> tuple["Problem", ...]:
+        """What it stands for, in the order of their turns."""
+        return _IN_TURN.get(self, (self,))
+
+
+_IN_TURN = {
+    Problem.ALLOCATION: (Problem.PRIORITY, Problem.EVICTION),
+    Problem.ALL: (Problem.INLINING, Problem.PRIORITY, Problem.EVICTION),
+    Problem.EVERYTHING: (Problem.INLINING, Problem.FLAGS, Problem.PASSES, Problem.PRIORITY, Problem.EVICTION),
+}
+
 
 class Objective(enum.StrEnum):
     SIZE = "size"

@@ -37,12 +37,17 @@ def option(description: str, example: str | None = None, **limits: Any) -> Any:
     return Field(description=description, examples=[example] if example else None, **limits)
 
 
-def shaped(in_words: str, pattern: str) -> dict[str, Any]:
-    """JSON Schema with which Prefect's form and server refuse a value before there is a run.
+def refusal(expected: str) -> dict[str, Any]:
+    """JSON Schema with which Prefect's form and server refuse a value, in the words "'...' was expected".
 
-    Their message quotes the pattern, so it begins with the rule in words, as an alternative that matches nothing.
+    No other keyword lets a schema word the message.
     """
-    return {"pattern": f"{in_words} (?!)|{pattern}"}
+    return {"const": expected}
+
+
+def shaped(expected: str, pattern: str) -> dict[str, Any]:
+    """JSON Schema that refuses other text before there is a run."""
+    return {"if": {"pattern": pattern}, "else": refusal(expected)}
 
 
 NUMBER, COMMAND = OnCommandLine("N"), OnCommandLine("CMD")
@@ -64,7 +69,7 @@ Duration = Annotated[
     option(
         "Wall time for the whole run, such as 90s, 20m or 1h30m. Allow the time of twenty builds or more.",
         coerce_numbers_to_str=True,
-        json_schema_extra=shaped("a time such as 90s, 20m or 1h30m", rf"^(?=.*[1-9])\s*(?i:{_AMOUNT})+\s*$"),
+        json_schema_extra=shaped("A time such as 90s, 20m or 1h30m", rf"^(?=.*[1-9])\s*(?i:{_AMOUNT})+\s*$"),
     ),
     OnCommandLine("TIME"),
 ]
@@ -78,10 +83,13 @@ Link = Annotated[
     option(
         "With a SOURCE, a shell command that links {objects} into {output}. Without it, sizes are estimates.",
         "clang++ {objects} -o {output}",
-        json_schema_extra=shaped("a command with both placeholders", r"^$|^(?=[\s\S]*\{objects\})[\s\S]*\{output\}"),
+        json_schema_extra=shaped(
+            "A command with {objects} and {output}", r"^$|^(?=[\s\S]*\{objects\})[\s\S]*\{output\}"
+        ),
     ),
     COMMAND,
 ]
+NOTHING_TO_CHECK = "Bad --check: there is no program to check without --link"
 Check = Annotated[
     str | None,
     option(

@@ -16,7 +16,9 @@ from trimtab.settings.choices import (
     SearchName,
     UnsafeGroup,
 )
+from trimtab.settings.conflicts import Conflict, absent, given
 from trimtab.settings.fields import (
+    NOTHING_TO_CHECK,
     NUMBER,
     PRETRAINED,
     Check,
@@ -47,6 +49,7 @@ class Settings(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid")
     FIRST_IN_THE_FORM: ClassVar[tuple[str, ...]] = ()
     """The fields that most people need. The others follow in their own order."""
+    CONFLICTS: ClassVar[tuple[Conflict, ...]] = ()
 
     @pydantic.field_validator("budget", check_fields=False)
     @classmethod
@@ -67,10 +70,10 @@ class Settings(pydantic.BaseModel):
         return command if command and command.strip() else None
 
     @pydantic.model_validator(mode="after")
-    def _has_program(self) -> Self:
-        given = dict(self)
-        if given.get("check") and not (given.get("link") or given.get("build")):
-            raise ValueError("Bad --check: there is no program to check without --link")
+    def _has_no_conflict(self) -> Self:
+        for conflict in self.CONFLICTS:
+            if conflict.is_in(dict(self)):
+                raise ValueError(conflict.message)
         return self
 
     @classmethod
@@ -128,8 +131,8 @@ class RunOptions:
     def workers(self) -> int:
         return self.jobs or cores()
 
-    def path(self, given: str = ".") -> Path:
-        return Path(self.directory or ".").expanduser().absolute() / Path(given).expanduser()
+    def path(self, typed: str = ".") -> Path:
+        return Path(self.directory or ".").expanduser().absolute() / Path(typed).expanduser()
 
     @property
     def folder(self) -> Path:
@@ -141,6 +144,8 @@ def cores() -> int:
 
 
 class FlagSettings(Settings):
+    CONFLICTS = (Conflict(NOTHING_TO_CHECK, given("check"), absent("link")),)
+
     sources: Annotated[
         list[str],
         option(

@@ -5,13 +5,7 @@ from typing import Annotated, Self
 
 import pydantic
 
-from trimtab.settings.choices import (
-    WITH_A_SOURCE_TOO,
-    Agent,
-    Group,
-    Objective,
-    Problem,
-)
+from trimtab.settings.choices import Agent, Group, Objective, Problem
 from trimtab.settings.fields import (
     ARGUMENT,
     COMMAND,
@@ -35,20 +29,11 @@ from trimtab.settings.fields import (
     shaped,
 )
 from trimtab.settings.models import RunOptions, Settings
+from trimtab.settings.optimize_conflicts import CONFLICTS, NOT_WITH_BUILD
 
 IMAGE_STACK_GROWTH = 16
 """In bytes. With none at all, one more saved register anywhere on the deepest chain would cost all that -Oz gains."""
 USUAL_SLOWDOWN = 5.0
-
-_IN_TURN = {
-    Problem.ALLOCATION: (Problem.PRIORITY, Problem.EVICTION),
-    Problem.ALL: (Problem.INLINING, Problem.PRIORITY, Problem.EVICTION),
-    Problem.EVERYTHING: (Problem.INLINING, Problem.FLAGS, Problem.PASSES, Problem.PRIORITY, Problem.EVICTION),
-}
-
-
-NOT_WITH_BUILD = ("source", "link", "objects")
-ONLY_WITH_BUILD = ("program", "deny", "max_stack_growth", "try_flags", "benchmark")
 
 
 class OptimizeSettings(Settings):
@@ -56,6 +41,7 @@ class OptimizeSettings(Settings):
         *("build", "check", "workspace", "budget", "directory", "program", "keep", "benchmark", "max_slowdown"),
         *("allow", "deny", "max_stack_growth", "try_flags", "jobs", *NOT_WITH_BUILD),
     )
+    CONFLICTS = CONFLICTS
 
     source: Annotated[
         str | None,
@@ -126,7 +112,7 @@ class OptimizeSettings(Settings):
         tuple[str, ...],
         option(
             "With --build, flags of your own to price and never to publish, such as -DNDEBUG.",
-            json_schema_extra={"items": {"type": "string", **shaped("flags such as -DNDEBUG", r"""^\s*['"]?-""")}},
+            json_schema_extra={"items": {"type": "string", **shaped("A flag such as -DNDEBUG", r"""^\s*['"]?-""")}},
         ),
         OnCommandLine("FLAGS", name="try"),
     ] = ()
@@ -153,15 +139,7 @@ class OptimizeSettings(Settings):
     @pydantic.field_validator("source")
     @classmethod
     def _no_source_is_none(cls, source: str | None) -> str | None:
-        return source or None
-
-    @pydantic.model_validator(mode="after")
-    def _can_be_timed(self) -> Self:
-        if self.max_slowdown is not None and not self.benchmark:
-            raise ValueError("Bad --max-slowdown: it needs --benchmark, a command to time")
-        if self.benchmark and Group.SLOWDOWN in self.allow:
-            raise ValueError("--allow slowdown lifts the limit that --benchmark sets. Leave one of them out")
-        return self
+        return source if source and source.strip() else None
 
     @pydantic.model_validator(mode="after")
     def _tries_flags(self) -> Self:
@@ -174,43 +152,9 @@ class OptimizeSettings(Settings):
                 raise ValueError(f"Bad --try: {text!r} is no flag. Give it as the compiler takes it, such as -DNDEBUG")
         return self
 
-    @pydantic.model_validator(mode="after")
-    def _has_one_form(self) -> Self:
-        with_source = [name for name in NOT_WITH_BUILD if getattr(self, name)]
-        with_build = [self.flag_of(name) for name in ONLY_WITH_BUILD if getattr(self, name) not in (None, ())]
-        with_build += [f"--allow {group}" for group in self.allow if group not in WITH_A_SOURCE_TOO]
-        if self.build and with_source:
-            named = "SOURCE" if self.source else f"--{with_source[0]}"
-            raise ValueError(f"--build sees every compile and link for itself, so it takes no {named}")
-        if not (self.build or self.source):
-            raise ValueError("Give --build, a command that rebuilds your programs through trimtab-cc, or a SOURCE")
-        if with_build and not self.build:
-            raise ValueError(f"Bad {with_build[0]}: it needs --build")
-        if both := sorted(set(self.allow) & set(self.deny)):
-            raise ValueError(f"--allow and --deny both name {both[0]}")
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _suits_its_problems(self) -> Self:
-        if self.agent is Agent.DQN and self.problem is Problem.PRIORITY:
-            raise ValueError("Bad --agent: dqn needs a choice of actions, and a priority is a number. Use ppo or bc")
-        if self.agent is Agent.DQN and self.problem in (Problem.FLAGS, Problem.PASSES):
-            raise ValueError(f"Bad --agent: nothing is trained with --problem {self.problem}. Leave it out")
-        if self.agent is Agent.ES and Problem.INLINING not in self.problems:
-            raise ValueError("Bad --agent: es evolves only the inlining policy. Use ppo, dqn or bc")
-        if self.objective is Objective.SCORE and not {Problem.PRIORITY, Problem.EVICTION} & set(self.problems):
-            raise ValueError("Bad --objective: only register allocation has a score. Add --problem allocation")
-        if self.objective is Objective.SCORE and self.build:
-            raise ValueError("Bad --objective: a run with --build publishes only what is smaller. Give score a SOURCE")
-        if not self.problems:
-            raise ValueError(f"Bad --problem: --deny code-generation turns {self.problem} off")
-        if self.encoder and Problem.EVICTION not in self.problems:
-            raise ValueError("Bad --encoder: only the eviction policy reads encodings. Add --problem eviction")
-        return self
-
     @property
     def problems(self) -> tuple[Problem, ...]:
         """In the order of their turns."""
         named = self.problem or (Problem.EVERYTHING if self.build else Problem.INLINING)
         denied = (Problem.FLAGS, Problem.PASSES) if Group.CODE_GENERATION in self.deny else ()
-        return tuple(problem for problem in _IN_TURN.get(named, (named,)) if problem not in denied)
+        return tuple(problem for problem in named.in_turn if problem not in denied)

@@ -30,4 +30,4 @@ def test_each_night_leads_with_what_it_changed(tmp_path):
     assert re.match(f"This run found no gain, but revised result {first.result} .*export again", revised.verdict())
 
     denied = night("--deny", "sections")
-    assert re.match(f"Result {first.result} is dropped.*bundle", denied.verdict())
+    assert re.match(f"Result {first.result} is dropped, as it uses sections.*bundle", denied.verdict())

@@ -49,6 +49,8 @@ class Incumbent:
     """Whether what was built differs from what is published, so that it stays only by being published anew."""
     dropped: Sequence[str] = ()
     """A sentence for each part of it that had to go."""
+    denial: str | None = None
+    """Which result was never built, since it uses what the run must leave out."""
 
 
 class Confirming(Protocol):

@@ -85,6 +85,8 @@ class BuildReport(Report):
     speed: Speed | None = None
     unguarded_level: str | None = None
     """The build's level, if that is for speed and the result in use was never timed."""
+    denial: str | None = None
+    """Which result was dropped for a --deny."""
 
     @property
     def has_result(self) -> bool:
@@ -93,9 +95,8 @@ class BuildReport(Report):
     def news(self) -> News:
         if not self.fits:
             return News("result withdrawn" if self.withdrawal else "does not fit yet", self._what_lacks())
-        if self.previous_result and self.previous_bytes is None and not self.withdrawal:
-            dropped = f"Result {self.previous_result} is dropped, since it uses what this run was told to deny."
-            return News("result dropped", dropped + " A new result takes its place." * self.published)
+        if self.denial:
+            return News("result dropped", self.denial + " A new result takes its place." * self.published)
         return super().news()
 
     def _what_lacks(self) -> str:

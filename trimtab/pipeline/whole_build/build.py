@@ -189,6 +189,7 @@ class CommandBuild(Build):
         report = summarise(self.start, self.chosen, ending, log.rounds, services, self.budget)
         report.tried, report.speed = self.tried, speed_report(self.start, self._options.speed_turn, in_use, services)
         report.unguarded_level = None if self.start.speed else unguarded_level(self.start, in_use, services)
+        report.denial = self.incumbent.denial
         remember_gain(report, services)
         return report
 

@@ -61,8 +61,9 @@ def judge_incumbent(
     if earlier is None:
         return Incumbent()
     if reason := why_denied(earlier, permissions.denied):
-        progress.note(f"Result {earlier.number} is dropped, as {reason}. {way_back_to(earlier)}")
-        return Incumbent()
+        denial = f"Result {earlier.number} is dropped, as {reason}."
+        progress.note(f"{denial} {way_back_to(earlier)}")
+        return Incumbent(denial=denial)
     if earlier.is_of_build:
         rules, left_out = _within_the_table(earlier, build, permissions)
     else:

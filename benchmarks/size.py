@@ -16,6 +16,7 @@ import pydantic
 
 from benchmarks import programs
 from benchmarks.common import STOCK_LINK, TRIMTAB, WORK, print_table, trimtab
+from benchmarks.gcc_stock import gcc_stock_bytes
 from benchmarks.memory import sampled_memory
 from trimtab.build.projects import Project
 from trimtab.build.survey import usable_clang
@@ -99,17 +100,6 @@ def measure_run(name: str, budget: str) -> BuildReport:
     if name in report.pretrained_on:
         raise SystemExit(f"{name} is no fair test: the shipped policy has seen it.")
     return report
-
-
-def measure_gcc(name: str) -> int:
-    """Its stock best."""
-    project, more_sources, _ = programs.described(name)
-    sizes = []
-    for level, lto in itertools.product(("-Os", "-Oz"), ("-flto", "-fno-lto")):
-        folder, with_flags = WORK / "size" / name / "gcc", project.with_flags(level, lto, link=f"{level} {lto} -w")
-        _shell(with_flags.write_makefile(folder, Path("gcc-12"), *more_sources, launcher=""))
-        sizes.append(loadable_size(folder / name))
-    return min(sizes)
 
 
 def measure_later(name: str) -> Later:
@@ -201,7 +191,7 @@ def main() -> None:
         else:
             with sampled_memory() as memory:
                 report = measure_run(name, arguments.budget)
-            outcome = Outcome(report=report, gcc_stock_bytes=measure_gcc(name), peak_memory=max(memory))
+            outcome = Outcome(report=report, gcc_stock_bytes=gcc_stock_bytes(name), peak_memory=max(memory))
         outcome.later = None if arguments.sizes_alone else measure_later(name)
         write_atomically(files[name], outcome.model_dump_json().encode())
     show({name: Outcome.model_validate_json(path.read_bytes()) for name, path in files.items() if path.exists()})

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 
@@ -22,6 +23,15 @@ from trimtab.settings.choices import Group, Problem, SearchName, UnsafeGroup
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 REFERENCE = (DOCS / "reference.md").read_text()
+MAKEFILE = """
+CXXFLAGS = -Os -std=c++17
+wordcount: $(patsubst %.cc,%.o,$(wildcard *.cc))
+\t$(CXX) $^ -o $@
+test: wordcount
+\t./wordcount 'to be or not to be' | grep -q be
+clean:
+\trm -f *.o wordcount
+"""
 
 
 def tokens(page):
@@ -118,6 +128,16 @@ def test_a_reader_gets_a_result_with_cmake_and_takes_it_into_ci(tmp_path):
 
     reader.types(keep_fast, folder=project)
     assert reader.report("size/wordcount-fast").speed.slowdown <= 25
+
+
+@pytest.mark.long
+def test_a_reader_gets_a_result_with_the_readme_alone(tmp_path):
+    reader, project = Reader(tmp_path), shutil.copytree(DOCS / "example", tmp_path / "myapp")
+    (project / "Makefile").write_text(MAKEFILE)
+    _setup, optimize = reader.blocks("../README.md")
+    reader.types(optimize.replace("20m", "90s"), folder=project)
+    report = reader.report("size/myapp")
+    assert size_of(project / "wordcount") == report.optimized_bytes < report.stock_bytes
 
 
 @pytest.mark.long

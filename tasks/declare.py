@@ -10,7 +10,7 @@ from prefect.states import Cancelled, Completed, Failed
 
 from tasks import form
 from tasks.logs import tidy_logs
-from tasks.runs import wait_for_server
+from tasks.runs import clear_status, wait_for_server
 from trimtab.errors import Busy, UserError
 from trimtab.report.models import EncoderReport, Report, Withdrawn
 from trimtab.settings.models import Settings
@@ -35,6 +35,8 @@ def _final_state(body: Callable[[], object]) -> object:
     except UserError as error:
         if deployment.id:
             wait_for_server()
+        if deployment.id and not isinstance(error, Withdrawn):
+            clear_status()  # the run's own last try may have met an outage
         overlaps = isinstance(error, Busy) and deployment.id
         message = "\n".join([str(error), *getattr(error, "__notes__", ())])
         return (Cancelled if overlaps else Failed)(message=message, data=error)

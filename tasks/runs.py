@@ -1,5 +1,6 @@
 """Keep the server's account of flow runs true, whatever became of their processes or of the server."""
 
+import contextlib
 import socket
 import time
 from collections.abc import Iterable, Sequence
@@ -7,10 +8,12 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import httpx
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import State
+from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
@@ -43,6 +46,11 @@ def set_status_tags(client: SyncPrefectClient, run: UUID, tags: Sequence[str]) -
     """They go first, since a run's page has room for three. Its other tags stay."""
     others = [tag for tag in client.read_flow_run(run).tags if not tag.startswith(STATUS_MARK)]
     client.update_flow_run(run, tags=[*(STATUS_MARK + tag for tag in tags), *others])
+
+
+def clear_status() -> None:
+    with get_client(sync_client=True) as client, contextlib.suppress(httpx.HTTPError, ObjectNotFound):
+        set_status_tags(client, UUID(flow_run.id), ())
 
 
 def workspace_tag(workspace: Path) -> str:

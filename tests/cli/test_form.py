@@ -108,8 +108,13 @@ def test_an_edit_holds_until_the_command_line_changes_that_option():
     assert len([line for line in merged.sentences if line.startswith("Kept")]) == 4
 
     merged = merge(GIVEN | {"check": "b", "budget": "20m"}, last, saved)
-    assert merged.settings == OptimizeSettings.of(**GIVEN, check="b", keep=["aes.c"])
+    assert merged.settings == OptimizeSettings.of(**GIVEN, check="b", keep=["aes.c"], jobs=8)
     assert 'The command line replaces budget = "2h"' in merged.sentences
+
+
+def test_a_workspace_that_the_form_omits_is_no_edit():
+    merged = merge(GIVEN, GIVEN, {"build": GIVEN["build"]})
+    assert (merged.settings.workspace, merged.sentences) == ("size", [])
 
 
 def test_an_edit_that_the_new_command_line_rules_out_is_named():

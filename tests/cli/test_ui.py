@@ -117,7 +117,8 @@ def test_a_run_with_gcc_can_be_followed(served, page, nights, tmp_path):
 
 
 def test_a_night_with_no_gain_says_so_first(served, page, nights):
-    text = read_the_night(served, page, nights, served.new_run(), "no-gain", "COMPLETED", "Nothing new")
+    run = served.new_run(directory="")  # which means where serve was started
+    text = read_the_night(served, page, nights, run, "no-gain", "COMPLETED", "Nothing new")
     assert re.search(r"Result \d is in force", text)
     for _ in each_width(page, "no-gain"):
         expect_tag(page, "» nothing new")

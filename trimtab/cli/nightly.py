@@ -73,7 +73,12 @@ def _create(client: SyncPrefectClient, command_line: CommandLine, earlier: Deplo
     client.resume_deployment(deployment)
     now, saved = settings.model_dump(mode="json"), earlier.parameters if earlier else {}
     replaced = (f"{name} = {json.dumps(value)}" for name, value in saved.items() if value != now.get(name))
-    return Registered(deployment, settings, False, [f"The command line replaces {one}" for one in replaced])
+    sentences = [f"The command line replaces {one}" for one in replaced]
+    if earlier and not _has_only(earlier, command_line.cron):
+        sentences.append("The command line replaces the earlier schedule")
+    if earlier and earlier.paused and _STOPPED not in earlier.tags:
+        sentences.append("The deployment is no longer paused")
+    return Registered(deployment, settings, False, sentences)
 
 
 def _take_over(

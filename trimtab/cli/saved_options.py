@@ -48,10 +48,11 @@ def _those_that_suit(command_line: Options, edits: Options) -> Options:
 
 
 def merge(command_line: Options, last_command_line: Options, saved: Options) -> Merged:
-    """The UI's edits are what differs from the last command line. Each holds unless this one changes its option."""
+    """The UI's edits are what differs from the last command line. Each holds unless this one gives it anew."""
     names = OptimizeSettings.model_fields
+    saved = {"workspace": last_command_line["workspace"], **saved}  # the form can omit it, but it has no default
     edits = {name: _value(saved, name) for name in names if _value(saved, name) != _value(last_command_line, name)}
-    replaced = [name for name in edits if command_line.get(name) != last_command_line.get(name)]
+    replaced = [name for name in edits if name in command_line and command_line[name] != last_command_line.get(name)]
     wanted = {name: value for name, value in edits.items() if name not in replaced}
     kept = _those_that_suit(command_line, wanted)
     dropped = [name for name in wanted if name not in kept]

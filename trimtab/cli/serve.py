@@ -69,11 +69,19 @@ class _Supervisor(contextlib.ExitStack):
         for due in self._due_runs():
             if self._running:
                 client.set_flow_run_state(due.id, Cancelled(message="An earlier run was still going."), force=True)
-            elif client.set_flow_run_state(due.id, Pending()).status.value == "ACCEPT":
+                continue
+            self._anchor_directory(due)
+            if client.set_flow_run_state(due.id, Pending()).status.value == "ACCEPT":
                 # Prefect looks for the flow in the working folder first, and the user's may have a flows/ of its own.
                 argv = [sys.executable, "-P", "-m", "trimtab.cli.run_process", "prefect.engine", str(due.id)]
                 process = self.enter_context(tethered(argv, cwd="/", env=self._environment, stdin=subprocess.DEVNULL))
                 self._running = due.id, process
+
+    def _anchor_directory(self, run: "FlowRun | FlowRunResponse") -> None:
+        """A run's process does not start in our folder, which is what an empty or relative "directory" means."""
+        typed = str(run.parameters.get("directory") or "").strip()
+        if not Path(typed).expanduser().is_absolute():
+            self._client.update_flow_run(run.id, parameters=run.parameters | {"directory": str(Path.cwd() / typed)})
 
     def _due_runs(self) -> "Sequence[FlowRun | FlowRunResponse]":
         """Prefect's own request for them also writes a sign of life to the database, which most polls need not."""

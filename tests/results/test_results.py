@@ -47,3 +47,6 @@ def test_rollback_goes_back_through_the_results_that_are_kept(tmp_path):
     assert "4, 5, 6, 7, 8" in done.stderr
     assert replayed_steps(Published.current(tmp_path)) == 4
     assert BestTrajectories.load(tmp_path / "best.json").get(UNIT.key, "default").actions == (1, 1, 1, 1)
+
+    publish_steps(Workspace(tmp_path), 9)
+    assert "Result 4 is current" in run("trimtab", "rollback", "--workspace", tmp_path, "--to", 4).stdout

@@ -19,6 +19,7 @@ from trimtab.exchange.to_mlgo import export_for_mlgo
 from trimtab.pipeline.failures import failed_compile
 from trimtab.pipeline.host import read_source
 from trimtab.pipeline.inputs import run_options
+from trimtab.pipeline.notices import rollback_on_the_page
 from trimtab.results.best import BestTrajectories, merge_files
 from trimtab.settings.models import cores
 from trimtab.settings.optimize import OptimizeSettings
@@ -43,7 +44,9 @@ def rollback(
     **given: Any,
 ) -> None:
     """Return to an earlier published result."""
-    result, damage = roll_back(workspace_in(given), to)
+    workspace = workspace_in(given)
+    result, damage = roll_back(workspace, to)
+    rollback_on_the_page(workspace.folder)
     if damage:
         terminal.output.print(f"{damage} The best trajectories are whole, and the next run publishes them again.")
     if result:

@@ -3,7 +3,7 @@
 from trimtab.pipeline.host import Host
 from trimtab.pipeline.inputs import named_policy, run_options, with_demo_build
 from trimtab.pipeline.learner import LearningOptions
-from trimtab.pipeline.reporting import failure_on_the_page
+from trimtab.pipeline.notices import failure_on_the_page
 from trimtab.pipeline.run import improve
 from trimtab.pipeline.source.build import source_build
 from trimtab.pipeline.turns import SearchPlan

@@ -1,6 +1,7 @@
 """What became of the published result, and how that is told."""
 
 import dataclasses
+import shlex
 from typing import Literal
 
 from trimtab.runtime.published import Published
@@ -15,7 +16,8 @@ class Publication:
 
 
 def way_back_to(result: Published) -> str:
-    return f"`trimtab rollback --to {result.number}` brings it back."
+    workspace = shlex.quote(str(result.folder.parent.parent))
+    return f"`trimtab rollback --to {result.number} --workspace {workspace}` brings it back."
 
 
 def unchecked_replaces(result: Published) -> str:

@@ -21,10 +21,18 @@ _BOARD_RUNS_KEPT = 30
 
 
 def improve(build: Build, plan: SearchPlan, learning: LearningOptions) -> Report:
+    try:
+        return _run_the_stages(build, plan, learning)
+    except Exception as error:
+        if (result := build.incumbent.result) and (fault := build.incumbent.fault):
+            error.add_note(f"Do not ship with result {result.number}: on today's code, {fault}.")
+        raise
+
+
+def _run_the_stages(build: Build, plan: SearchPlan, learning: LearningOptions) -> Report:
     services, budget, stage = build.run.services, build.budget, build.run.services.runner.stage
     previous_result = result_in(services.folder)
-    published_size = build.incumbent.built.size if build.incumbent.built else None
-    confirmation, log = Confirmation(build), RoundLog(build.plain.size, services, budget, published_size)
+    confirmation, log = Confirmation(build), RoundLog(build.plain.size, services, budget, _published_size(build))
     keep_newest(services.board.folder, "events.*", _BOARD_RUNS_KEPT)
     build.choose_options(confirmation, log)
 
@@ -48,8 +56,13 @@ def improve(build: Build, plan: SearchPlan, learning: LearningOptions) -> Report
 
     report = build.report(verdict, log)
     report.earned, report.pretrained_on = earned_by(log.rounds), learners.pretrained_on
-    report.previous_result = previous_result
+    report.previous_result, report.previous_bytes = previous_result, _published_size(build)
+    report.revised = bool(build.incumbent.built) and build.incumbent.is_revised
     return stage("report", lambda: write_report(build.run, report))
+
+
+def _published_size(build: Build) -> int | None:
+    return build.incumbent.built.size if build.incumbent.built else None
 
 
 def _merge_best(build: Build, verdict: Verdict) -> None:

@@ -9,7 +9,7 @@ from trimtab.collect.flag_journal import Flags
 from trimtab.pipeline.benchmarks import list_benchmarks, shared_options
 from trimtab.pipeline.host import Host, opened
 from trimtab.pipeline.learner import LearningOptions
-from trimtab.pipeline.reporting import failure_on_the_page
+from trimtab.pipeline.notices import failure_on_the_page
 from trimtab.pipeline.run import improve
 from trimtab.pipeline.source.flag_build import FlagBuild
 from trimtab.pipeline.source.flag_trials import FOLDER, LOG

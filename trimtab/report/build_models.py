@@ -4,7 +4,7 @@ from typing import Literal
 
 import pydantic
 
-from trimtab.report.models import News, Report
+from trimtab.report.models import NO_RESULT, News, Report
 from trimtab.report.program_models import RegionSizes
 from trimtab.report.speed_models import Speed
 
@@ -113,11 +113,13 @@ class BuildReport(Report):
             for check, passes in program.size_checks.items()
             if not passes
         )
-        return " ".join(filter(None, [self.withdrawal, f"It does not fit yet: {'; '.join((*lacks, *failing))}."]))
+        overflow = f"It does not fit yet: {'; '.join((*lacks, *failing))}."
+        return " ".join(filter(None, [self.withdrawal, self.denial, overflow]))
 
     def standing(self) -> str:
         if not self.fits:
-            return "Nothing new is published."
+            in_force = f"Result {self.result} stays in force, but the image no longer fits with it."
+            return f"Nothing new is published. {in_force if self.result else NO_RESULT}"
         overflowed = any(region.baseline > region.size for region in self._regions())
         overflowed |= any(program.size_checks for program in self.programs)
         return super().standing() + " With it, the image fits." * overflowed + (f" {self.wear}" if self.wear else "")
@@ -130,7 +132,7 @@ class BuildReport(Report):
         return [
             *(["The workspace keeps the progress, so run again to go on."] if has_progress else []),
             f"{closing} would close the gap." if closing else "No item of the menu was seen to close the gap alone.",
-            *self.to_do,
+            *super().next_steps(),
         ]
 
     def _regions(self) -> list[RegionSizes]:

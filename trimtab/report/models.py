@@ -109,6 +109,8 @@ class Report(pydantic.BaseModel):
     previous_result: int | None = None
     result: int | None = None
     """The numbers of the workspace's result before the run, and after it."""
+    revised: bool = False
+    """Whether `previous_bytes` is of the earlier result as today's code and options changed it."""
     to_do: list[str] = []
     """Those of the notes that the user must act on, or later runs gain nothing."""
 
@@ -119,7 +121,8 @@ class Report(pydantic.BaseModel):
     @property
     def has_result(self) -> bool:
         """Whether trimtab-cc now does anything for this build. The workspace's result may be for other programs."""
-        return self.published or self.optimized_bytes < self.baseline_bytes or (self.score_ratio or 1) < 1
+        is_smaller = self.optimized_bytes < self.baseline_bytes or (self.score_ratio or 1) < 1
+        return self.published or self.outcome == "kept" or is_smaller
 
     @property
     def has_another_result(self) -> bool:
@@ -131,9 +134,14 @@ class Report(pydantic.BaseModel):
             return News("result withdrawn", self.withdrawal + " A new result takes its place." * self.published)
         saved, is_further = self.size_before - self.optimized_bytes, self.size_before < self.baseline_bytes
         if self.published and saved > 0:
-            return News(saving(saved, is_further=is_further), f"This run saved {saved:,} bytes{' more' * is_further}.")
+            sentence = f"This run saved {saved:,} bytes{' more' * is_further}."
+            if self.revised:
+                sentence += (
+                    " That is after revising the last result for today's code and options, which can cost bytes."
+                )
+            return News(saving(saved, is_further=is_further), sentence)
         if self.published:
-            return News("a new result", "This run published a new result, which is no smaller than the last.")
+            return News("a new result", "This run published a new result, though it saves no more bytes.")
         if self.has_another_result:
             reason = "to suit today's code and options"
             return News(
@@ -188,6 +196,11 @@ class FlagsReport(Report):
     benchmarks: dict[str, "FlagsReport"] = {}
     """Each one's own report, if there are several. The numbers here are then their sums."""
 
+    def news(self) -> News:
+        each = " ".join(f"{name}: {report.news().sentence}" for name, report in self.benchmarks.items())
+        overall = super().news()
+        return News(overall.headline, each or overall.sentence)
+
     def search_summary(self) -> str:
         return (
             f"{self.search} tried {self.candidates} sets of {self.options} options, of which {self.failed_candidates}"
@@ -211,6 +224,7 @@ def combine(reports: Mapping[str, FlagsReport], workspace: str) -> FlagsReport:
         | {
             "previous_result": None,
             "result": None,
+            "revised": any(one.revised for one in every),
             "to_do": [sentence for one in every for sentence in one.to_do],
             "previous_bytes": sum(one.previous_bytes or one.baseline_bytes for one in every),
             "skipped": [skipped for one in every for skipped in one.skipped],

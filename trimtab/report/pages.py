@@ -8,7 +8,7 @@ from trimtab.report.build_models import BuildReport
 from trimtab.report.history import Night, minute_of
 from trimtab.report.models import Report
 from trimtab.report.sections import ReportSection
-from trimtab.report.summary import run_label, summary_sections, usage_section
+from trimtab.report.summary import summary_sections, usage_section
 from trimtab.report.training import training_sections
 
 _NIGHTS_SHOWN = 10
@@ -80,14 +80,10 @@ def history_section(nights: Sequence[Night]) -> ReportSection:
     return ReportSection("The last runs that finished", (), header, rows, charts=[charts.size_across_nights(nights)])
 
 
-def failure_part(run: str | None, ended: str, cause: str, standing: str, nights: Sequence[Night]) -> Part:
-    text = [
-        "This run failed.",
-        *cause.splitlines(),
-        standing,
-        f"This is {run_label(run, ended)}. report.json in the workspace is of the last run that finished.",
-    ]
-    return Part("summary", "Summary", [ReportSection("Result", text), *([history_section(nights)] if nights else [])])
+def notice_part(text: Sequence[str], nights: Sequence[Night]) -> Part:
+    """It stands in the place of a summary."""
+    notice = ReportSection("Result", [*text, "report.json in the workspace is of the last run that finished."])
+    return Part("summary", "Summary", [notice, *([history_section(nights)] if nights else [])])
 
 
 def html_page(title: str, shown: Sequence[Part]) -> str:

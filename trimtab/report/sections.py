@@ -26,7 +26,7 @@ class ReportSection:
     charts: Sequence[bytes] = ()
 
     def markdown(self) -> str:
-        blocks = [f"### {self.title}", *map(markdown.escaped, self.text)]
+        blocks = [f"### {self.title}", *map(markdown.paragraph, self.text)]
         blocks += [markdown.table(self.header, self.rows)] if self.rows else []
         blocks += [markdown.code_block("\n".join(self.commands))] if self.commands else []
         return "\n\n".join([*blocks, *(f"![{self.title}]({_data_url(chart)})" for chart in self.charts)])

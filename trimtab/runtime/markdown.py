@@ -16,3 +16,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def code_block(text: str) -> str:
     return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def paragraph(text: str) -> str:
+    """Its start must not make it a list, a rule or code either."""
+    return re.sub(r"^(\d*)((?<=\d)[.)](?=\s|$)|(?<!\d)[-+](?=[-\s]|$))", r"\1\\\2", escaped(text).strip())

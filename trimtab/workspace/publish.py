@@ -138,7 +138,9 @@ def _incoming(workspace: Path) -> Path:
 
 
 def _make_next(workspace: Path, folder: Path) -> int:
+    """The result that it replaces is kept however old it is, since reports offer the way back to it."""
+    replaced = (workspace / CURRENT).resolve().name
     folder = folder.rename(next_folder(workspace))
     make_current(folder)
-    keep_newest(folder.parent, NUMBERED, RESULTS_KEPT)
+    keep_newest(folder.parent, NUMBERED, RESULTS_KEPT, by=lambda path: (path.name == replaced, path.name))
     return int(folder.name)

@@ -137,7 +137,6 @@ class SourceBuild(Build):
         report = summarise(self.run, self.modules, in_use, verdict.publication, log.rounds, self.budget)
         allocation = (search for search in self.searches if isinstance(search, AllocationSearch))
         report.score_ratio = next((search.score_ratio(in_use.program) for search in allocation), None)
-        report.previous_bytes = self.incumbent.built.size if self.incumbent.built else None
         report.policy_bytes = self.policy_sizes.get(Problem.INLINING)
         return report
 

@@ -185,11 +185,10 @@ class CommandBuild(Build):
         closest = min(in_use, verdict.best.built, key=lambda built: built.rank)
         if complaint := too_short_to_search(log.rounds, self.seconds_to_confirm, self.budget.total):
             services.progress.ask_to_act(complaint)
-        ending = Ending(verdict.publication, in_use, closest, self.incumbent.built)
+        ending = Ending(verdict.publication, in_use, closest, self.incumbent)
         report = summarise(self.start, self.chosen, ending, log.rounds, services, self.budget)
         report.tried, report.speed = self.tried, speed_report(self.start, self._options.speed_turn, in_use, services)
         report.unguarded_level = None if self.start.speed else unguarded_level(self.start, in_use, services)
-        report.denial = self.incumbent.denial
         remember_gain(report, services)
         return report
 

@@ -11,6 +11,7 @@ from trimtab.build.recorded import Shipped
 from trimtab.collect.budget import Budget
 from trimtab.collect.built import Built, BuiltInTree
 from trimtab.objects.stack import Stack, most_grown
+from trimtab.pipeline.build import Incumbent
 from trimtab.pipeline.publication import Publication
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.options import ChosenOptions
@@ -36,7 +37,7 @@ class Ending(NamedTuple):
     """What the user's build now makes."""
     closest: Built
     """The same, unless something that does not fit came closer to fitting."""
-    incumbent: Built | None
+    incumbent: Incumbent
 
 
 def summarise(
@@ -60,7 +61,6 @@ def summarise(
         stock_bytes=size_of(chosen.stock),
         options_bytes=size_of(chosen.best),
         optimized_bytes=in_use.size,
-        previous_bytes=incumbent.size if incumbent else None,
         programs=_programs(start, chosen, ending, current),
         menu=[
             MenuItem(
@@ -81,6 +81,7 @@ def summarise(
         published=publication.is_new,
         outcome=publication.outcome,
         withdrawal=publication.withdrawal,
+        denial=incumbent.denial,
         estimated_saved_bytes=plain.size - rounds[-1].estimated_bytes,
         rounds=list(rounds),
         notes=services.progress.notes,

@@ -5,7 +5,7 @@ import re
 import pytest
 from command_line import trimtab
 from markdown_it import MarkdownIt
-from nights import BUILD, CHECK, NOT_TRIED, Nights
+from nights import BUILD, CHECK, MAKEFILE, NOT_TRIED, SOURCE, Nights
 
 from trimtab.errors import UserError
 from trimtab.pipeline.host import Host
@@ -71,6 +71,18 @@ def test_a_night_that_fails_late_says_what_it_did_to_the_result(tmp_path):
     nights.tighten_the_check()
     assert re.search(r"Do not ship with result (\d).*Result \1 is in force", failing_at("resume"), re.DOTALL)
     assert re.search(r"Do not ship with result.*Before it failed", failing_at("restore the tree"), re.DOTALL)
+
+
+def test_a_night_whose_flags_fail_without_the_launcher_says_so(tmp_path):
+    """The object that loses -fPIE is also linked into a test, which keeps -pie."""
+    nights = Nights(tmp_path)
+    (nights.folder / "main.c").write_text(SOURCE + 'const char *words[40] = {[0 ... 39] = "a"};')
+    (nights.folder / "Makefile").write_text(MAKEFILE + "\t$(CC) main.o -o not-shipped\n")
+    options = [word for word in nights.options if word != "--deny=pie"] + ["--program", "program", "--json"]
+    trimtab("optimize", *options, cwd=nights.folder)
+    report = BuildReport.model_validate_json(trimtab("optimize", *options, "--allow=pie", cwd=nights.folder).stdout)
+    assert report.plain_flags.bytes == report.baseline_bytes
+    assert re.match("This run saved .* more.*its flags.mk is empty", report.verdict())
 
 
 @pytest.mark.parametrize("line", ["- 1", "+ a", "---", "1. a", "12) a", "    3 | #error", "-3.5% or 1.5 less"])

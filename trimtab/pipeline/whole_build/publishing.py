@@ -11,6 +11,7 @@ from trimtab.pipeline.publication import unchecked_replaces, way_back_to
 from trimtab.pipeline.services import Services
 from trimtab.pipeline.whole_build.facts import measured_facts, result_facts, write_makefile
 from trimtab.pipeline.whole_build.start import Start, published_options
+from trimtab.runtime.published import Published
 from trimtab.settings.choices import FOR_ONE_RUN
 from trimtab.workspace.publish import publish_candidate
 from trimtab.workspace.results import was_checked
@@ -21,20 +22,30 @@ _OF_THE_ADVICE = ("programs", "groups", "fast_functions", "fast_level")
 def in_plain_flags(build: Build, start: Start, confirmation: Confirming, best: Judged) -> Judged | None:
     """The most of the best that needs no launcher, and is sound by itself. Its makefile goes into the best's result."""
     progress, passed = build.run.services.progress, Judged(Recipe(), build.plain)
-    only_options = Recipe(best.recipe.options, is_in_flags=True)
+    only_options, rejection = Recipe(best.recipe.options, is_in_flags=True), None
     for recipe in (best.recipe.in_flags(), only_options) if start.is_audited else (only_options,):
         if not confirmation.has_time_for(start.seconds_to_confirm):
             progress.note(f"The budget left no time to check the result as plain flags, so it has no {MAKEFILE}.")
             return None
         judged = build.judge(recipe, is_quick=True)
         if judged.cause:
-            progress.say(f"Rejected the form in plain flags: {judged.cause}.")
+            rejection = judged.cause
+            progress.say(f"Rejected the form in plain flags: {rejection}.")
         elif judged.built.rank < passed.built.rank:
             passed = judged
             break
+    if rejection and passed.built is build.plain:
+        tell = progress.ask_to_act if _had_plain_flags(start.earlier) else progress.note
+        tell(f"This result needs trimtab-cc, and its {MAKEFILE} is empty. With its flags alone, {rejection}.")
     assert isinstance(best.built, BuiltInTree)
     write_makefile(start, passed.recipe, passed.built, best.built)
     return passed
+
+
+def _had_plain_flags(earlier: Published | None) -> bool:
+    """Whether a build that includes its makefile gains by that."""
+    facts = earlier.facts if earlier else {}
+    return bool(facts.get("plain_flags")) and facts["plain_flags"]["bytes"] < facts["baseline_bytes"]
 
 
 def publish(start: Start, best: Judged, more_facts: Mapping[str, object], services: Services) -> int:

@@ -52,7 +52,7 @@ def _met(condition: Condition, model: type[Settings]) -> Schema:
 def _rule(conflict: Conflict, model: type[Settings]) -> Schema:
     """The message stands at the blamed field, or above the form if that is left out."""
     blamed, cause = conflict.conditions[0].option, in_form_terms(conflict.message, model)
-    refused = refusal(f"{cause}. Another value")
+    refused = refusal(f"{cause}. A correction")
     return {
         "if": {"allOf": [_met(condition, model) for condition in conflict.conditions]},
         "then": {"if": _present(blamed, {}), "then": {"properties": {blamed: refused}}, "else": refused},

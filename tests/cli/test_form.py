@@ -1,6 +1,7 @@
 """What the form refuses, and what a restart of `trimtab serve` makes of the values that it saved."""
 
 import concurrent.futures
+import json
 import random
 import uuid
 
@@ -95,6 +96,11 @@ def test_the_form_leads_with_what_most_people_need_and_names_no_flag():
         meaning, _, example = FIELDS[name]["description"].partition("For example: ")
         assert example or "such as" in meaning
     assert not [name for name in order if "--" in FIELDS[name]["description"].partition("For example: ")[0]]
+
+
+def test_the_form_shows_choices_as_the_manual_spells_them():
+    assert "fold-all" in SCHEMA["definitions"]["Group"]["enum"]
+    assert "FOLD_ALL" not in json.dumps(SCHEMA)
 
 
 def test_a_form_that_was_saved_untouched_has_no_edits():

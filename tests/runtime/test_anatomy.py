@@ -132,7 +132,7 @@ def test_a_change_is_given_to_its_file(tmp_path):
 
 def test_a_stripped_file_still_adds_up_and_an_object_is_refused(tmp_path):
     build(tmp_path, "gcc -s")
-    assert parts_of(tmp_path, "program", "--by", "file")["(not placed)"] > 3000
+    assert parts_of(tmp_path, "program", "--by", "file")["(origin unknown)"] > 3000
     assert "stripped" in size(tmp_path, "program", "--why", "main").stderr
     ran("gcc", "-c", "main.c", cwd=tmp_path)
     assert "need a linked file" in size(tmp_path, "main.o", "--by", "kind").stderr

@@ -52,7 +52,8 @@ def rollback(
     if result:
         size = result.facts["optimized_bytes"]
         terminal.output.print(
-            f"Result {result.number} is current. It was {size:,} bytes when published. Rebuild from clean."
+            f"Result {result.number} is current. It was {size:,} bytes when published. Rebuild from clean,"
+            " and export again if you have a bundle."
         )
         if lacks_the_limit(result):
             terminal.output.print("It was never timed against the limit on slowdown that a later result had.")

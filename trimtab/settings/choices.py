@@ -1,16 +1,26 @@
 """The values of the options that take one of a few words."""
 
 import enum
+from typing import Any
 
 
-class Agent(enum.StrEnum):
+class Choice(enum.StrEnum):
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:
+        """Prefect's form would show the members' names, which the manual and the reports do not use."""
+        schema = handler(core_schema)
+        handler.resolve_ref_schema(schema).pop("x-enum-varnames", None)
+        return schema
+
+
+class Agent(Choice):
     PPO = "ppo"
     DQN = "dqn"
     BC = "bc"
     ES = "es"
 
 
-class Problem(enum.StrEnum):
+class Problem(Choice):
     INLINING = "inlining"
     EVICTION = "eviction"
     PRIORITY = "priority"
@@ -33,12 +43,12 @@ _IN_TURN = {
 }
 
 
-class Objective(enum.StrEnum):
+class Objective(Choice):
     SIZE = "size"
     SCORE = "score"
 
 
-class SearchName(enum.StrEnum):
+class SearchName(Choice):
     AUTO = "auto"
     RANDOM = "random"
     ACTION_WALK = "action-walk"
@@ -46,13 +56,13 @@ class SearchName(enum.StrEnum):
     GENETIC = "genetic"
 
 
-class FlagObjective(enum.StrEnum):
+class FlagObjective(Choice):
     SIZE = "size"
     OBJ_SIZE = "obj_size"
     ASM_SIZE = "asm_size"
 
 
-class UnsafeGroup(enum.StrEnum):
+class UnsafeGroup(Choice):
     ABI = "abi"
     FLOATING_POINT = "floating-point"
     LANGUAGE = "language"
@@ -65,7 +75,7 @@ class UnsafeGroup(enum.StrEnum):
     UNCHECKED = "unchecked"
 
 
-class Group(enum.StrEnum):
+class Group(Choice):
     """What --allow and --deny can name in `trimtab optimize`."""
 
     LEVEL = "level"

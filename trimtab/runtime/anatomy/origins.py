@@ -17,7 +17,7 @@ from trimtab.runtime.debug_info.line_tables import sequences
 from trimtab.runtime.debug_info.units import FROM_GCCS_LTO, CompileUnit, compile_units
 from trimtab.runtime.elf import FILE, WEAK
 
-UNKNOWN, LINKERS, PADDING, OUTLINED_CODE = "(not placed)", "(made by the linker)", "(padding)", "(outlined code)"
+UNKNOWN, LINKERS, PADDING, OUTLINED_CODE = "(origin unknown)", "(made by the linker)", "(padding)", "(outlined code)"
 IN_LTO = "(in LTO, with no debug information)"
 _LARGEST_GAP = 16 << 10
 _WORTH_A_LOOK = 64

@@ -70,7 +70,8 @@ class LinkStep:
         if any(one.record and one.record.is_of_another_build for one in plan.objects) and not self._has_variants(plan):
             return self._give_up("its objects are of another kind of build", is_warned_of=False)
         if stale := next((one for one in plan.objects if one.name in rule.objects and not one.record), None):
-            cause = f"trimtab-cc did not compile {stale.name} with this result. Clean, and build again"
+            remedy = "Clean, and build again with trimtab-cc in front of every compiler"
+            cause = f"trimtab-cc did not compile {stale.name} with this result. {remedy}"
             self.account.miss(cause, f"{self._output} gains less or nothing, as {cause}.")
         if obstacle := plan.why_no_rule_holds(rule):
             return self._give_up(obstacle)

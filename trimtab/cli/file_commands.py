@@ -46,7 +46,6 @@ def rollback(
     """Return to an earlier published result."""
     workspace = workspace_in(given)
     result, damage = roll_back(workspace, to)
-    rollback_on_the_page(workspace.folder)
     if damage:
         terminal.output.print(f"{damage} The best trajectories are whole, and the next run publishes them again.")
     if result:
@@ -59,6 +58,7 @@ def rollback(
             terminal.output.print("It was never timed against the limit on slowdown that a later result had.")
     else:
         terminal.output.print("No sound result came before it, so trimtab-cc compiles plainly until then.")
+    rollback_on_the_page(workspace.folder)
 
 
 @app.command()

@@ -80,7 +80,7 @@ class _Supervisor(contextlib.ExitStack):
     def _anchor_directory(self, run: "FlowRun | FlowRunResponse") -> None:
         """A run's process does not start in our folder, which is what an empty or relative "directory" means."""
         typed = str(run.parameters.get("directory") or "").strip()
-        if not Path(typed).expanduser().is_absolute():
+        if not typed.startswith(("/", "~")):
             self._client.update_flow_run(run.id, parameters=run.parameters | {"directory": str(Path.cwd() / typed)})
 
     def _due_runs(self) -> "Sequence[FlowRun | FlowRunResponse]":

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import pydantic
 
-from trimtab.settings.conflicts import Condition, Conflict, Schema
+from trimtab.settings.conflicts import Clause, Conflict, Schema
 from trimtab.settings.fields import OnCommandLine, refusal
 from trimtab.settings.models import Settings
 
@@ -42,19 +42,19 @@ def _present(option: str, schema: Schema) -> Schema:
     return {"not": {"properties": {option: {"not": schema}}}}
 
 
-def _met(condition: Condition, model: type[Settings]) -> Schema:
+def _met(clause: Clause, model: type[Settings]) -> Schema:
     """An option that is left out has its default."""
-    if condition.holds(model.model_fields[condition.option].default):
-        return {"properties": {condition.option: condition.schema}}
-    return _present(condition.option, condition.schema)
+    if clause.holds(model.model_fields[clause.option].default):
+        return {"properties": {clause.option: clause.schema}}
+    return _present(clause.option, clause.schema)
 
 
 def _rule(conflict: Conflict, model: type[Settings]) -> Schema:
     """The message stands at the blamed field, or above the form if that is left out."""
-    blamed, cause = conflict.conditions[0].option, in_form_terms(conflict.message, model)
+    blamed, cause = conflict.clauses[0].option, in_form_terms(conflict.message, model)
     refused = refusal(f"{cause}. A correction")
     return {
-        "if": {"allOf": [_met(condition, model) for condition in conflict.conditions]},
+        "if": {"allOf": [_met(clause, model) for clause in conflict.clauses]},
         "then": {"if": _present(blamed, {}), "then": {"properties": {blamed: refused}}, "else": refused},
     }
 

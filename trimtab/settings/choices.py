@@ -4,7 +4,7 @@ import enum
 from typing import Any
 
 
-class Choice(enum.StrEnum):
+class OptionValue(enum.StrEnum):
     @classmethod
     def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:
         """Prefect's form would show the members' names, which the manual and the reports do not use."""
@@ -13,14 +13,14 @@ class Choice(enum.StrEnum):
         return schema
 
 
-class Agent(Choice):
+class Agent(OptionValue):
     PPO = "ppo"
     DQN = "dqn"
     BC = "bc"
     ES = "es"
 
 
-class Problem(Choice):
+class Problem(OptionValue):
     INLINING = "inlining"
     EVICTION = "eviction"
     PRIORITY = "priority"
@@ -43,12 +43,12 @@ _IN_TURN = {
 }
 
 
-class Objective(Choice):
+class Objective(OptionValue):
     SIZE = "size"
     SCORE = "score"
 
 
-class SearchName(Choice):
+class SearchName(OptionValue):
     AUTO = "auto"
     RANDOM = "random"
     ACTION_WALK = "action-walk"
@@ -56,13 +56,13 @@ class SearchName(Choice):
     GENETIC = "genetic"
 
 
-class FlagObjective(Choice):
+class FlagObjective(OptionValue):
     SIZE = "size"
     OBJ_SIZE = "obj_size"
     ASM_SIZE = "asm_size"
 
 
-class UnsafeGroup(Choice):
+class UnsafeGroup(OptionValue):
     ABI = "abi"
     FLOATING_POINT = "floating-point"
     LANGUAGE = "language"
@@ -75,7 +75,7 @@ class UnsafeGroup(Choice):
     UNCHECKED = "unchecked"
 
 
-class Group(Choice):
+class Group(OptionValue):
     """What --allow and --deny can name in `trimtab optimize`."""
 
     LEVEL = "level"

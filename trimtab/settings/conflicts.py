@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 Schema = dict[str, Any]
 
 
-class Condition(NamedTuple):
+class Clause(NamedTuple):
     """Something about one option's value."""
 
     option: str
@@ -20,27 +20,27 @@ _FILLED_IN: Schema = {"not": {"type": "null"}, "pattern": r"\S", "minItems": 1}
 """Each keyword applies only to values of its own type."""
 
 
-def given(option: str) -> Condition:
-    return Condition(option, lambda value: value not in (None, ()), _FILLED_IN)
+def given(option: str) -> Clause:
+    return Clause(option, lambda value: value not in (None, ()), _FILLED_IN)
 
 
-def absent(option: str) -> Condition:
-    return Condition(option, lambda value: value in (None, ()), {"not": _FILLED_IN})
+def absent(option: str) -> Clause:
+    return Clause(option, lambda value: value in (None, ()), {"not": _FILLED_IN})
 
 
-def one_of(option: str, *values: str | bool) -> Condition:
-    return Condition(option, lambda value: value in values, {"enum": list(values)})
+def one_of(option: str, *values: str | bool) -> Clause:
+    return Clause(option, lambda value: value in values, {"enum": list(values)})
 
 
-def includes(option: str, item: str) -> Condition:
-    return Condition(option, lambda items: item in items, {"contains": {"const": item}})
+def includes(option: str, item: str) -> Clause:
+    return Clause(option, lambda items: item in items, {"contains": {"const": item}})
 
 
 class Conflict:
-    """Settings are refused if all its conditions hold. The form blames the option of the first."""
+    """Settings are refused if all its clauses hold. The form blames the option of the first."""
 
-    def __init__(self, message: str, *conditions: Condition) -> None:
-        self.message, self.conditions = message, conditions
+    def __init__(self, message: str, *clauses: Clause) -> None:
+        self.message, self.clauses = message, clauses
 
     def is_in(self, values: Mapping[str, Any]) -> bool:
-        return all(condition.holds(values[condition.option]) for condition in self.conditions)
+        return all(clause.holds(values[clause.option]) for clause in self.clauses)

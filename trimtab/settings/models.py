@@ -71,8 +71,9 @@ class Settings(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="after")
     def _has_no_conflict(self) -> Self:
+        values = dict(self)
         for conflict in self.CONFLICTS:
-            if conflict.is_in(dict(self)):
+            if conflict.is_in(values):
                 raise ValueError(conflict.message)
         return self
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trimtab.settings.choices import WITH_A_SOURCE_TOO, Agent, Group, Objective, Problem
-from trimtab.settings.conflicts import Condition, Conflict, absent, given, includes, one_of
+from trimtab.settings.conflicts import Clause, Conflict, absent, given, includes, one_of
 from trimtab.settings.fields import NOTHING_TO_CHECK
 
 NOT_WITH_BUILD = {"source": "SOURCE", "link": "--link", "objects": "--objects"}
@@ -45,7 +45,7 @@ def _of_groups() -> Iterator[Conflict]:
         yield Conflict(f"--allow and --deny both name {group}", includes("allow", group), includes("deny", group))
 
 
-def _problem_without(*wanted: Problem) -> Condition:
+def _problem_without(*wanted: Problem) -> Clause:
     return one_of("problem", *(problem for problem in Problem if not set(wanted) & set(problem.in_turn)))
 
 

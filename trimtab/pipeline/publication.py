@@ -1,10 +1,10 @@
 """What became of the published result, and how that is told."""
 
 import dataclasses
-import shlex
 from typing import Literal
 
 from trimtab.runtime.published import Published
+from trimtab.workspace.results import rollback_command
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,8 +16,7 @@ class Publication:
 
 
 def way_back_to(result: Published) -> str:
-    workspace = shlex.quote(str(result.folder.parent.parent))
-    return f"`trimtab rollback --to {result.number} --workspace {workspace}` brings it back."
+    return f"`{rollback_command(result.folder.parent.parent, result.number)}` brings it back."
 
 
 def unchecked_replaces(result: Published) -> str:

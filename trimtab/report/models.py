@@ -1,6 +1,5 @@
 """What a run reports."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import ClassVar, Literal, NamedTuple
@@ -10,6 +9,7 @@ import pydantic
 from trimtab.collect.progress import saving
 from trimtab.errors import UserError
 from trimtab.report.program_models import ProgramSizes
+from trimtab.workspace.results import rollback_command
 
 NO_RESULT = "No result is in force for this build, so trimtab-cc compiles it plainly."
 
@@ -170,8 +170,8 @@ class Report(pydantic.BaseModel):
         elif self.published or self.has_another_result:
             steps.append("Rebuild to use it, and export again if you have a bundle.")
         if self.withdrawal and self.previous_result:
-            rollback = ["trimtab", "rollback", "--workspace", self.workspace, "--to", str(self.previous_result)]
-            steps.append(f"If the fault is not the result's, `{shlex.join(rollback)}` brings it back.")
+            rollback = rollback_command(self.workspace, self.previous_result)
+            steps.append(f"If the fault is not the result's, `{rollback}` brings it back.")
         return [*steps, *self.to_do]
 
     def verdict(self) -> str:

@@ -45,13 +45,18 @@ def verify_result(result: Published) -> None:
         raise Damaged(f"{result.folder} is not laid out as a result is ({error!r}).") from error
 
 
+def rollback_command(workspace: Path | str, number: int | None = None) -> str:
+    to = ["--to", str(number)] if number else []
+    return shlex.join(["trimtab", "rollback", *to, "--workspace", str(workspace)])
+
+
 def sound_current(workspace: Path) -> Published | None:
     """The result in use, which is refused if it is damaged."""
     if result := Published.current(workspace):
         try:
             verify_result(result)
         except UserError as error:
-            way_out = shlex.join(["trimtab", "rollback", "--workspace", str(workspace)])
+            way_out = rollback_command(workspace)
             raise UserError(f"{error}\nTo leave that result, and keep all that was learnt, run: {way_out}") from error
     return result
 
